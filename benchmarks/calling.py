@@ -3,9 +3,9 @@
 import contextlib
 from collections.abc import Iterator
 
-from hil.client.conversation import Conversation
-from hil.client.record import Record
+from hil.client.session import Conversation
 from hil.client.tool_policy import ToolPolicy
+from hil.client.transcript import Record
 from hil.perf.callers import Caller, open_caller
 from hil.perf.operations import Operation
 from hil.transports.base import Endpoint

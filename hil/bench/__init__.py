@@ -1,8 +1,8 @@
 """Boards: finding, building, flashing, booting, watching and recovering them. Knows no MCP."""
 
 from hil.bench.board import Board, BoardInfo
-from hil.bench.console import Console
-from hil.bench.crashes import Crash
+from hil.bench.console.console import Console
+from hil.bench.console.crashes import Crash
 from hil.bench.network import Network, Probe
 from hil.bench.opening import open_board
 from hil.bench.options import BenchOptions, normalise_chip

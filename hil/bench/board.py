@@ -6,14 +6,14 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
-from hil.bench.backtrace import backtrace
-from hil.bench.console import Console, ConsoleFeed
-from hil.bench.crashes import Crash, CrashWatcher, Incident
-from hil.bench.link import Link
+from hil.bench.backends.link import Link
+from hil.bench.console.backtrace import backtrace
+from hil.bench.console.boot import Startup
+from hil.bench.console.console import Console, ConsoleFeed
+from hil.bench.console.crashes import Crash, CrashWatcher, Incident
+from hil.bench.errors import Unreachable, Unresponsive
 from hil.bench.network import Network, Probe
 from hil.bench.options import BenchOptions
-from hil.bench.startup import Startup
-from hil.bench.trouble import Unreachable, Unresponsive
 from hil.errors import BenchError, DeviceError
 
 _POLL_SECONDS = 0.05

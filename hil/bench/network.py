@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from hil.bench.console import Console
+from hil.bench.console.console import Console
 from hil.errors import BenchError, ConfigError
 
 LOOPBACK = "127.0.0.1"

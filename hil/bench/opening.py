@@ -4,9 +4,9 @@ import sys
 from contextlib import ExitStack
 from dataclasses import replace
 
+from hil.bench.backends.link import ProcessLink
 from hil.bench.board import Board, BoardInfo
-from hil.bench.image import Image, find_build_dir, read_image
-from hil.bench.link import ProcessLink
+from hil.bench.image.image import Image, find_build_dir, read_image
 from hil.bench.network import LOOPBACK, Network, Probe
 from hil.bench.options import BenchOptions, Progress, normalise_chip
 from hil.errors import BenchError, ConfigError
@@ -60,8 +60,8 @@ def _simulate(options: BenchOptions, probe: Probe, progress: Progress, resources
 
 
 def _attach(options: BenchOptions, probe: Probe, progress: Progress, resources: ExitStack) -> Board:
-    from hil.bench.ports import ROM_BAUD, Port, locked, open_port
-    from hil.bench.serial_link import SerialLink
+    from hil.bench.backends.ports import ROM_BAUD, Port, locked, open_port
+    from hil.bench.backends.serial_link import SerialLink
 
     if not options.port:
         raise ConfigError("Watching a running device needs its serial port: add --port.")
@@ -76,7 +76,7 @@ def _attach(options: BenchOptions, probe: Probe, progress: Progress, resources: 
 
 
 def _emulate(options: BenchOptions, probe: Probe, progress: Progress, resources: ExitStack) -> Board:
-    from hil.bench import qemu
+    from hil.bench.backends import qemu
 
     if options.port:
         raise ConfigError("--mcp-qemu runs no board, so --port has no meaning. Drop one of them.")
@@ -92,10 +92,10 @@ def _emulate(options: BenchOptions, probe: Probe, progress: Progress, resources:
 
 
 def _flash_and_boot(options: BenchOptions, probe: Probe, progress: Progress, resources: ExitStack) -> Board:
-    from hil.bench.discovery import find_board
-    from hil.bench.flash import flash_and_run
-    from hil.bench.ports import ROM_BAUD
-    from hil.bench.serial_link import SerialLink
+    from hil.bench.backends.discovery import find_board
+    from hil.bench.backends.flash import flash_and_run
+    from hil.bench.backends.ports import ROM_BAUD
+    from hil.bench.backends.serial_link import SerialLink
 
     keep_firmware = options.skip_autoflash and not options.erase_all
     image = _existing_image(options) if keep_firmware else _prebuilt_image(options)
@@ -165,8 +165,8 @@ def _for_target(image: Image, options: BenchOptions) -> Image:
 
 
 def _build(options: BenchOptions, progress: Progress) -> Image:
-    from hil.bench.build import build
-    from hil.bench.idf import find_idf
+    from hil.bench.image.build import build
+    from hil.bench.image.idf import find_idf
 
     idf = find_idf()
     if idf is None and (image := _existing_image(options)):

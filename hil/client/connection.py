@@ -6,10 +6,10 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from hil.client.record import Record
+from hil.client.dispatcher import Switchboard
 from hil.client.reply import Reply, Sent
-from hil.client.switchboard import Switchboard
 from hil.client.tool_policy import ToolPolicy
+from hil.client.transcript import Record
 from hil.errors import Blocked, NoReply, Unavailable
 from hil.transports.base import Delivery, Endpoint, Transport
 from hil.wire import jsonrpc

@@ -1,9 +1,9 @@
 """A conversation in a revision without a handshake. Checks use it as they use any other."""
 
 from hil.client.connection import next_id
-from hil.client.conversation import CLIENT_INFO, Conversation
 from hil.client.reply import Reply, Sent, objects
-from hil.wire import jsonrpc, mirrors, stateless
+from hil.client.session import CLIENT_INFO, Conversation
+from hil.wire import jsonrpc, mcp_headers, stateless
 from hil.wire.jsonrpc import Json, dig
 from hil.wire.stateless import DISCOVER, LISTEN
 
@@ -56,7 +56,7 @@ class StatelessConversation(Conversation):
     def pages(self, method: str) -> list[Json]:
         pages = super().pages(method)
         for tool in (tool for page in pages for tool in objects(page.get("tools"))):
-            self.transport.endpoint.marks[str(tool.get("name"))] = mirrors.marks_of(tool)
+            self.transport.endpoint.marks[str(tool.get("name"))] = mcp_headers.marks_of(tool)
         return pages
 
     def reply_to(self, sent: Sent, timeout: float | None = None, *, grace: bool = True) -> Reply:

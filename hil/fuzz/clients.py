@@ -6,18 +6,18 @@ import re
 import time
 
 from hil.client.connection import next_id
-from hil.client.conversation import Conversation
 from hil.client.reply import Sent
+from hil.client.session import Conversation
 from hil.errors import Violation
 from hil.fuzz.edges import inside
 from hil.fuzz.model import Model
-from hil.fuzz.stamping import stamped
+from hil.fuzz.request_meta import stamped
 from hil.fuzz.steps import HEADERS, ID, MAIN, OBLIGING, STRANGER, TARGET, TASK, Step
 from hil.fuzz.surface import CLIENT_CAPABILITIES
 from hil.fuzz.target import Target
 from hil.transports.duplex import ByteStreamTransport
-from hil.transports.http_transport import HttpTransport
-from hil.transports.line_transport import LineTransport
+from hil.transports.http.transport import HttpTransport
+from hil.transports.serial.transport import LineTransport
 from hil.transports.sse import Sse
 from hil.transports.streamable_http import StreamableHttp
 from hil.transports.websocket import WebSocket

@@ -5,18 +5,18 @@ import time
 from collections import Counter, deque
 from collections.abc import Callable, Iterator
 
-from hil.client.conversation import Conversation
-from hil.client.record import Breach
 from hil.client.reply import Sent
+from hil.client.session import Conversation
+from hil.client.transcript import Breach
 from hil.errors import Unavailable, Violation
 from hil.fuzz import oracles
 from hil.fuzz.clients import Clients
+from hil.fuzz.request_meta import stamped
 from hil.fuzz.screen import Screen
-from hil.fuzz.stamping import stamped
 from hil.fuzz.steps import MAIN, Case, Step
 from hil.fuzz.surface import Surface, Tool
 from hil.fuzz.target import CRASH, HANG, MALFORMED, UNANSWERED, Symptom, Target
-from hil.transports.http_exchange import HttpExchange
+from hil.transports.http.exchange import HttpExchange
 from hil.transports.streamable_http import StreamableHttp
 from hil.wire.stateless import LISTEN
 

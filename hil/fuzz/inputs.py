@@ -6,13 +6,13 @@ from collections.abc import Iterator
 from random import Random
 
 from hil.fuzz import framing, mutations, slots, tool_calls
+from hil.fuzz.request_meta import stamped
 from hil.fuzz.sequences import Sequences
-from hil.fuzz.stamping import stamped
 from hil.fuzz.steps import Case
 from hil.fuzz.surface import Surface
 from hil.transports.base import Transport
-from hil.transports.http_transport import HttpTransport
-from hil.transports.line_transport import LineTransport
+from hil.transports.http.transport import HttpTransport
+from hil.transports.serial.transport import LineTransport
 from hil.transports.websocket import WebSocket
 
 _LONGEST_ON_A_LINE = 8192

@@ -8,8 +8,8 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from hil.client.arguments import falls_back_to_real_place
-from hil.client.places import places, stand_ins
+from hil.arguments.generate import falls_back_to_real_place
+from hil.arguments.reserved_hosts import places, stand_ins
 from hil.client.tool_policy import NO_SUCH_TOOL, ToolPolicy
 from hil.fuzz.edges import inside
 from hil.fuzz.spans import spans

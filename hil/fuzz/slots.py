@@ -8,9 +8,9 @@ from functools import cached_property
 from random import Random
 from typing import Any
 
-from hil.client.arguments import UNUSABLE, Examples, as_json, bounds, item_node
-from hil.client.patterns import MAX_TEXT, likely_match
-from hil.client.places import HOST
+from hil.arguments.generate import UNUSABLE, Examples, as_json, bounds, item_node
+from hil.arguments.patterns import MAX_TEXT, likely_match
+from hil.arguments.reserved_hosts import HOST
 from hil.fuzz import edges
 from hil.fuzz.spans import Span, kind_of, span_at, spans
 from hil.fuzz.steps import Case

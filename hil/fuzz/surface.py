@@ -8,12 +8,12 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from hil.client.arguments import UNUSABLE, Examples
-from hil.client.conversation import LISTS, initialize_params
-from hil.client.json_schema import Schema, schema_of
-from hil.client.places import stand_ins
+from hil.arguments.generate import UNUSABLE, Examples
+from hil.arguments.json_schema import Schema, schema_of
+from hil.arguments.reserved_hosts import stand_ins
 from hil.client.reply import objects
-from hil.client.rules import declares
+from hil.client.rules.messages import declares
+from hil.client.session import LISTS, initialize_params
 from hil.client.tool_policy import NO_SUCH_TOOL
 from hil.fuzz.spans import Path
 from hil.fuzz.steps import ID, MAIN, SIDE, STRANGER, TASK, Step

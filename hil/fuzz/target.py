@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from hil.client.conversation import Conversation
-from hil.client.record import Record
+from hil.client.session import Conversation
+from hil.client.transcript import Record
 from hil.transports.base import Transport
 from hil.wire.jsonrpc import Json
 

@@ -13,7 +13,7 @@ import platformdirs
 from hypothesis import HealthCheck, configuration, given, settings
 from hypothesis_jsonschema import from_schema
 
-from hil.client.near_misses import near_misses
+from hil.arguments.near_misses import near_misses
 from hil.fuzz.slots import Slot
 from hil.fuzz.steps import Case, Step
 from hil.fuzz.surface import ARGUMENTS, Surface, Tool

@@ -9,9 +9,9 @@ from typing import Literal
 
 import httptools
 
-from hil.client.conversation import Conversation
+from hil.client.session import Conversation
 from hil.transports.base import Delivery
-from hil.transports.http_transport import HttpTransport
+from hil.transports.http.transport import HttpTransport
 from hil.wire import jsonrpc
 from hil.wire.jsonrpc import MAX_MESSAGE_BYTES, Json, dig
 from hil.wire.sse import EventParser

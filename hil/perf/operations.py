@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from hil.client.connection import next_id
-from hil.client.conversation import Conversation
+from hil.client.session import Conversation
 from hil.errors import Unavailable, Violation
 from hil.perf.callers import Caller, HttpCaller, Timing
 from hil.wire import jsonrpc

@@ -40,7 +40,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 def pytest_cmdline_main(config: pytest.Config) -> None:
     """Runs after xdist has read -n, and before it acts on that."""
     if _has_rack(config) and not hasattr(config, "workerinput"):
-        from hil.plugin.workers import plan_workers
+        from hil.plugin.xdist import plan_workers
 
         plan_workers(config)
 

@@ -6,8 +6,8 @@ import pytest
 
 if TYPE_CHECKING:
     from hil.bench import Console
-    from hil.client.conversation import Conversation
-    from hil.harness.trial import Trial
+    from hil.client.session import Conversation
+    from hil.device.context import Trial
     from hil.transports.base import Transport
 
 TRIAL = pytest.StashKey["Trial"]()

@@ -4,7 +4,7 @@ import contextlib
 
 import pytest
 
-from hil.harness.fuzzing.options import FuzzOptions
+from hil.fuzz_runner.options import FuzzOptions
 from hil.plugin import options
 from hil.text import printable
 

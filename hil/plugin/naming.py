@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pytest
 
+from hil.config.firmware import Firmware
 from hil.data import ROOT, SUITES
-from hil.harness.firmware import Firmware
-from hil.harness.trial import Route
+from hil.device.context import Route
 from hil.plugin import options
 from hil.plugin.packaged import PACKAGED_INI
 from hil.text import printable

@@ -126,7 +126,7 @@ def _without_secret(flag: str, text: str) -> str:
     if flag == "--mcp-header":
         return f"{text.replace('=', ':').partition(':')[0]}: {MASK}"
     if flag == "--mcp-url":
-        from hil.harness.addresses import parse_url
+        from hil.config.addresses import parse_url
 
         return parse_url(text).shown
     return text

@@ -6,14 +6,14 @@ from pathlib import Path
 
 import pytest
 
-from hil.harness.baseline import REGRESSION, hold_against
-from hil.harness.ledger import Ledger
-from hil.harness.verdict import Verdict
 from hil.plugin import naming, reports
 from hil.report.page import write_reports
 from hil.report.results import Results, save_results
 from hil.report.terminal import summary
 from hil.text import printable
+from hil.verdict.baseline import REGRESSION, hold_against
+from hil.verdict.collector import Ledger
+from hil.verdict.judge import Verdict
 
 
 class RuleItem(pytest.Item):

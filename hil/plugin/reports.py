@@ -5,10 +5,10 @@ from typing import Any, Literal
 import pytest
 
 from hil.errors import BenchError, ConfigError, DeviceError, Unavailable
-from hil.harness.verdict import Attempt, Verdict
 from hil.report.failure import explain
 from hil.report.results import Outcome
 from hil.text import Secrets, printable
+from hil.verdict.judge import Attempt, Verdict
 
 _OURS = (BenchError, ConfigError, DeviceError, Unavailable)
 _WORST_FIRST = ("failed", "known", "warning", "passed", "skipped", "not-run")

@@ -9,25 +9,25 @@ from dataclasses import replace
 import pytest
 from _pytest.runner import runtestprotocol
 
+from hil.config.firmware import DEFAULT_FIRMWARE, Firmware
+from hil.config.settings import Settings, read_settings
+from hil.device import health
+from hil.device.context import Route, Trial
+from hil.device.pool import DID_NOT_COME_UP, Lab
 from hil.errors import BenchError, ConfigError, Unavailable
-from hil.harness import aftermath
-from hil.harness.baseline import read_baseline
-from hil.harness.firmware import DEFAULT_FIRMWARE, Firmware
-from hil.harness.fuzzing.options import read_fuzz_options
-from hil.harness.lab import DID_NOT_COME_UP, Lab
-from hil.harness.rack import RackRoute, read_rack
-from hil.harness.settings import Settings, read_settings
-from hil.harness.transcripts import Transcripts
-from hil.harness.trial import Route, Trial
-from hil.harness.verdict import Attempt, Verdict, judge, without_device
+from hil.fuzz_runner.options import read_fuzz_options
 from hil.plugin import embedded, naming, options, reports
 from hil.plugin.fixtures import TRIAL
 from hil.plugin.fuzzing import FUZZ_OPTIONS
+from hil.plugin.rack_scheduler import Share
 from hil.plugin.reporter import Reporter
-from hil.plugin.shares import Share
 from hil.plugin.signals import end_gracefully
-from hil.plugin.workers import Controller
+from hil.plugin.xdist import Controller
+from hil.rack.boards import RackRoute, read_rack
 from hil.text import printable
+from hil.verdict.baseline import read_baseline
+from hil.verdict.judge import Attempt, Verdict, judge, without_device
+from hil.verdict.transcripts import Transcripts
 from hil.wire.requirements import catalogue
 from hil.wire.revisions import NEWEST
 
@@ -197,7 +197,7 @@ class Runner:
         finally:
             del item.stash[TRIAL], item.stash[_ATTEMPT]
         last = nextitem is None or (trial.device.console_lags and not self._keeps_device(item, lab))
-        after = aftermath.inspect(trial, lab, attempt.error, last=last)
+        after = health.inspect(trial, lab, attempt.error, last=last)
         attempt.seconds = round(time.monotonic() - started, 4)
         verdict = judge(attempt, trial, after)
         if verdict.tested:

@@ -6,10 +6,6 @@ from collections.abc import Callable, Coroutine, Sequence
 from contextvars import Context, ContextVar, copy_context
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from hil.sim.carriers.plain import PLAIN_PATH, PlainHttp
-from hil.sim.carriers.serial import SerialServer
-from hil.sim.carriers.sse import SSE_PATH, LegacySse
-from hil.sim.carriers.websocket import WEBSOCKET_PATH, WebSocketServer
 from hil.sim.client.firmware import McpClient
 from hil.sim.config import Wifi
 from hil.sim.engine.core import Engine
@@ -23,6 +19,10 @@ from hil.sim.http.streamable import ENDPOINT, StreamableHttp
 from hil.sim.http.web import WebServer
 from hil.sim.network import ADDRESS
 from hil.sim.settings import Settings
+from hil.sim.transports.plain import PLAIN_PATH, PlainHttp
+from hil.sim.transports.serial import SerialServer
+from hil.sim.transports.sse import SSE_PATH, LegacySse
+from hil.sim.transports.websocket import WEBSOCKET_PATH, WebSocketServer
 
 if TYPE_CHECKING:
     from hil.sim.board import Board

@@ -7,9 +7,9 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import ClassVar, Literal, Protocol
 
-from hil.transports.line import Line
-from hil.transports.room import Room
-from hil.wire.mirrors import Marks
+from hil.transports.capacity import Room
+from hil.transports.serial.line import Line
+from hil.wire.mcp_headers import Marks
 
 Medium = Literal["network", "serial", "console"]
 

@@ -1,7 +1,7 @@
 """Plain HTTP, as in ESP Service: each message is a POST with its reply in the body. No session, no stream."""
 
-from hil.transports.http_exchange import HttpExchange
-from hil.transports.http_transport import HttpTransport
+from hil.transports.http.exchange import HttpExchange
+from hil.transports.http.transport import HttpTransport
 
 
 class PlainHttp(HttpTransport):

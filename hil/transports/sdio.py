@@ -1,6 +1,6 @@
 """JSON ended by NUL, to an SDIO slave behind a bridge on a serial port."""
 
-from hil.transports.line_transport import LineTransport
+from hil.transports.serial.transport import LineTransport
 from hil.wire.framing import Flaw, NulSplitter
 
 

@@ -7,9 +7,9 @@ from urllib.parse import quote, urljoin, urlsplit
 from hil.errors import Blocked
 from hil.transports.base import Delivery, Endpoint, Observer
 from hil.transports.duplex import Pairing
-from hil.transports.http_client import Headers
-from hil.transports.http_exchange import HttpExchange
-from hil.transports.http_transport import HttpTransport
+from hil.transports.http.client import Headers
+from hil.transports.http.exchange import HttpExchange
+from hil.transports.http.transport import HttpTransport
 from hil.transports.streamable_http import SESSION_HEADER
 from hil.wire import jsonrpc
 from hil.wire.sse import Event

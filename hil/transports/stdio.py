@@ -1,6 +1,6 @@
 """One message a line, on the board's console."""
 
-from hil.transports.line_transport import LineTransport
+from hil.transports.serial.transport import LineTransport
 from hil.wire.framing import Flaw
 
 _RULES = {"stdio.one-line": (Flaw.SPREAD, Flaw.ENDLESS), "stdio.only-messages": (Flaw.SHARED,)}

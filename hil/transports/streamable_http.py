@@ -3,11 +3,11 @@
 import contextlib
 
 from hil.errors import Unavailable
-from hil.transports import mcp_c_sdk
 from hil.transports.base import Delivery, Endpoint, Observer
-from hil.transports.http_exchange import HttpExchange
-from hil.transports.http_transport import HttpTransport
-from hil.wire import jsonrpc, mirrors, stateless
+from hil.transports.http import mcp_c_sdk
+from hil.transports.http.exchange import HttpExchange
+from hil.transports.http.transport import HttpTransport
+from hil.wire import jsonrpc, mcp_headers, stateless
 from hil.wire.jsonrpc import dig
 from hil.wire.revisions import is_stateless
 
@@ -45,9 +45,9 @@ class StreamableHttp(HttpTransport):
         if not is_stateless(self.revision):
             return {}
         message = jsonrpc.decode(body).value
-        headers = mirrors.mirrored_headers(message, self.endpoint.marks)
+        headers = mcp_headers.mirrored_headers(message, self.endpoint.marks)
         if isinstance(version := stateless.meta_of(message, stateless.VERSION), str):
-            headers[VERSION_HEADER] = mirrors.header_value(version)
+            headers[VERSION_HEADER] = mcp_headers.header_value(version)
         return headers
 
     def send(self, payload: bytes) -> HttpExchange:

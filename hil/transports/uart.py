@@ -1,6 +1,6 @@
 """One message a line, on a serial port of its own."""
 
-from hil.transports.line_transport import LineTransport
+from hil.transports.serial.transport import LineTransport
 from hil.wire.framing import Flaw
 
 

@@ -17,7 +17,7 @@ from websockets.uri import parse_uri
 from hil.text import printable
 from hil.transports.base import Endpoint, Observer
 from hil.transports.duplex import ByteStreamTransport
-from hil.transports.http_client import Headers, merge_headers
+from hil.transports.http.client import Headers, merge_headers
 from hil.wire import jsonrpc
 from hil.wire.jsonrpc import MAX_MESSAGE_BYTES
 

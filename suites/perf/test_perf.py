@@ -6,14 +6,14 @@ from fnmatch import fnmatchcase
 
 import pytest
 
+from hil.config.files import suggest
+from hil.config.perf_profile import Budget
+from hil.device.context import Trial
 from hil.errors import Unavailable, Violation
-from hil.harness.files import suggest
-from hil.harness.perf_profile import Budget
-from hil.harness.trial import Trial
 from hil.plugin import requirement
 from hil.report.metrics import Measurements
-from suites.checks import expect_none
-from suites.perf import events, latency, leaks, throughput
+from suites.perf.support import events, latency, leaks, throughput
+from suites.support.checks import expect_none
 
 pytestmark = [pytest.mark.perf, pytest.mark.mcp_firmware("mcp_server:perf")]
 

@@ -5,14 +5,14 @@ from collections.abc import Iterator
 
 import pytest
 
-from hil.client.conversation import Conversation
 from hil.client.reply import Sent, objects
+from hil.client.session import Conversation
+from hil.device.context import Trial
 from hil.errors import NoReply, Unavailable
-from hil.harness.trial import Trial
 from hil.plugin import requirement
 from hil.wire.jsonrpc import Json, dig, is_integer
-from suites.checks import expect_none
-from suites.effects import ANNOUNCEMENT_S, SLOW_S, Effect, effects
+from suites.support.checks import expect_none
+from suites.support.tool_survey import ANNOUNCEMENT_S, SLOW_S, Effect, effects
 
 pytestmark = pytest.mark.conformance
 

@@ -2,12 +2,12 @@
 
 from websockets.frames import Opcode
 
-from hil.client.conversation import Conversation
-from hil.harness.trial import Trial
+from hil.client.session import Conversation
+from hil.device.context import Trial
 from hil.plugin import requirement
 from hil.transports.sse import Sse
 from hil.transports.websocket import WebSocket, encode_frame
-from suites.transports.carriage import only_on, still_answers
+from suites.transports.support.transports import only_on, still_answers
 
 pytestmark = only_on("sse", "websocket")
 

@@ -4,10 +4,10 @@ import itertools
 
 import pytest
 
-from hil.client.conversation import Conversation
-from hil.harness.trial import Trial
+from hil.client.session import Conversation
+from hil.device.context import Trial
 from hil.plugin import requirement
-from suites.transports.carriage import (
+from suites.transports.support.transports import (
     BYTE_STREAMS,
     SERIAL,
     byte_stream,

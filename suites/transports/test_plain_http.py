@@ -1,9 +1,9 @@
 """Plain HTTP. What it shares with Streamable HTTP is checked in that folder."""
 
-from hil.client.conversation import Conversation
+from hil.client.session import Conversation
 from hil.plugin import requirement
 from hil.transports.plain_http import PlainHttp
-from suites.transports.carriage import carrier, harmless_request, only_on
+from suites.transports.support.transports import carrier, harmless_request, only_on
 
 pytestmark = only_on("http")
 

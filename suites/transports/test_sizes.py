@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 import pytest
 
-from hil.client.conversation import Conversation
+from hil.client.session import Conversation
+from hil.device.context import Trial
 from hil.errors import Unavailable
-from hil.harness.trial import Trial
 from hil.plugin import requirement
 from hil.transports.duplex import SURELY_FITS_BYTES
-from suites.transports.carriage import (
+from suites.transports.support.transports import (
     BYTE_STREAMS,
     SERIAL,
     byte_stream,

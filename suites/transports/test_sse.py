@@ -7,15 +7,15 @@ from urllib.parse import urljoin, urlsplit
 import pytest
 
 from hil.client.connection import next_id
-from hil.client.conversation import Conversation
+from hil.client.session import Conversation
+from hil.device.context import Trial
 from hil.errors import Unavailable
-from hil.harness.trial import Trial
 from hil.plugin import requirement
-from hil.transports.http_client import Headers
+from hil.transports.http.client import Headers
 from hil.transports.sse import Sse
 from hil.wire import jsonrpc
-from suites.checks import expect_none
-from suites.transports.carriage import FOREIGN_ORIGIN, carrier, harmless_request, only_on
+from suites.support.checks import expect_none
+from suites.transports.support.transports import FOREIGN_ORIGIN, carrier, harmless_request, only_on
 
 pytestmark = only_on("sse")
 

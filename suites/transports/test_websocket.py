@@ -3,11 +3,11 @@
 import pytest
 from websockets.frames import Opcode
 
-from hil.client.conversation import Conversation
-from hil.harness.trial import Trial
+from hil.client.session import Conversation
+from hil.device.context import Trial
 from hil.plugin import requirement
 from hil.transports.websocket import WebSocket, encode_frame
-from suites.transports.carriage import (
+from suites.transports.support.transports import (
     FOREIGN_ORIGIN,
     carrier,
     harmless_request,

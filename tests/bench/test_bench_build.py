@@ -6,9 +6,9 @@ import pytest
 
 from hil import data
 from hil.bench import BenchOptions
-from hil.bench.build import build as build_firmware
-from hil.bench.idf import find_idf
-from hil.bench.image import read_image
+from hil.bench.image.build import build as build_firmware
+from hil.bench.image.idf import find_idf
+from hil.bench.image.image import read_image
 from hil.errors import BenchError, ConfigError
 from tests.bench.probing import eventually, is_running, ping, start_run
 from tests.support.mock_board import mock_board

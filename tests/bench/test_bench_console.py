@@ -2,8 +2,9 @@ import threading
 
 import pytest
 
-from hil.bench import Console, console
-from hil.bench.console import ConsoleFeed
+from hil.bench import Console
+from hil.bench.console import console
+from hil.bench.console.console import ConsoleFeed
 from hil.errors import DeviceError
 
 

@@ -5,12 +5,12 @@ import subprocess
 
 import pytest
 
-from hil.bench import crashes
-from hil.bench.backtrace import backtrace
-from hil.bench.console import ConsoleFeed
-from hil.bench.crashes import CrashWatcher
+from hil.bench.console import crashes
+from hil.bench.console.backtrace import backtrace
+from hil.bench.console.boot import Startup
+from hil.bench.console.console import ConsoleFeed
+from hil.bench.console.crashes import CrashWatcher
 from hil.bench.network import Network
-from hil.bench.startup import Startup
 
 GURU = "Guru Meditation Error: Core  1 panic'ed (LoadProhibited). Exception was unhandled."
 ABORT = "abort() was called at PC 0x42001234 on core 0"

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from hil.bench import serial_link
+from hil.bench.backends import serial_link
 from hil.errors import BenchError, ConfigError, DeviceError
 from tests.bench.probing import eventually, ping, serves
 from tests.support.mock_board import mock_board

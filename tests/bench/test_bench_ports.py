@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 import serial
 
-from hil.bench.ports import ESPRESSIF_VID, Port, open_port
+from hil.bench.backends.ports import ESPRESSIF_VID, Port, open_port
 from hil.errors import BenchError, ConfigError
 from tests.bench.probing import start_run
 from tests.support.mock_board import mock_board

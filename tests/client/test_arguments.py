@@ -5,8 +5,8 @@ import socket
 import jsonschema
 import pytest
 
-from hil.client.arguments import valid_arguments
-from hil.client.json_schema import schema_of
+from hil.arguments.generate import valid_arguments
+from hil.arguments.json_schema import schema_of
 from tests.client.schema_samples import HOSTILE, NODES, tool_with
 
 

@@ -5,7 +5,7 @@ import time
 import pytest
 
 from hil.errors import NoReply
-from tests.client.test_conversation import broken, event, talking_to
+from tests.client.test_session import broken, event, talking_to
 from tests.support.scripted_http import SSE_HEAD, http, result
 
 

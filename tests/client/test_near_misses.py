@@ -5,8 +5,8 @@ import copy
 import jsonschema
 import pytest
 
-from hil.client.arguments import valid_arguments
-from hil.client.near_misses import MAX_MISSES, near_misses
+from hil.arguments.generate import valid_arguments
+from hil.arguments.near_misses import MAX_MISSES, near_misses
 from tests.client.schema_samples import HOSTILE, NODES, tool_with
 
 

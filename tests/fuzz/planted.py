@@ -1,7 +1,7 @@
 """The simulator's faults for the fuzzer, each with the least input that shows it."""
 
 from hil.fuzz.steps import ID, SIDE, STRANGER, Step
-from hil.harness.fuzzing.corpus import load_corpus
+from hil.fuzz_runner.corpus import load_corpus
 from hil.sim.faults import all_faults
 from hil.wire import jsonrpc
 

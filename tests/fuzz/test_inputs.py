@@ -7,10 +7,10 @@ import zlib
 
 import pytest
 
-from hil.client.arguments import valid_arguments
+from hil.arguments.generate import valid_arguments
 from hil.data import ROOT
 from hil.fuzz import inputs
-from hil.fuzz.stamping import stamped
+from hil.fuzz.request_meta import stamped
 from hil.fuzz.surface import Surface, Tool
 from hil.transports.streamable_http import StreamableHttp
 from hil.wire.jsonrpc import decode, dig

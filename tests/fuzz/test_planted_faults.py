@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from hil.harness.accept import accept_failures
+from hil.verdict.accept import accept_failures
 from hil.wire.jsonrpc import decode, dig
 from tests.fuzz.planted import ALL_AT_ONCE, EXPECTED, FAULTS, REVISION, findings_for, saved_steps
 from tests.support.runs import Run, clean_environment
@@ -20,7 +20,13 @@ def run(tmp_path_factory):
 
 
 def replay(path, folder, *arguments):
-    command = [sys.executable, "-c", "import sys, hil.cli; sys.exit(hil.cli.main())", "replay", str(path)]
+    command = [
+        sys.executable,
+        "-c",
+        "import sys, hil.cli.main; sys.exit(hil.cli.main.main())",
+        "replay",
+        str(path),
+    ]
     done = subprocess.run(
         [*command, f"--mcp-report={folder}", *arguments],
         cwd=folder,

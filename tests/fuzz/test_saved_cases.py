@@ -4,7 +4,7 @@ import pytest
 
 from hil.errors import ConfigError
 from hil.fuzz.steps import STRANGER, Step
-from hil.harness.fuzzing.corpus import load_corpus, save_case
+from hil.fuzz_runner.corpus import load_corpus, save_case
 
 CASE = (
     Step("send", b'\xff\0"\\', STRANGER, (("Origin", "\xe9"), ("Host", None))),

@@ -6,13 +6,13 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from hil.client.arguments import valid_arguments
+from hil.arguments.generate import valid_arguments
 from hil.client.tool_policy import ToolPolicy
 from hil.fuzz import mutations
 from hil.fuzz.screen import LONGEST_WAIT_S, Screen
 from hil.fuzz.steps import Step
 from hil.fuzz.surface import Surface, Tool
-from hil.harness.fuzzing.corpus import save_case
+from hil.fuzz_runner.corpus import save_case
 from tests.fuzz.planted import call
 from tests.fuzz.sloppy_server import FORBIDDEN, TOOLS, readings, sloppy_server
 from tests.support.warm import run_warm

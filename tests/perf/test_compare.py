@@ -1,6 +1,6 @@
 import pytest
 
-from hil.cli import main
+from hil.cli.main import main
 from hil.report.compare import OVERALL, compare
 from hil.report.metrics import Metric, percentile
 from hil.report.results import save_results

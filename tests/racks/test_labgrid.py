@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from hil.bench.labgrid import CLIENT_VARIABLE
+from hil.rack.labgrid import CLIENT_VARIABLE
 from tests.racks.mock_rack import HOLDS, PING, Background, mock_rack, wait_until
 from tests.support.peers import free_port
 from tests.support.runs import run_pytest

@@ -10,10 +10,10 @@ from pathlib import Path
 import pytest
 import yaml
 
+from hil.cli.nightly import History
+from hil.config.firmware import PROFILES
 from hil.data import FIRMWARE, ROOT, SUITES
-from hil.harness.firmware import PROFILES
-from hil.harness.history import History
-from hil.harness.inventory import load_inventory
+from hil.rack.inventory import load_inventory
 from hil.report.results import Outcome, load_results, save_results
 from tests.racks.mock_rack import mock_rack
 from tests.support.mock_build import install_idf

@@ -186,7 +186,7 @@ def test_a_serial_transport_goes_to_the_board_that_is_wired_for_it(tmp_path):
 
 def test_the_packaged_suites_run_on_a_rack_and_a_rerun_line_works(tmp_path):
     def mcp_hil(*words):
-        program = [sys.executable, "-c", "import sys, hil.cli; sys.exit(hil.cli.main())"]
+        program = [sys.executable, "-c", "import sys, hil.cli.main; sys.exit(hil.cli.main.main())"]
         return subprocess.run(
             [*program, *words],
             cwd=tmp_path,

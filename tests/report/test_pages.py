@@ -1,7 +1,7 @@
 import pytest
 from markdown_it import MarkdownIt
 
-from hil.cli import main
+from hil.cli.main import main
 from hil.report.compare import compare
 from hil.report.metrics import Metric
 from hil.report.page import write_reports

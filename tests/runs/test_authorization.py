@@ -7,8 +7,8 @@ import socket
 
 import pytest
 
+from hil.config.profile import load_profile
 from hil.errors import ConfigError
-from hil.harness.profile import load_profile
 from tests.support import peers, protected_server
 from tests.support.runs import run_pytest
 from tests.support.scripted_http import http, minimal_mcp, scripted

@@ -5,8 +5,8 @@ import textwrap
 
 import pytest
 
+from hil.config.profile import load_profile
 from hil.data import ROOT
-from hil.harness.profile import load_profile
 from hil.plugin.options import EMBEDDED_FLAGS, OPTIONS
 from tests.support import requirements_page
 from tests.support.runs import run_pytest

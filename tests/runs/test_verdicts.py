@@ -7,7 +7,7 @@ import xml.etree.ElementTree as ET
 
 import pytest
 
-from hil.cli import main
+from hil.cli.main import main
 from tests.support.runs import clean_environment, run_pytest
 from tests.support.scripted_http import http, minimal_mcp, scripted
 
@@ -44,7 +44,7 @@ def test_a_project_that_does_not_use_the_plugin_is_left_alone(tmp_path):
         "import sys, pytest\n"
         "@pytest.fixture\n"
         "def mcp(): return 1\n"
-        "def test_it(mcp): assert not {'hil.harness', 'hil.bench', 'pydantic', 'h11'} & set(sys.modules)\n"
+        "def test_it(mcp): assert not {'hil.device', 'hil.bench', 'pydantic', 'h11'} & set(sys.modules)\n"
     )
     command = [sys.executable, "-m", "pytest", "-q"]
     done = subprocess.run(command, cwd=tmp_path, env=clean_environment(), capture_output=True, text=True)

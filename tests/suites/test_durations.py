@@ -4,9 +4,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from hil.client.arguments import valid_arguments
-from hil.harness.profile import Hints, Profile
-from suites.durations import lasting
+from hil.arguments.generate import valid_arguments
+from hil.config.profile import Hints, Profile
+from suites.support.durations import lasting
 
 
 def arguments_for(name, schema, hints=None):

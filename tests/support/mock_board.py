@@ -19,7 +19,7 @@ import time
 import serial.rfc2217
 from esp32_mock_bootloader.server import BootloaderConnection, FlashImage, handle_client
 
-from hil.bench.image import read_image
+from hil.bench.image.image import read_image
 from tests.support.mock_build import APP_OFFSET, ELF_HASH_OFFSET, make_build
 
 __all__ = ["MockBoard", "make_build", "mock_board"]

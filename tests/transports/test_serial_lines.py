@@ -5,12 +5,12 @@ import threading
 
 import pytest
 
-from hil.client.conversation import Conversation
-from hil.client.record import Record
+from hil.client.session import Conversation
 from hil.client.tool_policy import ToolPolicy
+from hil.client.transcript import Record
 from hil.errors import NoReply, Unavailable
 from hil.transports.base import Endpoint
-from hil.transports.line import Line
+from hil.transports.serial.line import Line
 from hil.transports.stdio import Stdio
 
 GREETING = {"protocolVersion": "2024-11-05", "capabilities": {}, "serverInfo": {"name": "a", "version": "1"}}

@@ -9,7 +9,7 @@ import threading
 import pytest
 
 from hil.bench import BenchOptions, Board, BoardInfo
-from hil.bench.link import ProcessLink
+from hil.bench.backends.link import ProcessLink
 from hil.data import ROOT
 from tests.sim.rig import Simulator
 from tests.support.official_transports import official_sse, official_stdio

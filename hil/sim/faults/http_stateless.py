@@ -9,8 +9,8 @@ from hil.sim.engine.jsonrpc import Json, to_text
 from hil.sim.engine.revisions import JUL_2026
 from hil.sim.engine.session import Call
 from hil.sim.faults import fault
+from hil.sim.http.mcp_headers import mismatch
 from hil.sim.http.messages import Request, Response
-from hil.sim.http.mirrors import mismatch
 
 Expect = Callable[[Request, str, Any], None]
 

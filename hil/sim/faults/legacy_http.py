@@ -5,11 +5,11 @@ from dataclasses import replace
 from typing import Any
 
 from hil.sim import seams
-from hil.sim.carriers.peer import Peer
-from hil.sim.carriers.sse import SseClient
 from hil.sim.faults import fault
 from hil.sim.http.messages import Request, Response
 from hil.sim.http.streams import Event, Stream
+from hil.sim.transports.peer import Peer
+from hil.sim.transports.sse import SseClient
 
 
 @fault("plain-notification-gets-500", breaks=["plain.notification-accepted"], transport="http")

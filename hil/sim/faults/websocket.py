@@ -7,10 +7,10 @@ from typing import Any
 from websockets.frames import Frame, Opcode
 
 from hil.sim import seams
-from hil.sim.carriers.websocket import Client
 from hil.sim.device import Device
 from hil.sim.faults import fault
 from hil.sim.http.messages import Request
+from hil.sim.transports.websocket import Client
 
 WithBytes = Callable[[Client, bytes], None]
 ON = "websocket"

@@ -11,8 +11,8 @@ from hil.sim.engine.revisions import JUL_2026
 from hil.sim.engine.session import Session
 from hil.sim.engine.stateless import MISSING_CAPABILITY, UNSUPPORTED_VERSION, VERSION
 from hil.sim.http.exchange import Exchange
+from hil.sim.http.mcp_headers import Mirrors
 from hil.sim.http.messages import JSON, Request, Response, content
-from hil.sim.http.mirrors import Mirrors
 from hil.sim.http.streams import Stream
 
 _STATUSES = {METHOD_NOT_FOUND: 404, INVALID_REQUEST: 400, MISSING_CAPABILITY: 400, UNSUPPORTED_VERSION: 400}

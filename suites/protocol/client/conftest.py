@@ -1,9 +1,9 @@
 import pytest
 
-from hil.harness.trial import Trial
+from hil.device.context import Trial
 from hil.plugin import naming
 from hil.plugin.fixtures import TRIAL
-from suites.protocol.client.caller import Caller
+from suites.protocol.client.support.caller import Caller
 
 
 @pytest.fixture

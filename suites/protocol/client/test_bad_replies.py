@@ -5,10 +5,10 @@ import contextlib
 import pytest
 
 from hil.errors import Unavailable
-from hil.host import abuses, twists
+from hil.mock_server import malformed, scenarios
 from hil.plugin import requirement
 from hil.plugin.fuzzing import FUZZ_OPTIONS
-from suites.protocol.client.caller import CLIENT_CHECKS, Caller
+from suites.protocol.client.support.caller import CLIENT_CHECKS, Caller
 
 pytestmark = [*CLIENT_CHECKS, pytest.mark.mcp_may_kill]
 
@@ -24,10 +24,10 @@ def _expect_recovery(client: Caller, what: str) -> None:
 
 
 @requirement("client.recovers")
-@pytest.mark.parametrize("abuse", abuses.ABUSES)
+@pytest.mark.parametrize("abuse", malformed.ABUSES)
 def test_bad_reply_is_survived(client: Caller, abuse: str) -> None:
     for handshake in (True, False) if client.habits.visit.work else (True,):
-        twist = abuses.ABUSES[abuse]
+        twist = malformed.ABUSES[abuse]
         client.visit(twist=twist, twist_handshake=handshake, legal=False, timeout=client.short_timeout)
     _expect_recovery(client, f"a bad reply ({abuse})")
 
@@ -35,7 +35,7 @@ def test_bad_reply_is_survived(client: Caller, abuse: str) -> None:
 @requirement("client.recovers")
 def test_silence_is_survived(client: Caller) -> None:
     seconds = client.device.own_timeout(client.short_timeout) or 0
-    twist = twists.silence(seconds + client.trial.settings.timeout)
+    twist = scenarios.silence(seconds + client.trial.settings.timeout)
     client.visit(twist=twist, twist_handshake=True, legal=False, timeout=client.short_timeout)
     _expect_recovery(client, "no reply")
 
@@ -46,6 +46,6 @@ def test_fuzzed_results_are_survived(client: Caller, pytestconfig: pytest.Config
     rounds = (400 if client.trial.settings.nightly else 20) // (1 if client.device.client.connect else 5)
     client.trial.data["seed"] = seed
     for number in range(rounds):
-        form = abuses.fuzzed(f"{seed} {number}", handshake=number % 4 == 0)
+        form = malformed.fuzzed(f"{seed} {number}", handshake=number % 4 == 0)
         client.visit(form=form, legal=False, timeout=client.short_timeout)
     _expect_recovery(client, "fuzzed results")

@@ -3,12 +3,12 @@
 import pytest
 
 from hil.errors import Unavailable, Violation
-from hil.host import twists
-from hil.host.visit import INITIALIZED, Visit
+from hil.mock_server import scenarios
+from hil.mock_server.client_run import INITIALIZED, Visit
 from hil.plugin import requirement
 from hil.wire.revisions import HANDSHAKE_REVISIONS, OLDEST
-from suites.checks import expect_none
-from suites.protocol.client.caller import CLIENT_CHECKS, Caller
+from suites.protocol.client.support.caller import CLIENT_CHECKS, Caller
+from suites.support.checks import expect_none
 
 pytestmark = CLIENT_CHECKS
 
@@ -49,7 +49,7 @@ def test_initialized_follows_an_older_revision(client: Caller, revision: str) ->
 
 @requirement("client.waits-for-initialize")
 def test_no_request_overtakes_a_slow_handshake(client: Caller) -> None:
-    visit, _ = client.twisted(twist=twists.late(0.3), twist_handshake=True)
+    visit, _ = client.twisted(twist=scenarios.late(0.3), twist_handshake=True)
     if early := [call for call in visit.work if call.early]:
         visit.cite(early[0])
         raise Violation(f"{early[0].name} came before initialize was answered.")
@@ -67,7 +67,7 @@ def test_unknown_version_ends_the_conversation(client: Caller) -> None:
 @requirement("client.stops-when-refused")
 def test_refused_handshake_is_not_built_on(client: Caller) -> None:
     client.require_requests()
-    visit, refused = client.twisted(twist=twists.refuse_handshake, twist_handshake=True, legal=False)
+    visit, refused = client.twisted(twist=scenarios.refuse_handshake, twist_handshake=True, legal=False)
     if onward := [call for call in visit.work if call.session is refused.session and not call.early]:
         visit.cite(refused, onward[0])
         raise Violation("initialize got an error, and the client went on as if it had succeeded.")

@@ -1,11 +1,11 @@
 """Streams that end early, and replies that never come."""
 
 from hil.errors import Unavailable
-from hil.host import twists
-from hil.host.visit import CANCELLED, Call, Visit
+from hil.mock_server import scenarios
+from hil.mock_server.client_run import CANCELLED, Call, Visit
 from hil.plugin import requirement
 from hil.wire.revisions import LAST_HANDSHAKE
-from suites.protocol.client.caller import CLIENT_CHECKS, Caller
+from suites.protocol.client.support.caller import CLIENT_CHECKS, Caller
 
 pytestmark = CLIENT_CHECKS
 
@@ -25,7 +25,7 @@ def _resumptions(client: Caller, visit: Visit, broken: Call) -> list[Call]:
 
 def _paused(client: Caller) -> tuple[Visit, Call]:
     client.require_streams()
-    return client.twisted(twist=twists.interrupt(_RETRY_MS))
+    return client.twisted(twist=scenarios.interrupt(_RETRY_MS))
 
 
 @requirement("client.reconnects")
@@ -46,14 +46,14 @@ def test_retry_field_is_respected(client: Caller) -> None:
 @requirement("client.last-event-id")
 def test_resumption_names_the_last_event(client: Caller) -> None:
     client.require_streams()
-    gets = _resumptions(client, *client.twisted(twist=twists.interrupt(None)))
+    gets = _resumptions(client, *client.twisted(twist=scenarios.interrupt(None)))
     if not gets and client.trial.revision == LAST_HANDSHAKE:
         gets = _resumptions(client, *client.once(_paused))
     if not gets:
         raise Unavailable("the client does not resume streams")
     named = gets[0].request.headers.get("last-event-id")
-    assert named == twists.LAST_EVENT, (
-        f"The last event was {twists.LAST_EVENT}, but Last-Event-ID is {named}."
+    assert named == scenarios.LAST_EVENT, (
+        f"The last event was {scenarios.LAST_EVENT}, but Last-Event-ID is {named}."
     )
 
 
@@ -62,7 +62,7 @@ def _silence(client: Caller) -> tuple[Visit, Call]:
         raise Unavailable(
             "how long the client waits for a reply is unknown: set client.timeout_s in the profile"
         )
-    twist = twists.silence(own + client.trial.settings.timeout)
+    twist = scenarios.silence(own + client.trial.settings.timeout)
     return client.twisted(twist=twist, timeout=client.short_timeout)
 
 

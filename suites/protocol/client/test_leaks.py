@@ -8,10 +8,10 @@ from typing import Any
 import pytest
 
 from hil.errors import DeviceError, Unavailable
-from hil.host import abuses, forms
+from hil.mock_server import encodings, malformed
 from hil.perf import leaks
 from hil.plugin import requirement
-from suites.protocol.client.caller import CLIENT_CHECKS, Caller
+from suites.protocol.client.support.caller import CLIENT_CHECKS, Caller
 
 pytestmark = CLIENT_CHECKS
 
@@ -77,12 +77,12 @@ def test_other_visits_leak_nothing(client: Caller, kind: str) -> None:
     kinds: list[dict[str, Any]]
     if kind == "streamed":
         client.require_streams()
-        usual = client.habits.script.form or forms.plain_json
-        kinds = [{"form": forms.STREAM_FORMS["notifications-first"], "handshake_form": usual}]
+        usual = client.habits.script.form or encodings.plain_json
+        kinds = [{"form": encodings.STREAM_FORMS["notifications-first"], "handshake_form": usual}]
     else:
         client.require_requests()
         kinds = [
-            {"twist": abuses.ABUSES[name], "legal": False, "timeout": client.short_timeout}
+            {"twist": malformed.ABUSES[name], "legal": False, "timeout": client.short_timeout}
             for name in _FAILURES
         ]
     _expect_steady(client, _follow(client, kinds), f"{kind} visits")

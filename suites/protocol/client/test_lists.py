@@ -3,9 +3,9 @@
 import pytest
 
 from hil.errors import Unavailable
-from hil.host.visit import Visit
+from hil.mock_server.client_run import Visit
 from hil.plugin import requirement
-from suites.protocol.client.caller import CLIENT_CHECKS, Caller
+from suites.protocol.client.support.caller import CLIENT_CHECKS, Caller
 
 pytestmark = CLIENT_CHECKS
 

@@ -4,11 +4,11 @@ import contextlib
 import re
 from collections import Counter
 
+from hil.device.client_pair import paired
 from hil.errors import DeviceError, Violation
-from hil.harness.client_pair import paired
 from hil.plugin import requirement
-from suites.checks import expect_none
-from suites.protocol.client.caller import CLIENT_CHECKS, Caller
+from suites.protocol.client.support.caller import CLIENT_CHECKS, Caller
+from suites.support.checks import expect_none
 
 pytestmark = CLIENT_CHECKS
 

@@ -5,11 +5,11 @@ import contextlib
 import pytest
 
 from hil.errors import Unavailable
-from hil.host import forms
-from hil.host.script import Form
-from hil.host.visit import Visit
+from hil.mock_server import encodings
+from hil.mock_server.client_run import Visit
+from hil.mock_server.script import Form
 from hil.plugin import requirement
-from suites.protocol.client.caller import CLIENT_CHECKS, Caller, stream_visit
+from suites.protocol.client.support.caller import CLIENT_CHECKS, Caller, stream_visit
 
 pytestmark = CLIENT_CHECKS
 
@@ -20,7 +20,7 @@ def _require_replies_to_posts(client: Caller) -> None:
 
 
 def _all_streamed(client: Caller) -> Visit:
-    return client.visit(form=forms.plain_stream)
+    return client.visit(form=encodings.plain_stream)
 
 
 def _streamed(client: Caller, form: Form) -> Visit:
@@ -35,16 +35,16 @@ def _streamed(client: Caller, form: Form) -> Visit:
 @requirement("client.json-replies")
 def test_json_reply_is_read(client: Caller) -> None:
     _require_replies_to_posts(client)
-    client.expect_usual_steps(client.visit(form=forms.plain_json), "With JSON replies")
+    client.expect_usual_steps(client.visit(form=encodings.plain_json), "With JSON replies")
 
 
 @requirement("client.json-replies")
-@pytest.mark.parametrize("form", forms.JSON_FORMS)
+@pytest.mark.parametrize("form", encodings.JSON_FORMS)
 def test_json_reply_in_another_form(client: Caller, form: str) -> None:
     _require_replies_to_posts(client)
     if client.habits.script.form is not None:
         raise Unavailable("blocked by client.json-replies, which is reported once")
-    client.expect_usual_steps(client.visit(form=forms.JSON_FORMS[form]), f"With JSON replies ({form})")
+    client.expect_usual_steps(client.visit(form=encodings.JSON_FORMS[form]), f"With JSON replies ({form})")
 
 
 @requirement("client.stream-replies")
@@ -59,20 +59,20 @@ def test_streamed_handshake_is_read(client: Caller) -> None:
 
 
 @requirement("client.stream-replies")
-@pytest.mark.parametrize("form", forms.STREAM_FORMS)
+@pytest.mark.parametrize("form", encodings.STREAM_FORMS)
 def test_stream_reply_in_another_form(client: Caller, form: str) -> None:
-    client.expect_usual_steps(_streamed(client, forms.STREAM_FORMS[form]), f"With event streams ({form})")
+    client.expect_usual_steps(_streamed(client, encodings.STREAM_FORMS[form]), f"With event streams ({form})")
 
 
 @requirement("client.priming-event")
 def test_priming_event_is_passed_over(client: Caller) -> None:
-    client.expect_usual_steps(_streamed(client, forms.primed_stream), "With priming events")
+    client.expect_usual_steps(_streamed(client, encodings.primed_stream), "With priming events")
 
 
 @requirement("client.receives-batches")
 def test_reply_in_a_batch_is_read(client: Caller) -> None:
     client.require_streams()
-    client.expect_usual_steps(client.streamed(forms.batched_stream), "With each reply in a batch")
+    client.expect_usual_steps(client.streamed(encodings.batched_stream), "With each reply in a batch")
 
 
 @requirement("client.large-results")

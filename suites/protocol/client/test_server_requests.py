@@ -3,11 +3,11 @@
 import pytest
 
 from hil.errors import Unavailable, Violation
-from hil.host import twists
+from hil.mock_server import scenarios
 from hil.plugin import requirement
 from hil.wire import jsonrpc
 from hil.wire.jsonrpc import Json, dig
-from suites.protocol.client.caller import CLIENT_CHECKS, Caller
+from suites.protocol.client.support.caller import CLIENT_CHECKS, Caller
 
 pytestmark = CLIENT_CHECKS
 
@@ -21,9 +21,9 @@ def _ask(client: Caller, request: Json, *, on_get_stream: bool = False) -> Json:
     if on_get_stream:
         if not any(call.request.verb == "GET" for call in client.habits.visit.calls):
             raise Unavailable("the client opens no GET stream")
-        visit, call = client.twisted(twist=twists.ask_on_stream(request, seconds), offers_stream=True)
+        visit, call = client.twisted(twist=scenarios.ask_on_stream(request, seconds), offers_stream=True)
     else:
-        visit, call = client.twisted(twist=twists.ask_in_reply(request, seconds))
+        visit, call = client.twisted(twist=scenarios.ask_in_reply(request, seconds))
     if request not in visit.asked:
         raise Unavailable("the client had no GET stream open during its first request")
     response = visit.response_to(request)

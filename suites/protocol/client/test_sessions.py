@@ -3,10 +3,10 @@
 import pytest
 
 from hil.errors import Unavailable, Violation
-from hil.host import twists
-from hil.host.visit import Call, Visit
+from hil.mock_server import scenarios
+from hil.mock_server.client_run import Call, Visit
 from hil.plugin import requirement
-from suites.protocol.client.caller import CLIENT_CHECKS, Caller
+from suites.protocol.client.support.caller import CLIENT_CHECKS, Caller
 
 pytestmark = CLIENT_CHECKS
 
@@ -31,7 +31,7 @@ def test_server_without_sessions(client: Caller) -> None:
 
 def _expiry(client: Caller) -> tuple[Visit, Call]:
     client.require_unbroken("client.session-header")
-    return client.twisted(twist=twists.end_session)
+    return client.twisted(twist=scenarios.end_session)
 
 
 def _after_expiry(client: Caller) -> tuple[list[Call], list[Call]]:

@@ -1,9 +1,9 @@
 """Bearer tokens."""
 
+from hil.config.credentials import bearer_token
 from hil.errors import Unavailable, Violation
-from hil.harness.credentials import bearer_token
 from hil.plugin import requirement
-from suites.protocol.client.caller import CLIENT_CHECKS, Caller
+from suites.protocol.client.support.caller import CLIENT_CHECKS, Caller
 
 pytestmark = CLIENT_CHECKS
 

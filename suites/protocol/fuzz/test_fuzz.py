@@ -4,14 +4,14 @@ import functools
 
 import pytest
 
+from hil.device.context import Trial
 from hil.fuzz.surface import Tool
-from hil.harness.fuzzing.run import Surroundings, fuzz
-from hil.harness.trial import Trial
+from hil.fuzz_runner.run import Surroundings, fuzz
 from hil.plugin import requirement
 from hil.plugin.fuzzing import FUZZ_OPTIONS, replay_options, show_progress
 from hil.wire.jsonrpc import Json
-from suites.durations import briefest, time_units
-from suites.perf.heap import HeapGauge
+from suites.perf.support.heap import HeapGauge
+from suites.support.durations import briefest, time_units
 
 pytestmark = pytest.mark.fuzz
 

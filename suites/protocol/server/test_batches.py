@@ -4,14 +4,14 @@ from collections.abc import Sequence
 
 import pytest
 
-from hil.client.conversation import Conversation, initialize_params
 from hil.client.reply import Sent
+from hil.client.session import Conversation, initialize_params
+from hil.device.context import Trial
 from hil.errors import Unavailable
-from hil.harness.trial import Trial
 from hil.plugin import requirement
 from hil.wire.jsonrpc import notification
 from hil.wire.requirements import catalogue
-from suites.protocol.server.probing import (
+from suites.protocol.server.support.probing import (
     NO_SUCH_METHOD,
     expect_refused,
     expect_served,

@@ -5,17 +5,23 @@ from dataclasses import dataclass
 import pytest
 
 from hil.client.connection import LATE_GRACE_S, next_id
-from hil.client.conversation import Conversation
 from hil.client.reply import Sent
+from hil.client.session import Conversation
+from hil.device.context import Trial
 from hil.errors import NoReply, Unavailable
-from hil.harness.trial import Trial
 from hil.plugin import requirement
 from hil.wire.jsonrpc import Json, dig, is_request_id, notification, same_id
-from suites.checks import expect_none
-from suites.durations import briefest, moment
-from suites.effects import full_client
-from suites.protocol.server.arrivals import exhibit, pause
-from suites.protocol.server.slow_calls import HeldQuestions, asking_call, cancel, slow_call, was_served
+from suites.protocol.server.support.arrivals import exhibit, pause
+from suites.protocol.server.support.slow_calls import (
+    HeldQuestions,
+    asking_call,
+    cancel,
+    slow_call,
+    was_served,
+)
+from suites.support.checks import expect_none
+from suites.support.durations import briefest, moment
+from suites.support.tool_survey import full_client
 
 pytestmark = pytest.mark.conformance
 

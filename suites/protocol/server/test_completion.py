@@ -4,15 +4,15 @@ import re
 
 import pytest
 
-from hil.client.conversation import Conversation
 from hil.client.reply import Sent
+from hil.client.session import Conversation
+from hil.device.context import Trial
 from hil.errors import Unavailable
-from hil.harness.trial import Trial
 from hil.plugin import requirement
 from hil.wire.jsonrpc import METHOD_NOT_FOUND, Json, dig, is_integer
-from suites.checks import expect_none
-from suites.protocol.server.offerings import ask, some, success, unless_invalid_params
-from suites.protocol.server.prompting import NO_SUCH_PROMPT, argument_names, completion_params
+from suites.protocol.server.support.offerings import ask, some, success, unless_invalid_params
+from suites.protocol.server.support.prompting import NO_SUCH_PROMPT, argument_names, completion_params
+from suites.support.checks import expect_none
 
 pytestmark = pytest.mark.conformance
 

@@ -5,15 +5,22 @@ import re
 
 import pytest
 
+from hil.device.context import Trial
 from hil.errors import Unavailable
-from hil.harness.trial import Trial
 from hil.plugin import requirement
 from hil.wire.jsonrpc import Json, dig
-from suites.checks import expect_none
-from suites.effects import fill_in_form
-from suites.protocol.server.asking import ELICITATION, REFUSALS, Interview, asker, interview, requests_heard
-from suites.protocol.server.leaks import names_a_secret
-from suites.protocol.server.other_clients import expect_not_asked
+from suites.protocol.server.support.asking import (
+    ELICITATION,
+    REFUSALS,
+    Interview,
+    asker,
+    interview,
+    requests_heard,
+)
+from suites.protocol.server.support.leaks import names_a_secret
+from suites.protocol.server.support.other_clients import expect_not_asked
+from suites.support.checks import expect_none
+from suites.support.tool_survey import fill_in_form
 
 pytestmark = pytest.mark.conformance
 

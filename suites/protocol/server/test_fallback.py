@@ -2,18 +2,18 @@
 
 import pytest
 
-from hil.client.conversation import Conversation
 from hil.client.reply import Sent
+from hil.client.session import Conversation
+from hil.device.context import Trial
 from hil.errors import Unavailable
-from hil.harness.trial import Trial
 from hil.plugin import requirement
-from hil.transports.http_transport import HttpTransport
+from hil.transports.http.transport import HttpTransport
 from hil.transports.streamable_http import VERSION_HEADER
 from hil.wire.jsonrpc import dig
-from hil.wire.mirrors import METHOD_HEADER
+from hil.wire.mcp_headers import METHOD_HEADER
 from hil.wire.revisions import HANDSHAKE_REVISIONS, STATELESS
 from hil.wire.stateless import DISCOVER, NEW_ERRORS
-from suites.protocol.server.probing import before_handshake, fresh_request
+from suites.protocol.server.support.probing import before_handshake, fresh_request
 
 pytestmark = pytest.mark.conformance
 

@@ -1,4 +1,4 @@
-"""What holds for every kind of message. The rest of it is in hil/client/conventions.py."""
+"""What holds for every kind of message. The rest of it is in hil/client/rules/conventions.py."""
 
 from typing import Any
 
@@ -6,15 +6,15 @@ import pytest
 from jsonschema import Draft202012Validator, SchemaError
 from jsonschema.validators import validator_for
 
-from hil.client.conversation import Conversation
 from hil.client.reply import objects
+from hil.client.session import Conversation
+from hil.device.context import Trial
 from hil.errors import Unavailable
-from hil.harness.trial import Trial
 from hil.plugin import requirement
 from hil.wire.jsonrpc import Json, dig
-from suites.checks import expect_none
-from suites.effects import effects
-from suites.protocol.server.probing import fresh_request, probe, was_served
+from suites.protocol.server.support.probing import fresh_request, probe, was_served
+from suites.support.checks import expect_none
+from suites.support.tool_survey import effects
 
 pytestmark = pytest.mark.conformance
 

@@ -3,12 +3,12 @@
 import pytest
 
 from hil.client.connection import next_id
-from hil.client.conversation import Conversation
+from hil.client.session import Conversation
 from hil.errors import Unavailable
 from hil.plugin import requirement
 from hil.wire.jsonrpc import same_id
-from suites.checks import expect_none
-from suites.protocol.server.probing import NO_SUCH_METHOD, expect_refused, probe
+from suites.protocol.server.support.probing import NO_SUCH_METHOD, expect_refused, probe
+from suites.support.checks import expect_none
 
 pytestmark = pytest.mark.conformance
 

@@ -4,14 +4,12 @@ import contextlib
 
 import pytest
 
-from hil.client.conversation import LISTS, Conversation, initialize_params
+from hil.client.session import LISTS, Conversation, initialize_params
+from hil.device.context import Trial
 from hil.errors import Unavailable
-from hil.harness.trial import Trial
 from hil.plugin import requirement
 from hil.wire.jsonrpc import INTERNAL_ERROR, dig, same_id
-from suites.checks import expect_none
-from suites.effects import effects, full_client
-from suites.protocol.server.probing import (
+from suites.protocol.server.support.probing import (
     before_handshake,
     expect_served,
     expect_served_or_refused,
@@ -20,6 +18,8 @@ from suites.protocol.server.probing import (
     probe,
     was_served,
 )
+from suites.support.checks import expect_none
+from suites.support.tool_survey import effects, full_client
 
 pytestmark = pytest.mark.conformance
 

@@ -6,17 +6,17 @@ from dataclasses import dataclass, field
 
 import pytest
 
-from hil.client.conversation import Conversation
+from hil.client.session import Conversation
+from hil.device.context import Trial
 from hil.errors import Blocked, Unavailable
-from hil.harness.trial import Trial
 from hil.plugin import requirement
 from hil.wire.jsonrpc import INVALID_PARAMS, Json, dig
 from hil.wire.stateless import LOG_LEVEL
-from suites.checks import expect_none
-from suites.effects import SLOW_S, await_stragglers, effects, full_client, overheard
-from suites.evidence import once_only
-from suites.protocol.server.leaks import holds_secret
-from suites.variations import with_value
+from suites.protocol.server.support.leaks import holds_secret
+from suites.support.checks import expect_none
+from suites.support.evidence import once_only
+from suites.support.tool_survey import SLOW_S, await_stragglers, effects, full_client, overheard
+from suites.support.variations import with_value
 
 pytestmark = pytest.mark.conformance
 

@@ -5,14 +5,13 @@ Each input has a test that it is refused. The codes are judged once for all, as 
 
 import pytest
 
-from hil.client.conversation import Conversation
+from hil.client.session import Conversation
+from hil.device.context import Trial
 from hil.errors import Unavailable
-from hil.harness.trial import Trial
 from hil.plugin import requirement
 from hil.wire.jsonrpc import INVALID_PARAMS, INVALID_REQUEST, PARSE_ERROR
 from hil.wire.stateless import HEADER_MISMATCH
-from suites.checks import expect_none
-from suites.protocol.server.probing import (
+from suites.protocol.server.support.probing import (
     expect_refused,
     expect_served_or_refused,
     probe,
@@ -20,6 +19,7 @@ from suites.protocol.server.probing import (
     was_served,
     with_param,
 )
+from suites.support.checks import expect_none
 
 pytestmark = pytest.mark.conformance
 

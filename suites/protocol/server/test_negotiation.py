@@ -4,21 +4,21 @@ import re
 
 import pytest
 
-from hil.client.conversation import CLIENT_INFO, initialize_params
 from hil.client.reply import Sent
+from hil.client.session import CLIENT_INFO, initialize_params
+from hil.device.context import Trial
 from hil.errors import Unavailable
-from hil.harness.trial import Trial
 from hil.plugin import requirement
 from hil.wire.jsonrpc import Json, dig
 from hil.wire.revisions import HANDSHAKE_REVISIONS, LAST_HANDSHAKE
-from suites.checks import expect_none
-from suites.protocol.server.probing import (
+from suites.protocol.server.support.probing import (
     before_handshake,
     expect_served,
     expect_served_or_refused,
     fresh_request,
     probe,
 )
+from suites.support.checks import expect_none
 
 pytestmark = pytest.mark.conformance
 

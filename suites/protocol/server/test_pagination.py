@@ -5,13 +5,13 @@ from itertools import pairwise
 
 import pytest
 
-from hil.client.conversation import LISTS, Conversation
 from hil.client.reply import objects
+from hil.client.session import LISTS, Conversation
 from hil.errors import Unavailable
 from hil.plugin import requirement
 from hil.wire.jsonrpc import Json
-from suites.checks import expect_none
-from suites.protocol.server.offerings import ask, some, success, unless_invalid_params
+from suites.protocol.server.support.offerings import ask, some, success, unless_invalid_params
+from suites.support.checks import expect_none
 
 pytestmark = [pytest.mark.conformance, pytest.mark.parametrize("method", LISTS)]
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from hil.client.conversation import Conversation
+from hil.client.session import Conversation
 from hil.plugin import requirement
 
 pytestmark = pytest.mark.conformance

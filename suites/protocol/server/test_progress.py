@@ -5,17 +5,17 @@ from dataclasses import dataclass
 
 import pytest
 
-from hil.client.conversation import Conversation
 from hil.client.reply import Reply
+from hil.client.session import Conversation
+from hil.device.context import Trial
 from hil.errors import Unavailable
-from hil.harness.trial import Trial
 from hil.plugin import requirement
 from hil.wire.jsonrpc import dig, is_request_id, same_id
-from suites.checks import expect_none
-from suites.durations import moment
-from suites.effects import effects, full_client
-from suites.protocol.server.arrivals import PROGRESS, Arrival, Arrivals, exhibit, pause, setbacks
-from suites.protocol.server.slow_calls import Call, HeldQuestions, questions, slow_call
+from suites.protocol.server.support.arrivals import PROGRESS, Arrival, Arrivals, exhibit, pause, setbacks
+from suites.protocol.server.support.slow_calls import Call, HeldQuestions, questions, slow_call
+from suites.support.checks import expect_none
+from suites.support.durations import moment
+from suites.support.tool_survey import effects, full_client
 
 pytestmark = pytest.mark.conformance
 

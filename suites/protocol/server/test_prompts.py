@@ -5,16 +5,14 @@ from dataclasses import dataclass
 import pytest
 from rfc3986_validator import validate_rfc3986
 
-from hil.client.conversation import Conversation
-from hil.client.places import stand_ins
+from hil.arguments.reserved_hosts import stand_ins
 from hil.client.reply import Sent, objects
-from hil.harness.trial import Trial
+from hil.client.session import Conversation
+from hil.device.context import Trial
 from hil.plugin import requirement
 from hil.wire.jsonrpc import METHOD_NOT_FOUND, Json, dig
-from suites.checks import expect_none
-from suites.effects import full_client
-from suites.protocol.server.media import is_mime_type, mime_findings
-from suites.protocol.server.offerings import (
+from suites.protocol.server.support.media import is_mime_type, mime_findings
+from suites.protocol.server.support.offerings import (
     shared_names,
     some,
     success,
@@ -23,13 +21,15 @@ from suites.protocol.server.offerings import (
     unless_invalid_params,
     wants_more,
 )
-from suites.protocol.server.prompting import (
+from suites.protocol.server.support.prompting import (
     NO_SUCH_PROMPT,
     argument_names,
     get_prompt,
     injections,
     likely_arguments,
 )
+from suites.support.checks import expect_none
+from suites.support.tool_survey import full_client
 
 pytestmark = pytest.mark.conformance
 

@@ -6,15 +6,15 @@ from typing import Any
 
 import pytest
 
-from hil.client.conversation import Conversation
 from hil.client.reply import objects
+from hil.client.session import Conversation
 from hil.errors import Unavailable, Violation
 from hil.plugin import requirement
 from hil.wire import jsonrpc
 from hil.wire.jsonrpc import Json, dig
-from suites.checks import expect_none
-from suites.protocol.server.offerings import call, some, success
-from suites.protocol.server.prompting import injections
+from suites.protocol.server.support.offerings import call, some, success
+from suites.protocol.server.support.prompting import injections
+from suites.support.checks import expect_none
 
 pytestmark = pytest.mark.conformance
 

@@ -4,14 +4,13 @@ from collections.abc import Iterator
 
 import pytest
 
-from hil.client.conversation import LISTS, Conversation
+from hil.client.session import LISTS, Conversation
+from hil.device.context import Trial
 from hil.errors import Unavailable
-from hil.harness.trial import Trial
 from hil.plugin import requirement
 from hil.wire.jsonrpc import INVALID_PARAMS, METHOD_NOT_FOUND, Json, notification
 from hil.wire.stateless import DISCOVER, HEADER_MISMATCH
-from suites.checks import expect_none
-from suites.protocol.server.probing import (
+from suites.protocol.server.support.probing import (
     NO_SUCH_METHOD,
     expect_served,
     expect_served_or_refused,
@@ -22,6 +21,7 @@ from suites.protocol.server.probing import (
     was_served,
     with_param,
 )
+from suites.support.checks import expect_none
 
 pytestmark = pytest.mark.conformance
 

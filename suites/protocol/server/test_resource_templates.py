@@ -5,12 +5,12 @@ import re
 import pytest
 import uri_template
 
-from hil.client.conversation import Conversation
+from hil.client.session import Conversation
 from hil.errors import Unavailable
 from hil.plugin import requirement
 from hil.wire.jsonrpc import dig
-from suites.checks import expect_none
-from suites.protocol.server.reading import WEB, contents
+from suites.protocol.server.support.reading import WEB, contents
+from suites.support.checks import expect_none
 
 pytestmark = pytest.mark.conformance
 

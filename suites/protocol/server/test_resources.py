@@ -8,16 +8,16 @@ from datetime import datetime
 import pytest
 from rfc3986_validator import validate_rfc3986
 
-from hil.client.conversation import Conversation
 from hil.client.reply import Reply, objects
+from hil.client.session import Conversation
+from hil.device.context import Trial
 from hil.errors import Unavailable
-from hil.harness.trial import Trial
 from hil.plugin import requirement
 from hil.wire.jsonrpc import INVALID_PARAMS, Json, dig
-from suites.checks import expect_none
-from suites.effects import effects, overheard
-from suites.protocol.server.media import MIME_TYPE
-from suites.protocol.server.reading import WEB, contents, read_listed
+from suites.protocol.server.support.media import MIME_TYPE
+from suites.protocol.server.support.reading import WEB, contents, read_listed
+from suites.support.checks import expect_none
+from suites.support.tool_survey import effects, overheard
 
 pytestmark = pytest.mark.conformance
 

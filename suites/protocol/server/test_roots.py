@@ -2,13 +2,13 @@
 
 import pytest
 
-from hil.harness.trial import Trial
+from hil.device.context import Trial
 from hil.plugin import requirement
 from hil.wire.jsonrpc import Json
-from suites.checks import expect_none
-from suites.effects import ROOTS, full_client
-from suites.protocol.server.asking import REFUSALS, ROOTS_CHANGED, ROOTS_LIST, Interview, interview
-from suites.protocol.server.other_clients import expect_not_asked
+from suites.protocol.server.support.asking import REFUSALS, ROOTS_CHANGED, ROOTS_LIST, Interview, interview
+from suites.protocol.server.support.other_clients import expect_not_asked
+from suites.support.checks import expect_none
+from suites.support.tool_survey import ROOTS, full_client
 
 pytestmark = pytest.mark.conformance
 

@@ -2,16 +2,16 @@
 
 import pytest
 
-from hil.client.json_schema import schema_of
+from hil.arguments.json_schema import schema_of
 from hil.client.reply import objects
+from hil.device.context import Trial
 from hil.errors import Unavailable
-from hil.harness.trial import Trial
 from hil.plugin import requirement
 from hil.wire.jsonrpc import Json, dig
-from suites.checks import expect_none
-from suites.effects import SAMPLE
-from suites.protocol.server.asking import REFUSALS, SAMPLING, Interview, interview, requests_heard
-from suites.protocol.server.other_clients import expect_not_asked, with_sampling_tools
+from suites.protocol.server.support.asking import REFUSALS, SAMPLING, Interview, interview, requests_heard
+from suites.protocol.server.support.other_clients import expect_not_asked, with_sampling_tools
+from suites.support.checks import expect_none
+from suites.support.tool_survey import SAMPLE
 
 pytestmark = pytest.mark.conformance
 

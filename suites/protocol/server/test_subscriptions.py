@@ -2,14 +2,14 @@
 
 import pytest
 
-from hil.client.conversation import Conversation
+from hil.client.session import Conversation
+from hil.device.context import Trial
 from hil.errors import Unavailable
-from hil.harness.trial import Trial
 from hil.plugin import requirement
-from suites.checks import expect_none
-from suites.effects import await_stragglers, effects, full_client
-from suites.protocol.server.other_clients import SEPARATE_SESSIONS
-from suites.protocol.server.watching import MAX_WATCHED, Trigger, announced, read, updates, watch
+from suites.protocol.server.support.other_clients import SEPARATE_SESSIONS
+from suites.protocol.server.support.watching import MAX_WATCHED, Trigger, announced, read, updates, watch
+from suites.support.checks import expect_none
+from suites.support.tool_survey import await_stragglers, effects, full_client
 
 pytestmark = pytest.mark.conformance
 

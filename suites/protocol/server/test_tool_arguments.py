@@ -2,14 +2,14 @@
 
 import pytest
 
-from hil.client.arguments import falls_back_to_real_place
-from hil.client.conversation import Conversation
-from hil.client.near_misses import NearMiss, near_misses
-from hil.harness.trial import Trial
+from hil.arguments.generate import falls_back_to_real_place
+from hil.arguments.near_misses import NearMiss, near_misses
+from hil.client.session import Conversation
+from hil.device.context import Trial
 from hil.plugin import requirement
 from hil.wire.jsonrpc import dig
-from suites.checks import expect_none
-from suites.protocol.server.offerings import call, is_callable, some, success
+from suites.protocol.server.support.offerings import call, is_callable, some, success
+from suites.support.checks import expect_none
 
 pytestmark = pytest.mark.conformance
 

@@ -4,17 +4,17 @@ import re
 
 import pytest
 
-from hil.client.arguments import falls_back_to_real_place
-from hil.client.conversation import Conversation
+from hil.arguments.generate import falls_back_to_real_place
 from hil.client.reply import objects
+from hil.client.session import Conversation
 from hil.client.tool_policy import NO_SUCH_TOOL
-from hil.harness.trial import Trial
+from hil.device.context import Trial
 from hil.plugin import requirement
 from hil.wire.jsonrpc import INVALID_PARAMS, INVALID_REQUEST, METHOD_NOT_FOUND, Json, dig
 from hil.wire.stateless import MISSING_CAPABILITY
-from suites.checks import expect_none
-from suites.effects import SLOW_S, Effect, effects
-from suites.protocol.server.offerings import call, some, success
+from suites.protocol.server.support.offerings import call, some, success
+from suites.support.checks import expect_none
+from suites.support.tool_survey import SLOW_S, Effect, effects
 
 pytestmark = pytest.mark.conformance
 

@@ -4,13 +4,13 @@ import re
 
 import pytest
 
-from hil.client.conversation import Conversation
-from hil.client.json_schema import schema_of
-from hil.harness.trial import Trial
+from hil.arguments.json_schema import schema_of
+from hil.client.session import Conversation
+from hil.device.context import Trial
 from hil.plugin import requirement
 from hil.wire.jsonrpc import dig
-from suites.checks import expect_none
-from suites.protocol.server.offerings import shared_names, some, unannounced_changes, undeclared_items
+from suites.protocol.server.support.offerings import shared_names, some, unannounced_changes, undeclared_items
+from suites.support.checks import expect_none
 
 pytestmark = pytest.mark.conformance
 

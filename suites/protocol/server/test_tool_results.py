@@ -4,18 +4,18 @@ from collections.abc import Callable, Iterator
 
 import pytest
 
-from hil.client.conversation import Conversation
-from hil.client.json_schema import schema_of
-from hil.client.places import last_word
+from hil.arguments.json_schema import schema_of
+from hil.arguments.reserved_hosts import last_word
 from hil.client.reply import Reply, objects
-from hil.harness.trial import Trial
+from hil.client.session import Conversation
+from hil.device.context import Trial
 from hil.plugin import requirement
 from hil.wire import jsonrpc
 from hil.wire.jsonrpc import Json, dig
-from suites.checks import expect_none
-from suites.effects import SLOW_S, Effect, effects
-from suites.protocol.server.media import mime_findings
-from suites.protocol.server.offerings import ask, call, some, success
+from suites.protocol.server.support.media import mime_findings
+from suites.protocol.server.support.offerings import ask, call, some, success
+from suites.support.checks import expect_none
+from suites.support.tool_survey import SLOW_S, Effect, effects
 
 pytestmark = pytest.mark.conformance
 

@@ -7,15 +7,15 @@ import pytest
 from rfc3986_validator import validate_rfc3986
 
 from hil.client.reply import objects
+from hil.device.context import Trial
 from hil.errors import Unavailable
-from hil.harness.trial import Trial
 from hil.plugin import requirement
 from hil.wire.jsonrpc import Json, dig
-from suites.checks import expect_none
-from suites.effects import effects, overheard
-from suites.protocol.server.asking import ELICITATION
-from suites.protocol.server.leaks import holds_secret
-from suites.protocol.server.other_clients import Visit, with_url_elicitation
+from suites.protocol.server.support.asking import ELICITATION
+from suites.protocol.server.support.leaks import holds_secret
+from suites.protocol.server.support.other_clients import Visit, with_url_elicitation
+from suites.support.checks import expect_none
+from suites.support.tool_survey import effects, overheard
 
 pytestmark = pytest.mark.conformance
 

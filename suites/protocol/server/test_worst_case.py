@@ -2,11 +2,11 @@
 
 import pytest
 
-from hil.client.conversation import Conversation
+from hil.client.session import Conversation
+from hil.device.context import Trial
 from hil.errors import NoReply
-from hil.harness.trial import Trial
 from hil.plugin import requirement
-from suites.protocol.server.probing import (
+from suites.protocol.server.support.probing import (
     expect_refused,
     expect_served_or_refused,
     probe,

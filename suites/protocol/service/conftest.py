@@ -3,9 +3,9 @@ from collections.abc import Iterator
 
 import pytest
 
-from hil.client.conversation import Conversation
+from hil.client.session import Conversation
 from hil.errors import DeviceError
-from suites.protocol.service.hub import Hub
+from suites.protocol.service.support.hub import Hub
 
 
 @pytest.fixture

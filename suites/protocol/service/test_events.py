@@ -3,9 +3,8 @@
 import pytest
 
 from hil.plugin import requirement
-from suites.checks import expect_none
-from suites.protocol.service.documented import LOW_POWER, MOVES
-from suites.protocol.service.hub import (
+from suites.protocol.service.support.documented import LOW_POWER, MOVES
+from suites.protocol.service.support.hub import (
     ANY_EVENT,
     INBOX_DEPTH,
     INVALID_STATE,
@@ -17,6 +16,7 @@ from suites.protocol.service.hub import (
     Report,
     shown,
 )
+from suites.support.checks import expect_none
 
 pytestmark = SERVICE
 

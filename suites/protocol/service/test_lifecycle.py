@@ -3,9 +3,9 @@
 import pytest
 
 from hil.plugin import requirement
-from suites.checks import expect_none
-from suites.protocol.service.documented import CELLS, LOW_POWER, LOW_POWER_CELLS, MOVES, departures
-from suites.protocol.service.hub import HOOK_ERROR, OK, SERVICE, Hub
+from suites.protocol.service.support.documented import CELLS, LOW_POWER, LOW_POWER_CELLS, MOVES, departures
+from suites.protocol.service.support.hub import HOOK_ERROR, OK, SERVICE, Hub
+from suites.support.checks import expect_none
 
 pytestmark = SERVICE
 

@@ -3,8 +3,8 @@
 import pytest
 
 from hil.plugin import requirement
-from suites.checks import expect_none
-from suites.protocol.service.hub import NOT_FOUND, OK, SERVICE, Hub, shown
+from suites.protocol.service.support.hub import NOT_FOUND, OK, SERVICE, Hub, shown
+from suites.support.checks import expect_none
 
 pytestmark = SERVICE
 

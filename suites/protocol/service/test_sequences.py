@@ -1,10 +1,10 @@
 """Random sequences of the steps that the other checks take one at a time."""
 
-from hil.harness.trial import Trial
+from hil.device.context import Trial
 from hil.plugin import requirement
-from suites.checks import expect_none
-from suites.protocol.service.documented import CELLS, LOW_POWER_CELLS, Cell, allowed, departures
-from suites.protocol.service.hub import SERVICE, Hub
+from suites.protocol.service.support.documented import CELLS, LOW_POWER_CELLS, Cell, allowed, departures
+from suites.protocol.service.support.hub import SERVICE, Hub
+from suites.support.checks import expect_none
 
 pytestmark = SERVICE
 
@@ -24,7 +24,7 @@ def _wrong_by_itself(hub: Hub) -> set[Cell]:
 
 @requirement("service.sequences")
 def test_random_sequences_follow_the_model(hub: Hub, mcp_trial: Trial) -> None:
-    from suites.protocol.service.exploring import explore  # late: Hypothesis is slow to load
+    from suites.protocol.service.support.exploring import explore  # late: Hypothesis is slow to load
 
     expect_none(
         explore(hub, _wrong_by_itself(hub), NIGHTLY_RUNS if mcp_trial.settings.nightly else QUICK_RUNS)

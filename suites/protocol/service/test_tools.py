@@ -7,9 +7,9 @@ import pytest
 from hil.errors import Unavailable
 from hil.plugin import requirement
 from hil.wire import jsonrpc
-from suites.checks import expect_none
-from suites.effects import ANNOUNCEMENT_S
-from suites.protocol.service.hub import OK, SERVICE, SUBJECTS, Hub, tool_name
+from suites.protocol.service.support.hub import OK, SERVICE, SUBJECTS, Hub, tool_name
+from suites.support.checks import expect_none
+from suites.support.tool_survey import ANNOUNCEMENT_S
 
 pytestmark = SERVICE
 

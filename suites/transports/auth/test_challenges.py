@@ -1,9 +1,9 @@
 """How a refusal tells a client the way in."""
 
+from hil.device.context import Trial
 from hil.errors import Unavailable, Violation
-from hil.harness.trial import Trial
 from hil.plugin import requirement
-from suites.transports.auth.discovery import (
+from suites.transports.auth.support.discovery import (
     bearer_challenge,
     named_url,
     own_url,
@@ -12,7 +12,14 @@ from suites.transports.auth.discovery import (
     split_url,
     well_known_page,
 )
-from suites.transports.auth.guard import MARKS, OPEN, given_token, guard, handshake, unknown_token_answer
+from suites.transports.auth.support.guard import (
+    MARKS,
+    OPEN,
+    given_token,
+    guard,
+    handshake,
+    unknown_token_answer,
+)
 
 pytestmark = MARKS
 

@@ -8,16 +8,16 @@ from urllib.parse import quote
 import pytest
 
 from hil.client.connection import next_id
-from hil.client.conversation import Conversation
+from hil.client.session import Conversation
+from hil.device.context import Trial
 from hil.errors import Unavailable
-from hil.harness.trial import Trial
 from hil.plugin import requirement
 from hil.transports.streamable_http import SESSION_HEADER
 from hil.wire import jsonrpc
 from hil.wire.revisions import NEWEST
-from suites.checks import expect_none
-from suites.effects import causing
-from suites.transports.auth.guard import (
+from suites.support.checks import expect_none
+from suites.support.tool_survey import causing
+from suites.transports.auth.support.guard import (
     MARKS,
     NO_TOKEN,
     OPENING,

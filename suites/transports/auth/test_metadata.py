@@ -3,11 +3,11 @@
 import ipaddress
 from urllib.parse import SplitResult
 
+from hil.device.context import Trial
 from hil.errors import Unavailable
-from hil.harness.trial import Trial
 from hil.plugin import requirement
-from suites.checks import expect_none
-from suites.transports.auth.discovery import (
+from suites.support.checks import expect_none
+from suites.transports.auth.support.discovery import (
     ELSEWHERE,
     SERVER_PATH,
     Page,
@@ -22,7 +22,7 @@ from suites.transports.auth.discovery import (
     server_page,
     split_url,
 )
-from suites.transports.auth.guard import MARKS, guard
+from suites.transports.auth.support.guard import MARKS, guard
 
 pytestmark = MARKS
 

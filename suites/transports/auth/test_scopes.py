@@ -4,13 +4,13 @@ from dataclasses import replace
 
 import pytest
 
+from hil.device.context import Trial
 from hil.errors import Unavailable
-from hil.harness.trial import Trial
 from hil.plugin import requirement
-from hil.transports.http_client import merge_headers
-from suites.checks import expect_none
-from suites.transports.auth.discovery import bearer_challenge, require_oauth
-from suites.transports.auth.guard import (
+from hil.transports.http.client import merge_headers
+from suites.support.checks import expect_none
+from suites.transports.auth.support.discovery import bearer_challenge, require_oauth
+from suites.transports.auth.support.guard import (
     MARKS,
     Answer,
     bearing,

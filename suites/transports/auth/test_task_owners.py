@@ -4,18 +4,18 @@ from dataclasses import replace
 
 import pytest
 
-from hil.client.conversation import Conversation
+from hil.client.session import Conversation
+from hil.device.context import Trial
 from hil.errors import NoReply, Unavailable
-from hil.harness.trial import Trial
 from hil.plugin import requirement
-from hil.transports.http_client import merge_headers
-from suites.checks import expect_none
-from suites.protocol.server.stateless import task_runs
-from suites.protocol.server.stateless.basics import stateless
-from suites.protocol.server.stateless.rounds import any_with_state
-from suites.protocol.server.tasks.calls import cancel, fetch, get, listed, wind_up
-from suites.protocol.server.tasks.survey import ended_task, start, survey
-from suites.transports.auth.guard import MARKS, bearing, further_token
+from hil.transports.http.client import merge_headers
+from suites.protocol.server.stateless.support import task_runs
+from suites.protocol.server.stateless.support.basics import stateless
+from suites.protocol.server.stateless.support.rounds import any_with_state
+from suites.protocol.server.tasks.support.calls import cancel, fetch, get, listed, wind_up
+from suites.protocol.server.tasks.support.survey import ended_task, start, survey
+from suites.support.checks import expect_none
+from suites.transports.auth.support.guard import MARKS, bearing, further_token
 
 pytestmark = MARKS
 

@@ -4,12 +4,12 @@ import secrets
 
 import pytest
 
+from hil.config.credentials import TokenVariables
+from hil.device.context import Trial
 from hil.errors import Unavailable
-from hil.harness.credentials import TokenVariables
-from hil.harness.trial import Trial
 from hil.plugin import requirement
-from suites.transports.auth.forgeries import FORGERIES, NEAR_MISSES, segment
-from suites.transports.auth.guard import (
+from suites.transports.auth.support.forgeries import FORGERIES, NEAR_MISSES, segment
+from suites.transports.auth.support.guard import (
     MARKS,
     NO_TOKEN,
     OPENING,

@@ -2,10 +2,10 @@
 
 import pytest
 
-from hil.client.conversation import Conversation
+from hil.client.session import Conversation
 from hil.errors import Violation
 from hil.plugin import requirement
-from suites.transports.streamable_http.exchanges import (
+from suites.transports.streamable_http.support.exchanges import (
     ANY_HTTP,
     answer_to,
     head_for,

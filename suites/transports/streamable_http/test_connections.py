@@ -4,15 +4,15 @@ from collections.abc import Callable
 
 import pytest
 
-from hil.client.conversation import Conversation
 from hil.client.reply import Sent
+from hil.client.session import Conversation
+from hil.device.context import Trial
 from hil.errors import Unavailable
-from hil.harness.trial import Trial
 from hil.plugin import requirement
-from hil.transports.http_exchange import HttpExchange
+from hil.transports.http.exchange import HttpExchange
 from hil.wire import jsonrpc
-from suites.effects import full_client
-from suites.transports.streamable_http.exchanges import (
+from suites.support.tool_survey import full_client
+from suites.transports.streamable_http.support.exchanges import (
     ANY_HTTP,
     answer_to,
     brief,
@@ -24,7 +24,7 @@ from suites.transports.streamable_http.exchanges import (
     post,
     send_raw,
 )
-from suites.transports.streamable_http.watching import asks_client, start_call, talkative
+from suites.transports.streamable_http.support.watching import asks_client, start_call, talkative
 
 pytestmark = ANY_HTTP
 

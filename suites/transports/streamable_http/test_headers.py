@@ -5,11 +5,11 @@ from collections.abc import Callable
 
 import pytest
 
-from hil.client.conversation import Conversation
+from hil.client.session import Conversation
 from hil.plugin import requirement
-from hil.transports.http_client import Headers
-from suites.checks import expect_none
-from suites.transports.streamable_http.exchanges import (
+from hil.transports.http.client import Headers
+from suites.support.checks import expect_none
+from suites.transports.streamable_http.support.exchanges import (
     ANY_HTTP,
     SEGMENT_GAP_S,
     answer_to,

@@ -2,17 +2,17 @@
 
 import pytest
 
-from hil.client.conversation import Conversation
 from hil.client.reply import Sent
+from hil.client.session import Conversation
+from hil.device.context import Trial
 from hil.errors import Unavailable
-from hil.harness.trial import Trial
 from hil.plugin import requirement
-from hil.transports.http_exchange import HttpExchange
-from suites.durations import moment
-from suites.protocol.server.arrivals import pause
-from suites.protocol.server.slow_calls import cancel, slow_call, was_served
-from suites.protocol.server.tasks.survey import ended_task
-from suites.transports.streamable_http.exchanges import streamable
+from hil.transports.http.exchange import HttpExchange
+from suites.protocol.server.support.arrivals import pause
+from suites.protocol.server.support.slow_calls import cancel, slow_call, was_served
+from suites.protocol.server.tasks.support.survey import ended_task
+from suites.support.durations import moment
+from suites.transports.streamable_http.support.exchanges import streamable
 
 pytestmark = [pytest.mark.conformance, pytest.mark.mcp_transports("streamable-http")]
 

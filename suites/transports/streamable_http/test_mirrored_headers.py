@@ -6,24 +6,24 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from hil.client.connection import next_id
-from hil.client.conversation import Conversation
+from hil.client.session import Conversation
 from hil.client.tool_policy import NO_SUCH_TOOL
+from hil.device.context import Trial
 from hil.errors import Unavailable
-from hil.harness.trial import Trial
 from hil.plugin import requirement
-from hil.transports.http_client import Headers
+from hil.transports.http.client import Headers
 from hil.transports.streamable_http import VERSION_HEADER
-from hil.wire import jsonrpc, mirrors
+from hil.wire import jsonrpc, mcp_headers
 from hil.wire.jsonrpc import Json, dig
-from hil.wire.mirrors import MARK, METHOD_HEADER, NAME_HEADER, NAMED_BY, in_base64
+from hil.wire.mcp_headers import MARK, METHOD_HEADER, NAME_HEADER, NAMED_BY, in_base64
 from hil.wire.stateless import DISCOVER, HEADER_MISMATCH, UNSUPPORTED_VERSION, VERSION
-from suites.checks import expect_none
-from suites.durations import briefest
-from suites.protocol.server.leaks import names_a_secret
-from suites.protocol.server.offerings import some
-from suites.protocol.server.probing import harmless_call
-from suites.protocol.server.stateless.basics import plain_methods
-from suites.transports.streamable_http.exchanges import STREAMABLE, Answer, post
+from suites.protocol.server.stateless.support.basics import plain_methods
+from suites.protocol.server.support.leaks import names_a_secret
+from suites.protocol.server.support.offerings import some
+from suites.protocol.server.support.probing import harmless_call
+from suites.support.checks import expect_none
+from suites.support.durations import briefest
+from suites.transports.streamable_http.support.exchanges import STREAMABLE, Answer, post
 
 pytestmark = STREAMABLE
 
@@ -67,7 +67,7 @@ def test_header_that_differs_from_the_body_is_refused(mcp: Conversation, mcp_tri
             findings.append(f"{method} whose header has another version than its body got {answer}.")
     for method, params in _named_requests(mcp, mcp_trial).items():
         name = params[NAMED_BY[method]]
-        wrong = {"another": NO_SUCH_TOOL, "a longer": mirrors.header_value(f"{name}_hil")}
+        wrong = {"another": NO_SUCH_TOOL, "a longer": mcp_headers.header_value(f"{name}_hil")}
         findings += _unless_mismatch(
             mcp, method, params, {f"{k} {NAME_HEADER}": {NAME_HEADER: v} for k, v in wrong.items()}
         )
@@ -104,7 +104,7 @@ def test_argument_and_its_header_must_agree(mcp: Conversation, mcp_trial: Trial)
         other = not value if isinstance(value, bool) else f"{value}x" if isinstance(value, str) else value + 1
         cases: dict[str, Headers] = {
             f"no {header}": {header: None},
-            f"another {header}": {header: mirrors.header_value(other)},
+            f"another {header}": {header: mcp_headers.header_value(other)},
             f"broken base64 in {header}": {header: "=?base64?!?="},
         }
         findings += _unless_mismatch(mcp, "tools/call", params, cases)
@@ -148,7 +148,9 @@ def test_marks_are_valid(mcp: Conversation) -> None:
 
 @requirement("headers.marks-no-secrets")
 def test_no_secret_is_marked(mcp: Conversation) -> None:
-    marked = [(tool["name"], path[-1]) for tool in mcp.tools() for path in mirrors.marks_of(tool).values()]
+    marked = [
+        (tool["name"], path[-1]) for tool in mcp.tools() for path in mcp_headers.marks_of(tool).values()
+    ]
     expect_none(
         f"{tool} has its argument {argument} repeated in a header."
         for tool, argument in some(marked, f"no tool has an argument with {MARK}")
@@ -189,10 +191,10 @@ def _marked(mcp: Conversation, trial: Trial) -> list[tuple[Json, str, Any]]:
     """For each mark of an allowed tool: the params of a call, the header, and the value that it repeats."""
     found = []
     for tool in mcp.allowed_tools():
-        if not mirrors.marks_of(tool) or (usual := briefest(trial, tool)) is None:
+        if not mcp_headers.marks_of(tool) or (usual := briefest(trial, tool)) is None:
             continue
-        schemas = dict(mirrors.marked_properties(tool["inputSchema"]))
-        for header, path in mirrors.marks_of(tool).items():
+        schemas = dict(mcp_headers.marked_properties(tool["inputSchema"]))
+        for header, path in mcp_headers.marks_of(tool).items():
             arguments = copy.deepcopy(usual)
             if isinstance(holder := dig(arguments, *path[:-1]), dict) and holder.get(path[-1]) is None:
                 holder[path[-1]] = EXAMPLES.get(str(dig(schemas[path], "type")))
@@ -219,11 +221,11 @@ def _count_marks(schema: object) -> int:
 
 
 def _flaws(schema: Json) -> Iterator[str]:
-    reachable = [each for _, each in mirrors.marked_properties(schema)]
+    reachable = [each for _, each in mcp_headers.marked_properties(schema)]
     names = [dig(each, MARK) for each in reachable]
     if _count_marks(schema) > len(reachable):
         yield "is not on a property that `properties` alone lead to"
-    if not all(isinstance(name, str) and mirrors.TOKEN.fullmatch(name) for name in names):
+    if not all(isinstance(name, str) and mcp_headers.TOKEN.fullmatch(name) for name in names):
         yield "is no header name"
     if len({str(name).lower() for name in names}) < len(names):
         yield "has the name of another"

@@ -3,14 +3,14 @@
 from collections.abc import Iterator
 from urllib.parse import urlsplit
 
-from hil.client.conversation import Conversation, initialize_params
+from hil.client.session import Conversation, initialize_params
+from hil.device.context import Trial
 from hil.errors import Unavailable
-from hil.harness.trial import Trial
 from hil.plugin import requirement
 from hil.transports.streamable_http import SESSION_HEADER, VERSION_HEADER
 from hil.wire import jsonrpc
-from suites.checks import expect_none
-from suites.transports.streamable_http.exchanges import STREAMABLE, Answer, http, post, succeeded
+from suites.support.checks import expect_none
+from suites.transports.streamable_http.support.exchanges import STREAMABLE, Answer, http, post, succeeded
 
 pytestmark = STREAMABLE
 

@@ -4,16 +4,23 @@ from collections.abc import Iterator
 
 import pytest
 
-from hil.client.conversation import Conversation
+from hil.client.session import Conversation
+from hil.device.context import Trial
 from hil.errors import Unavailable
-from hil.harness.trial import Trial
 from hil.plugin import requirement
-from hil.transports.http_exchange import HttpExchange
+from hil.transports.http.exchange import HttpExchange
 from hil.wire import jsonrpc
 from hil.wire.jsonrpc import Json, dig
-from suites.checks import expect_none
-from suites.transports.streamable_http.exchanges import STREAMABLE, brief, http, post, streamable, succeeded
-from suites.transports.streamable_http.watching import watched
+from suites.support.checks import expect_none
+from suites.transports.streamable_http.support.exchanges import (
+    STREAMABLE,
+    brief,
+    http,
+    post,
+    streamable,
+    succeeded,
+)
+from suites.transports.streamable_http.support.watching import watched
 
 pytestmark = STREAMABLE
 

@@ -1,14 +1,14 @@
 """Event ids and Last-Event-ID."""
 
-from hil.client.conversation import Conversation
+from hil.client.session import Conversation
+from hil.device.context import Trial
 from hil.errors import NoReply, Unavailable, Violation
-from hil.harness.trial import Trial
 from hil.plugin import requirement
-from hil.transports.http_exchange import HttpExchange
+from hil.transports.http.exchange import HttpExchange
 from hil.wire.sse import Event
-from suites.effects import PROGRESS, full_client
-from suites.transports.streamable_http.exchanges import STREAMABLE, get_stream, streamable
-from suites.transports.streamable_http.watching import (
+from suites.support.tool_survey import PROGRESS, full_client
+from suites.transports.streamable_http.support.exchanges import STREAMABLE, get_stream, streamable
+from suites.transports.streamable_http.support.watching import (
     DELIVERY_LAG_S,
     asks_client,
     carried,

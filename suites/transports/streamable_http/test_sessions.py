@@ -7,15 +7,15 @@ from collections.abc import Iterator
 
 import pytest
 
-from hil.client.conversation import Conversation, initialize_params
+from hil.client.session import Conversation, initialize_params
+from hil.device.context import Trial
 from hil.errors import Unavailable, Violation
-from hil.harness.trial import Trial
 from hil.plugin import requirement
 from hil.transports.streamable_http import SESSION_HEADER, VERSION_HEADER
 from hil.wire import jsonrpc
-from suites.checks import expect_none
-from suites.effects import PROGRESS, ask_for_notifications
-from suites.transports.streamable_http.exchanges import (
+from suites.support.checks import expect_none
+from suites.support.tool_survey import PROGRESS, ask_for_notifications
+from suites.transports.streamable_http.support.exchanges import (
     STREAMABLE,
     brief,
     get_stream,
@@ -26,7 +26,7 @@ from suites.transports.streamable_http.exchanges import (
     streamable,
     succeeded,
 )
-from suites.transports.streamable_http.watching import (
+from suites.transports.streamable_http.support.watching import (
     DELIVERY_LAG_S,
     asks_client,
     some,

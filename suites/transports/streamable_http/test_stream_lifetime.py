@@ -4,12 +4,12 @@ import socket
 
 import pytest
 
+from hil.device.context import Trial
 from hil.errors import Unavailable
-from hil.harness.trial import Trial
 from hil.plugin import requirement
-from hil.transports.http_exchange import HttpExchange
-from suites.effects import Effect, ask_for_notifications, full_client
-from suites.transports.streamable_http.exchanges import (
+from hil.transports.http.exchange import HttpExchange
+from suites.support.tool_survey import Effect, ask_for_notifications, full_client
+from suites.transports.streamable_http.support.exchanges import (
     STREAMABLE,
     brief,
     expect_recovery,
@@ -21,7 +21,13 @@ from suites.transports.streamable_http.exchanges import (
     streamable,
     succeeded,
 )
-from suites.transports.streamable_http.watching import asks_client, messages, some, start_call, watched
+from suites.transports.streamable_http.support.watching import (
+    asks_client,
+    messages,
+    some,
+    start_call,
+    watched,
+)
 
 pytestmark = STREAMABLE
 

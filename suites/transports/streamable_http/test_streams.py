@@ -3,15 +3,15 @@
 import re
 from collections.abc import Iterator
 
-from hil.client.conversation import Conversation
-from hil.harness.trial import Trial
+from hil.client.session import Conversation
+from hil.device.context import Trial
 from hil.plugin import requirement
-from hil.transports.http_exchange import HttpExchange
+from hil.transports.http.exchange import HttpExchange
 from hil.wire.jsonrpc import Json
-from suites.checks import expect_none
-from suites.effects import PROGRESS
-from suites.transports.streamable_http.exchanges import STREAMABLE, get_stream, post
-from suites.transports.streamable_http.watching import (
+from suites.support.checks import expect_none
+from suites.support.tool_survey import PROGRESS
+from suites.transports.streamable_http.support.exchanges import STREAMABLE, get_stream, post
+from suites.transports.streamable_http.support.watching import (
     Post,
     carried,
     has_response,

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from hil.client.conversation import Conversation
+from hil.client.session import Conversation
 from hil.plugin import requirement
 from hil.transports.streamable_http import VERSION_HEADER
-from suites.checks import expect_none
-from suites.transports.streamable_http.exchanges import STREAMABLE, http, post, succeeded
+from suites.support.checks import expect_none
+from suites.transports.streamable_http.support.exchanges import STREAMABLE, http, post, succeeded
 
 pytestmark = STREAMABLE
 

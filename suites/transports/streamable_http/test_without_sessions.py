@@ -2,19 +2,19 @@
 
 import pytest
 
-from hil.client.conversation import Conversation
+from hil.client.session import Conversation
+from hil.device.context import Trial
 from hil.errors import Unavailable
-from hil.harness.trial import Trial
 from hil.plugin import requirement
-from hil.transports.http_exchange import HttpExchange
+from hil.transports.http.exchange import HttpExchange
 from hil.transports.streamable_http import SESSION_HEADER, VERSION_HEADER
 from hil.wire.jsonrpc import METHOD_NOT_FOUND
 from hil.wire.revisions import LAST_HANDSHAKE
-from suites.checks import expect_none
-from suites.protocol.server.probing import NO_SUCH_METHOD, fresh_request, probe
-from suites.protocol.server.stateless.basics import codes, require_no_handshake
-from suites.transports.streamable_http.exchanges import STREAMABLE, brief, http, post
-from suites.transports.streamable_http.watching import some, watched
+from suites.protocol.server.stateless.support.basics import codes, require_no_handshake
+from suites.protocol.server.support.probing import NO_SUCH_METHOD, fresh_request, probe
+from suites.support.checks import expect_none
+from suites.transports.streamable_http.support.exchanges import STREAMABLE, brief, http, post
+from suites.transports.streamable_http.support.watching import some, watched
 
 pytestmark = STREAMABLE
 

@@ -4,19 +4,19 @@ import json
 
 import pytest
 
-from hil.client.conventions import is_meta_key
-from hil.client.conversation import Conversation, initialize_params
 from hil.client.reply import Sent
+from hil.client.rules.conventions import is_meta_key
+from hil.client.session import Conversation, initialize_params
+from hil.device.context import Trial
 from hil.errors import Blocked
-from hil.harness.trial import Trial
 from hil.plugin import requirement
 from hil.wire.jsonrpc import METHOD_NOT_FOUND, dig
 from hil.wire.revisions import HANDSHAKE_REVISIONS, LAST_HANDSHAKE
 from hil.wire.stateless import DISCOVER, UNSUPPORTED_VERSION, VERSION
-from suites.checks import expect_none
-from suites.protocol.server.offerings import some
-from suites.protocol.server.probing import fresh_request, probe, was_served
-from suites.protocol.server.stateless.basics import codes, plain_methods, require_no_handshake
+from suites.protocol.server.stateless.support.basics import codes, plain_methods, require_no_handshake
+from suites.protocol.server.support.offerings import some
+from suites.protocol.server.support.probing import fresh_request, probe, was_served
+from suites.support.checks import expect_none
 
 pytestmark = pytest.mark.conformance
 

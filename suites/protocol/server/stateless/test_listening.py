@@ -5,19 +5,26 @@ import time
 import pytest
 
 from hil.client.connection import next_id
-from hil.client.conversation import Conversation
 from hil.client.reply import Sent
+from hil.client.session import Conversation
 from hil.client.stateless import StatelessConversation
+from hil.device.context import Trial
 from hil.errors import Blocked, Unavailable
-from hil.harness.trial import Trial
 from hil.plugin import requirement
 from hil.wire.jsonrpc import Json, dig
 from hil.wire.stateless import ACKNOWLEDGED, FILTERS, LISTEN
-from suites.checks import expect_none
-from suites.effects import ANNOUNCEMENT_S, MAX_SUBSCRIPTIONS, Effect, await_stragglers, effects, full_client
-from suites.protocol.server.arrivals import pause
-from suites.protocol.server.offerings import some
-from suites.protocol.server.stateless.basics import stateless
+from suites.protocol.server.stateless.support.basics import stateless
+from suites.protocol.server.support.arrivals import pause
+from suites.protocol.server.support.offerings import some
+from suites.support.checks import expect_none
+from suites.support.tool_survey import (
+    ANNOUNCEMENT_S,
+    MAX_SUBSCRIPTIONS,
+    Effect,
+    await_stragglers,
+    effects,
+    full_client,
+)
 
 pytestmark = pytest.mark.conformance
 

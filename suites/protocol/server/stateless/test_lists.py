@@ -2,16 +2,16 @@
 
 import pytest
 
-from hil.client.conversation import LISTS, Conversation
 from hil.client.reply import objects
+from hil.client.session import LISTS, Conversation
+from hil.device.context import Trial
 from hil.errors import Unavailable
-from hil.harness.trial import Trial
 from hil.plugin import requirement
 from hil.wire.stateless import CLIENT
-from suites.checks import expect_none
-from suites.effects import SLOW_S, effects, full_client
-from suites.protocol.server.offerings import some
-from suites.protocol.server.stateless.basics import declared_lists, listed_names
+from suites.protocol.server.stateless.support.basics import declared_lists, listed_names
+from suites.protocol.server.support.offerings import some
+from suites.support.checks import expect_none
+from suites.support.tool_survey import SLOW_S, effects, full_client
 
 pytestmark = pytest.mark.conformance
 

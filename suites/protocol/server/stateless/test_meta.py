@@ -4,25 +4,25 @@ import contextlib
 
 import pytest
 
-from hil.client.conversation import Conversation
 from hil.client.reply import Reply
+from hil.client.session import Conversation
+from hil.device.context import Trial
 from hil.errors import Unavailable, Violation
-from hil.harness.trial import Trial
 from hil.plugin import requirement
 from hil.wire.jsonrpc import INVALID_PARAMS, Json, dig
 from hil.wire.stateless import CAPABILITIES, CLIENT, HEADER_MISMATCH, MISSING_CAPABILITY, VERSION
-from suites.checks import expect_none
-from suites.effects import Effect, effects, full_client
-from suites.protocol.server.offerings import some
-from suites.protocol.server.probing import fresh_request, harmless_call, probe, was_served
-from suites.protocol.server.slow_calls import questions
-from suites.protocol.server.stateless.basics import (
+from suites.protocol.server.stateless.support.basics import (
     codes,
     declared_lists,
     fields_without,
     plain_methods,
     with_params,
 )
+from suites.protocol.server.support.offerings import some
+from suites.protocol.server.support.probing import fresh_request, harmless_call, probe, was_served
+from suites.protocol.server.support.slow_calls import questions
+from suites.support.checks import expect_none
+from suites.support.tool_survey import Effect, effects, full_client
 
 pytestmark = pytest.mark.conformance
 

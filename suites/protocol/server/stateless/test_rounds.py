@@ -2,15 +2,22 @@
 
 import pytest
 
+from hil.device.context import Trial
 from hil.errors import Unavailable
-from hil.harness.trial import Trial
 from hil.plugin import requirement
-from suites.checks import expect_none
-from suites.effects import Effect, full_client
-from suites.protocol.server.offerings import some
-from suites.protocol.server.stateless.basics import stateless
-from suites.protocol.server.stateless.rounds import Round, altered, askers, begin, first_rounds, with_state
-from suites.variations import slightly_changed
+from suites.protocol.server.stateless.support.basics import stateless
+from suites.protocol.server.stateless.support.rounds import (
+    Round,
+    altered,
+    askers,
+    begin,
+    first_rounds,
+    with_state,
+)
+from suites.protocol.server.support.offerings import some
+from suites.support.checks import expect_none
+from suites.support.tool_survey import Effect, full_client
+from suites.support.variations import slightly_changed
 
 pytestmark = pytest.mark.conformance
 

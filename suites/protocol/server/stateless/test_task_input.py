@@ -3,13 +3,21 @@
 import pytest
 
 from hil.client.stateless import StatelessConversation
+from hil.device.context import Trial
 from hil.errors import Unavailable
-from hil.harness.trial import Trial
 from hil.plugin import requirement
-from suites.checks import expect_none
-from suites.protocol.server.offerings import some
-from suites.protocol.server.stateless.task_runs import UNASKED, Run, again, follow, runs, task_client, update
-from suites.protocol.server.tasks.calls import get, status_of
+from suites.protocol.server.stateless.support.task_runs import (
+    UNASKED,
+    Run,
+    again,
+    follow,
+    runs,
+    task_client,
+    update,
+)
+from suites.protocol.server.support.offerings import some
+from suites.protocol.server.tasks.support.calls import get, status_of
+from suites.support.checks import expect_none
 
 pytestmark = pytest.mark.conformance
 

@@ -4,16 +4,14 @@ from datetime import datetime
 
 import pytest
 
-from hil.client.conversation import Conversation
+from hil.client.session import Conversation
+from hil.device.context import Trial
 from hil.errors import Unavailable
-from hil.harness.trial import Trial
 from hil.plugin import requirement
 from hil.wire.jsonrpc import INVALID_PARAMS, METHOD_NOT_FOUND, Json, dig
 from hil.wire.stateless import MISSING_CAPABILITY, TASKS
-from suites.checks import expect_none
-from suites.protocol.server.offerings import some
-from suites.protocol.server.stateless.basics import codes, stateless
-from suites.protocol.server.stateless.task_runs import (
+from suites.protocol.server.stateless.support.basics import codes, stateless
+from suites.protocol.server.stateless.support.task_runs import (
     UNKNOWN_TASK,
     Run,
     again,
@@ -22,8 +20,10 @@ from suites.protocol.server.stateless.task_runs import (
     task_client,
     update,
 )
-from suites.protocol.server.tasks.calls import ENDED, cancel, get, status_of
-from suites.protocol.server.tasks.ids import SAMPLED_IDS, can_be_guessed
+from suites.protocol.server.support.offerings import some
+from suites.protocol.server.tasks.support.calls import ENDED, cancel, get, status_of
+from suites.protocol.server.tasks.support.ids import SAMPLED_IDS, can_be_guessed
+from suites.support.checks import expect_none
 
 pytestmark = pytest.mark.conformance
 

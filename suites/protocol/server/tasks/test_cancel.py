@@ -2,15 +2,15 @@
 
 import pytest
 
-from hil.client.conversation import Conversation
 from hil.client.reply import Reply
+from hil.client.session import Conversation
+from hil.device.context import Trial
 from hil.errors import Unavailable
-from hil.harness.trial import Trial
 from hil.plugin import requirement
 from hil.wire.jsonrpc import INVALID_PARAMS
-from suites.protocol.server.arrivals import exhibit
-from suites.protocol.server.tasks.calls import STATUS, cancel, get, poll, status_of
-from suites.protocol.server.tasks.survey import Run, ended_task, start, survey
+from suites.protocol.server.support.arrivals import exhibit
+from suites.protocol.server.tasks.support.calls import STATUS, cancel, get, poll, status_of
+from suites.protocol.server.tasks.support.survey import Run, ended_task, start, survey
 
 pytestmark = pytest.mark.conformance
 

@@ -2,15 +2,20 @@
 
 import pytest
 
+from hil.device.context import Trial
 from hil.errors import Unavailable
-from hil.harness.trial import Trial
 from hil.plugin import requirement
 from hil.wire.jsonrpc import dig, same_id
-from suites.checks import expect_none
-from suites.effects import effects
-from suites.protocol.server.arrivals import exhibit
-from suites.protocol.server.tasks.calls import related_task
-from suites.protocol.server.tasks.client_tasks import AUGMENTABLE, CURSOR, POLL_INTERVAL_MS, task_client
+from suites.protocol.server.support.arrivals import exhibit
+from suites.protocol.server.tasks.support.calls import related_task
+from suites.protocol.server.tasks.support.client_tasks import (
+    AUGMENTABLE,
+    CURSOR,
+    POLL_INTERVAL_MS,
+    task_client,
+)
+from suites.support.checks import expect_none
+from suites.support.tool_survey import effects
 
 pytestmark = pytest.mark.conformance
 

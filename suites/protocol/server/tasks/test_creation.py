@@ -2,17 +2,17 @@
 
 import pytest
 
-from hil.client.conversation import Conversation
+from hil.client.session import Conversation
+from hil.device.context import Trial
 from hil.errors import Unavailable
-from hil.harness.trial import Trial
 from hil.plugin import requirement
 from hil.wire.jsonrpc import INVALID_REQUEST, METHOD_NOT_FOUND, dig
-from suites.checks import expect_none
-from suites.durations import moment
-from suites.protocol.server.arrivals import exhibit
-from suites.protocol.server.tasks.calls import ENDED, RUNNING, created_id, get, poll, status_of
-from suites.protocol.server.tasks.ids import SAMPLED_IDS, can_be_guessed
-from suites.protocol.server.tasks.survey import Run, attempts, ended_task, quickest, start, survey
+from suites.protocol.server.support.arrivals import exhibit
+from suites.protocol.server.tasks.support.calls import ENDED, RUNNING, created_id, get, poll, status_of
+from suites.protocol.server.tasks.support.ids import SAMPLED_IDS, can_be_guessed
+from suites.protocol.server.tasks.support.survey import Run, attempts, ended_task, quickest, start, survey
+from suites.support.checks import expect_none
+from suites.support.durations import moment
 
 pytestmark = pytest.mark.conformance
 

@@ -5,14 +5,14 @@ from dataclasses import dataclass
 import pytest
 
 from hil.client.reply import Reply
+from hil.device.context import Trial
 from hil.errors import Unavailable
-from hil.harness.trial import Trial
 from hil.plugin import requirement
-from suites.effects import full_client
-from suites.protocol.server.arrivals import exhibit
-from suites.protocol.server.slow_calls import HeldQuestions
-from suites.protocol.server.tasks.calls import ENDED, poll, status_of, wind_up
-from suites.protocol.server.tasks.survey import start, survey
+from suites.protocol.server.support.arrivals import exhibit
+from suites.protocol.server.support.slow_calls import HeldQuestions
+from suites.protocol.server.tasks.support.calls import ENDED, poll, status_of, wind_up
+from suites.protocol.server.tasks.support.survey import start, survey
+from suites.support.tool_survey import full_client
 
 pytestmark = pytest.mark.conformance
 

@@ -5,14 +5,14 @@ import time
 
 import pytest
 
-from hil.client.conversation import Conversation
+from hil.client.session import Conversation
+from hil.device.context import Trial
 from hil.errors import Unavailable
-from hil.harness.trial import Trial
 from hil.plugin import requirement
 from hil.wire.jsonrpc import INVALID_PARAMS
-from suites.checks import expect_none
-from suites.protocol.server.tasks.calls import get, listed, wind_up
-from suites.protocol.server.tasks.survey import ended_task, start, survey
+from suites.protocol.server.tasks.support.calls import get, listed, wind_up
+from suites.protocol.server.tasks.support.survey import ended_task, start, survey
+from suites.support.checks import expect_none
 
 pytestmark = pytest.mark.conformance
 

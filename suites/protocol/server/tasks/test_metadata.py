@@ -2,15 +2,15 @@
 
 import pytest
 
-from hil.client.conversation import Conversation
+from hil.client.session import Conversation
+from hil.device.context import Trial
 from hil.errors import Unavailable
-from hil.harness.trial import Trial
 from hil.plugin import requirement
 from hil.wire.jsonrpc import dig
-from suites.checks import expect_none
-from suites.protocol.server.arrivals import PROGRESS, exhibit
-from suites.protocol.server.tasks.calls import RELATED_TASK, STATUS, related_task
-from suites.protocol.server.tasks.survey import ended_task, survey
+from suites.protocol.server.support.arrivals import PROGRESS, exhibit
+from suites.protocol.server.tasks.support.calls import RELATED_TASK, STATUS, related_task
+from suites.protocol.server.tasks.support.survey import ended_task, survey
+from suites.support.checks import expect_none
 
 pytestmark = pytest.mark.conformance
 

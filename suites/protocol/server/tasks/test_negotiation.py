@@ -2,17 +2,17 @@
 
 import pytest
 
-from hil.client.conversation import Conversation
+from hil.client.session import Conversation
+from hil.device.context import Trial
 from hil.errors import Unavailable
-from hil.harness.trial import Trial
 from hil.plugin import requirement
 from hil.wire.jsonrpc import INVALID_REQUEST, METHOD_NOT_FOUND, Json
-from suites.checks import expect_none
-from suites.durations import briefest
-from suites.effects import Effect, effects
-from suites.protocol.server.slow_calls import questions
-from suites.protocol.server.tasks.calls import TOOL_TASKS, TTL_MS, created_id, task_support
-from suites.protocol.server.tasks.survey import survey
+from suites.protocol.server.support.slow_calls import questions
+from suites.protocol.server.tasks.support.calls import TOOL_TASKS, TTL_MS, created_id, task_support
+from suites.protocol.server.tasks.support.survey import survey
+from suites.support.checks import expect_none
+from suites.support.durations import briefest
+from suites.support.tool_survey import Effect, effects
 
 pytestmark = pytest.mark.conformance
 

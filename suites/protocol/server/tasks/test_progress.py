@@ -2,13 +2,13 @@
 
 import pytest
 
+from hil.device.context import Trial
 from hil.errors import Unavailable
-from hil.harness.trial import Trial
 from hil.plugin import requirement
-from suites.checks import expect_none
-from suites.protocol.server.arrivals import PROGRESS, Arrival, exhibit, setbacks
-from suites.protocol.server.tasks.calls import ENDED, RELATED_TASK, STATUS, status_of
-from suites.protocol.server.tasks.survey import survey
+from suites.protocol.server.support.arrivals import PROGRESS, Arrival, exhibit, setbacks
+from suites.protocol.server.tasks.support.calls import ENDED, RELATED_TASK, STATUS, status_of
+from suites.protocol.server.tasks.support.survey import survey
+from suites.support.checks import expect_none
 
 pytestmark = pytest.mark.conformance
 

@@ -2,17 +2,17 @@
 
 import pytest
 
-from hil.client.conversation import Conversation
 from hil.client.reply import Reply
+from hil.client.session import Conversation
+from hil.device.context import Trial
 from hil.errors import Unavailable
-from hil.harness.trial import Trial
 from hil.plugin import requirement
 from hil.wire.jsonrpc import INVALID_PARAMS, Json, dig
-from suites.checks import expect_none
-from suites.durations import briefest, takes_a_duration
-from suites.protocol.server.arrivals import exhibit
-from suites.protocol.server.tasks.calls import ENDED, RUNNING, fetch, get, status_of, task_support
-from suites.protocol.server.tasks.survey import ended_task, finish, start, survey
+from suites.protocol.server.support.arrivals import exhibit
+from suites.protocol.server.tasks.support.calls import ENDED, RUNNING, fetch, get, status_of, task_support
+from suites.protocol.server.tasks.support.survey import ended_task, finish, start, survey
+from suites.support.checks import expect_none
+from suites.support.durations import briefest, takes_a_duration
 
 pytestmark = pytest.mark.conformance
 

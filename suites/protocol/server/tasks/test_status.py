@@ -6,15 +6,15 @@ from datetime import datetime
 
 import pytest
 
-from hil.client.conversation import Conversation
+from hil.client.session import Conversation
+from hil.device.context import Trial
 from hil.errors import Unavailable
-from hil.harness.trial import Trial
 from hil.plugin import requirement
 from hil.wire.jsonrpc import Json, dig
-from suites.checks import expect_none
-from suites.protocol.server.arrivals import exhibit
-from suites.protocol.server.tasks.calls import ENDED, STATUS, get
-from suites.protocol.server.tasks.survey import Run, Survey, ended_task, survey
+from suites.protocol.server.support.arrivals import exhibit
+from suites.protocol.server.tasks.support.calls import ENDED, STATUS, get
+from suites.protocol.server.tasks.support.survey import Run, Survey, ended_task, survey
+from suites.support.checks import expect_none
 
 pytestmark = pytest.mark.conformance
 

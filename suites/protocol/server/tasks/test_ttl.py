@@ -4,15 +4,15 @@ import time
 
 import pytest
 
-from hil.client.conversation import Conversation
+from hil.client.session import Conversation
+from hil.device.context import Trial
 from hil.errors import Unavailable
-from hil.harness.trial import Trial
 from hil.plugin import requirement
-from suites.checks import expect_none
-from suites.durations import moment
-from suites.protocol.server.arrivals import exhibit, pause
-from suites.protocol.server.tasks.calls import ENDED, RUNNING, created_id, get, poll, wind_up
-from suites.protocol.server.tasks.survey import quickest, start, survey
+from suites.protocol.server.support.arrivals import exhibit, pause
+from suites.protocol.server.tasks.support.calls import ENDED, RUNNING, created_id, get, poll, wind_up
+from suites.protocol.server.tasks.support.survey import quickest, start, survey
+from suites.support.checks import expect_none
+from suites.support.durations import moment
 
 pytestmark = pytest.mark.conformance
 

@@ -1,0 +1,1 @@
+"""Generating tool arguments from JSON Schemas."""

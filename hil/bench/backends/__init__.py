@@ -1,0 +1,1 @@
+"""The ways to start, reset and hear a device."""

@@ -1,0 +1,106 @@
+"""The one owner of a board's serial port."""
+
+import contextlib
+import threading
+import time
+
+import serial
+
+from hil.bench.backends.link import LossHandler, Receiver
+from hil.bench.backends.ports import ESPRESSIF_VID, Port, open_port
+from hil.bench.errors import NoResetLine
+from hil.errors import BenchError
+
+RETURN_SECONDS = 5.0  # how long a port that has vanished gets to come back
+
+
+class SerialLink:
+    """Takes over an open port, and opens it again whenever it vanishes and returns."""
+
+    def __init__(self, port: Port, handle: serial.Serial, baud: int) -> None:
+        self._port, self._handle, self._baud = port, handle, baud
+        self._stop = threading.Event()
+        self._settled = threading.Event()
+        self._settled.set()
+        self._reader: threading.Thread | None = None
+
+    def start(self, receive: Receiver, lost: LossHandler) -> None:
+        self._receive, self._lost = receive, lost
+        self._stop.clear()
+        self._reader = threading.Thread(target=self._read, name="hil-console", daemon=True)
+        self._reader.start()
+
+    def _read(self) -> None:
+        while not self._stop.is_set():
+            try:
+                self._relay()
+            except OSError:
+                self._settled.clear()
+                self._handle.close()
+                back = self._find_again()
+                if not back and not self._stop.is_set():
+                    self._lost(f"{self._port.name} went away and did not come back.")
+                self._settled.set()
+                if not back:
+                    return
+
+    def _relay(self) -> None:
+        handle = self._handle
+        handle.baudrate, handle.timeout, handle.write_timeout = self._baud, 0.05, 5
+        if not handle.is_open:
+            raise serial.PortNotOpenError
+        while not self._stop.is_set():
+            if data := handle.read(min(handle.in_waiting, 65536) or 1):
+                self._receive(data)
+
+    def _find_again(self) -> bool:
+        deadline = time.monotonic() + RETURN_SECONDS
+        while time.monotonic() < deadline and not self._stop.wait(0.05):
+            with contextlib.suppress(BenchError):
+                if name := self._port.current_name():
+                    self._handle = open_port(name, self._baud)
+                    return True
+        return False
+
+    def settle(self) -> None:
+        self._settled.wait(2 * RETURN_SECONDS)
+
+    def write(self, data: bytes) -> None:
+        try:
+            self._handle.write(data)
+        except OSError as error:
+            raise BenchError(f"Cannot write to {self._port.name}: {error}", "Check the cable.") from None
+
+    def reset(self) -> None:
+        from esptool.reset import HardReset
+
+        unwired = NoResetLine(
+            f"{self._port.name} has no RTS line, so the board cannot be reset.",
+            "Use a local serial port or an rfc2217:// URL.",
+        )
+        if self._port.name.startswith("socket://"):
+            raise unwired
+        self.settle()
+        if not self._handle.is_open:
+            raise BenchError(f"{self._port.name} is gone.", "Plug the board in again.")
+        native_usb = self._port.vid == ESPRESSIF_VID
+        try:
+            self._handle.dtr = False  # esptool may have left the boot pin pulled
+            HardReset(self._handle, uses_usb=native_usb).reset()
+        except OSError:
+            if not native_usb:  # which drops off the bus in the middle of the pulse
+                raise unwired from None
+
+    def reopen(self) -> None:
+        self.close()
+        self._stop.clear()
+        if not self._find_again():
+            raise BenchError(f"{self._port.name} is gone.", "Plug the board in again.")
+        self.start(self._receive, self._lost)
+        self.reset()
+
+    def close(self) -> None:
+        self._stop.set()
+        if self._reader:
+            self._reader.join(2 * RETURN_SECONDS)
+        self._handle.close()

@@ -1,0 +1,1 @@
+"""The console, and the boots and crashes that it shows."""

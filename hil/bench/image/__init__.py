@@ -1,0 +1,1 @@
+"""Building firmware, and reading finished builds."""

@@ -1,0 +1,1 @@
+"""The `mcp-hil` command."""

@@ -1,0 +1,1 @@
+"""The rules that are applied to every message from the device."""

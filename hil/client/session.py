@@ -1,0 +1,224 @@
+"""MCP on top of a connection: the handshake, and finding out what the device offers."""
+
+from importlib.metadata import version
+from typing import Any
+
+from hil.client.connection import Connection
+from hil.client.reply import Reply, Sent, objects
+from hil.client.rules.messages import declares
+from hil.client.tool_policy import ToolPolicy, allow_options
+from hil.client.transcript import Record
+from hil.errors import Blocked, NoReply, Unavailable
+from hil.transports.base import Endpoint, Transport
+from hil.wire.jsonrpc import Json, dig, notification
+from hil.wire.revisions import HANDSHAKE_REVISIONS, LAST_HANDSHAKE
+
+MAX_PAGES = 200
+MAX_LISTED = 10_000
+CLIENT_INFO = {"name": "pytest-mcp-hil", "version": version("pytest-mcp-hil")}
+
+# For each list: its capability, the member that holds the items, and the member that identifies one.
+LISTS = {
+    "tools/list": ("tools", "tools", "name"),
+    "resources/list": ("resources", "resources", "uri"),
+    "resources/templates/list": ("resources", "resourceTemplates", "uriTemplate"),
+    "prompts/list": ("prompts", "prompts", "name"),
+}
+_CORE_TASKS = "2025-11-25"
+
+Listings = dict[str, list[Json] | Blocked]
+
+
+def initialize_params(revision: str, capabilities: Json | None = None) -> Json:
+    return {"protocolVersion": revision, "capabilities": capabilities or {}, "clientInfo": CLIENT_INFO}
+
+
+class Conversation(Connection):
+    stateless = False
+
+    def __init__(
+        self,
+        transport: type[Transport],
+        endpoint: Endpoint,
+        record: Record,
+        policy: ToolPolicy,
+        listings: Listings | None = None,
+    ) -> None:
+        """Conversations that share `listings` walk each list only once between them."""
+        super().__init__(transport, endpoint, record, policy)
+        self.revision = LAST_HANDSHAKE
+        self.capabilities: Json = {}
+        self.server_info: Json = {}
+        self.client_capabilities: Json | None = None
+        self._greeted = False
+        self._listings = {} if listings is None else listings
+
+    def __repr__(self) -> str:
+        return "mcp"
+
+    @property
+    def is_untouched(self) -> bool:
+        """Whether a new session would do as well as this one."""
+        methods = {request.get("method") for sent in self.switchboard.sent for request in sent.requests}
+        return methods <= {"initialize", "ping", *LISTS} and getattr(self.transport, "stream", None) is None
+
+    def speak(self, revision: str) -> None:
+        """Holds the device to this revision, before anything is agreed."""
+        self.revision = self.switchboard.rules.revision = revision
+
+    def opening(self) -> tuple[str, Json | None]:
+        """The method and params of a client's first request."""
+        return "initialize", initialize_params(self.revision)
+
+    def request_fields(self) -> Json:
+        """What the _meta of every request holds."""
+        return {}
+
+    def initialize(self, revision: str, capabilities: Json | None = None, *, confirm: bool = True) -> Reply:
+        """Offers a revision. If the device answers with a known one, adopts it and, if `confirm`, says so."""
+        sent = self.start("initialize", initialize_params(revision, capabilities))
+        first_delivery = sent.delivery
+        if self.transport.endpoint.room.keeps_sessions and self.settle(sent).delivery.status == 503:
+            raise Unavailable("the device has no room for a new session, and DELETE does not end old ones")
+        reply = self.reply_to(sent)
+        agreed = dig(reply.message, "result", "protocolVersion")
+        if agreed in HANDSHAKE_REVISIONS:
+            self._adopt(reply, capabilities)
+            self.transport.established(first_delivery, agreed)
+            if line := self.transport.endpoint.line:
+                line.greeting = reply.message
+            if confirm:
+                self.notify("notifications/initialized")
+        return reply
+
+    def join(self, revision: str, capabilities: Json | None = None) -> Reply:
+        """Like `initialize`, but goes on in a serial line's session if the device allows only one."""
+        reply = self.initialize(revision, capabilities)
+        line = self.transport.endpoint.line
+        if not (reply.is_error and line and line.greeting):
+            return reply
+        if capabilities:
+            raise Unavailable("it needs a new handshake, and the device allows only one on this line")
+        self._adopt(greeting := Reply(line.greeting, "initialize"), None)
+        return greeting
+
+    def declares(self, *path: str) -> bool:
+        if path[:1] == ("tasks",) and self.revision != _CORE_TASKS:  # some servers declare it in every one
+            return False
+        return declares(self.capabilities, *path)
+
+    def require(self, *path: str) -> None:
+        """Skips the test unless the device declares this capability."""
+        if not self.declares(*path):
+            raise Unavailable(f"the device does not declare the capability {'.'.join(path)}")
+
+    def call_tool(self, name: str, arguments: Json | None = None, **params: Any) -> Reply:
+        """Calls a tool. Skips the test if the tool is not allowed."""
+        if not self.policy.allows(name):
+            self.tools()  # it may be marked read-only
+        return self.request("tools/call", {"name": name, "arguments": arguments or {}, **params})
+
+    def cancel(self, sent: Sent) -> None:
+        """Gives up a request, without waiting."""
+        params = {"requestId": sent.requests[0]["id"], "reason": "A test"}
+        self.send(notification("notifications/cancelled", params))
+
+    def set_log_level(self, level: str) -> bool:
+        """Whether the device takes it."""
+        return not self.request("logging/setLevel", {"level": level}).is_error
+
+    def subscribe(self, uris: list[str]) -> list[str]:
+        """The resources for which the device agrees to send updates."""
+        return [uri for uri in uris if not self.request("resources/subscribe", {"uri": uri}).is_error]
+
+    def unsubscribe(self, uri: str) -> bool:
+        return not self.request("resources/unsubscribe", {"uri": uri}).is_error
+
+    def tools(self) -> list[Json]:
+        tools = self.listing("tools/list")
+        self.policy.learn(tools)
+        return tools
+
+    def resources(self) -> list[Json]:
+        return self.listing("resources/list")
+
+    def resource_templates(self) -> list[Json]:
+        return self.listing("resources/templates/list")
+
+    def prompts(self) -> list[Json]:
+        return self.listing("prompts/list")
+
+    def allowed_tools(self) -> list[Json]:
+        """The tools that may be called. Skips the test if there are none."""
+        tools = self.tools()
+        allowed = [tool for tool in tools if self.policy.allows(tool["name"])]
+        if not tools:
+            raise Unavailable("the device lists no tools")
+        if not allowed:
+            raise Unavailable(f"no tool is allowed; for instance, add {allow_options([tools[0]['name']])}")
+        return allowed
+
+    def listing(self, method: str) -> list[Json]:
+        """The items on all pages that have an identifier. Skips the test if the capability is missing."""
+        capability, member, key = LISTS[method]
+        self.require(capability)
+        if method not in self._listings:
+            try:
+                items = [item for page in self.pages(method) for item in objects(page.get(member))]
+                self._listings[method] = [item for item in items if isinstance(item.get(key), str)][
+                    :MAX_LISTED
+                ]
+            except Blocked as error:
+                self._listings[method] = error
+        if isinstance(listing := self._listings[method], Blocked):
+            raise listing
+        return listing
+
+    def pages(self, method: str) -> list[Json]:
+        """The result of each page. A walk that breaks off is recorded, and returns what it has."""
+        pages = [self._first_page(method)]
+        cursors: list[str] = []
+        problem = None
+        while isinstance(cursor := pages[-1].get("nextCursor"), str):
+            if len(pages) >= MAX_PAGES or (cursor in cursors and pages[-1] in pages[:-1]):
+                problem = f"{method} never reaches a last page."
+                break
+            reply = self.request(method, {"cursor": cursor})
+            if not cursor and (cursor in cursors or reply.is_error or reply.result in pages):
+                break  # it is meant as the end, which has a check of its own
+            cursors.append(cursor)
+            if reply.is_error:
+                problem = f"{method} refuses its own nextCursor with {reply.summary}."
+                break
+            pages.append(reply.result)
+        if cursors:
+            self.record.judge("pagination.ends", method, problem)
+        return [page for index, page in enumerate(pages) if page not in pages[:index]]
+
+    def _adopt(self, greeting: Reply, capabilities: Json | None) -> None:
+        self.revision = self.switchboard.rules.revision = greeting.result["protocolVersion"]
+        self.capabilities = _object(greeting.result.get("capabilities"))
+        self.server_info = _object(greeting.result.get("serverInfo"))
+        self.switchboard.rules.capabilities = {"client": capabilities, "server": self.capabilities}
+        self.client_capabilities, self._greeted = capabilities, True
+
+    def _start_over(self) -> None:
+        super()._start_over()
+        if self._greeted:
+            self.initialize(self.revision, self.client_capabilities)
+
+    def _first_page(self, method: str) -> Json:
+        requirement = f"{method.partition('/')[0]}.list"
+        try:
+            reply = self.request(method)
+        except NoReply as error:
+            raise Blocked(*error.findings, requirement="jsonrpc.request-answered") from None
+        if reply.is_error and method == "resources/templates/list":
+            return {}  # nothing obliges a server to have templates
+        if reply.is_error:
+            raise Blocked(f"{method} got {reply.summary}.", requirement=requirement)
+        return reply.result
+
+
+def _object(value: object) -> Json:
+    return value if isinstance(value, dict) else {}

@@ -1,0 +1,1 @@
+"""Options, profiles and other files that users write, checked and typed."""

@@ -1,0 +1,76 @@
+"""Finds out whether a device has fewer connections or sessions than some checks use at once."""
+
+import contextlib
+from collections.abc import Callable
+
+from hil.client.session import Conversation
+from hil.errors import Unavailable, Violation
+from hil.perf.callers import HttpCaller
+from hil.perf.operations import Operation
+from hil.transports.http.transport import HttpTransport
+from hil.transports.streamable_http import StreamableHttp
+
+ENOUGH_SOCKETS = 4
+ENOUGH_SESSIONS = 3
+
+
+def measure_room(mcp: Conversation, another: Callable[[], Conversation]) -> None:
+    """`mcp` has had its handshake, and may lose its session. `another` gives a new connection."""
+    transport, room = mcp.transport, mcp.transport.endpoint.room
+    if room.measured or not (isinstance(transport, HttpTransport) and transport.finishes_deliveries):
+        return
+    room.measured, suspect = True, mcp.record.suspect
+    sockets = _sockets(mcp)
+    if isinstance(transport, StreamableHttp) and not mcp.stateless:
+        if sockets in (0, 1):  # it may serve requests one by one, and still keep streams beside them
+            sockets = _sockets_with_a_stream(mcp) or sockets
+        if transport.session_id is not None:
+            room.sessions = _sessions(mcp, another)
+    room.sockets = sockets if 0 < sockets < ENOUGH_SOCKETS else None
+    mcp.record.suspect = suspect
+
+
+def _sockets(mcp: Conversation) -> int:
+    """How many kept connections are served side by side. 0 if the device keeps none."""
+    idle, held = Operation("", mcp.idle_method), list[HttpCaller]()
+    with contextlib.ExitStack() as stack:
+        while len(held) < ENOUGH_SOCKETS:
+            newest = stack.enter_context(contextlib.closing(HttpCaller(mcp, quick_ack=True)))
+            # Some firmware refuses the newest, and some drops the oldest.
+            if not all(idle.run(each).reply and each.connected for each in (newest, newest, *held)):
+                break
+            held.append(newest)
+    return len(held)
+
+
+def _sockets_with_a_stream(mcp: Conversation) -> int | None:
+    if not mcp.listen():
+        return None
+    served = _answers(mcp)
+    assert isinstance(mcp.transport, StreamableHttp)
+    mcp.transport.client.close()
+    return ENOUGH_SOCKETS if served else 1
+
+
+def _sessions(first: Conversation, another: Callable[[], Conversation]) -> int | None:
+    held = [first]
+    if not _answers(first):
+        return None
+    with contextlib.ExitStack() as stack:
+        while len(held) < ENOUGH_SESSIONS:
+            newest = stack.enter_context(contextlib.closing(another()))
+            with contextlib.suppress(Violation, Unavailable):
+                newest.initialize(first.revision)
+            if not all(map(_answers, (newest, *held))):
+                return len(held)
+            held.append(newest)
+    return None
+
+
+def _answers(mcp: Conversation) -> bool:
+    try:
+        sent = mcp.start(mcp.idle_method)
+        mcp.reply_to(sent, grace=False)
+    except (Violation, Unavailable):
+        return False
+    return sent.delivery.refusal is None

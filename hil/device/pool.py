@@ -1,0 +1,101 @@
+"""The devices of one board, or of the simulator: brought up when a test first needs one, and kept."""
+
+import contextlib
+from collections.abc import Callable
+
+from hil.bench.errors import Unresponsive
+from hil.config.firmware import DEFAULT_FIRMWARE, Firmware
+from hil.config.settings import Settings
+from hil.device.client_device import device_class
+from hil.device.device import Device
+from hil.errors import BenchError, ConfigError, DeviceError
+
+DID_NOT_COME_UP = "the device did not come up"
+
+
+class Lab:
+    name = ""  # of a board in a rack
+
+    def __init__(self, settings: Settings, progress: Callable[[str], None]) -> None:
+        self.settings = settings
+        self.given_up: str | None = None  # why no more tests can run
+        self.unreported: Exception | None = None  # why a device did not come up, until a result says so
+        self.usual = DEFAULT_FIRMWARE  # what a board runs unless the user names a firmware
+        self._progress = progress
+        self._devices: dict[Firmware | None, Device] = {}
+        self._broken: set[Firmware | None] = set()
+        self._logs_cleared = False
+
+    def firmware_for(self, wish: Firmware | None) -> Firmware | None:
+        """A test's wish is granted where that is free or was asked for; else it runs on what there is."""
+        settings = self.settings
+        if not settings.runs_reference_firmware:
+            return None
+        if settings.firmware is not None:
+            return settings.firmware
+        return wish if wish and (settings.simulated or settings.nightly) else self.usual
+
+    def device(self, wish: Firmware | None) -> Device | None:
+        """None if it does not come up. A variant that does not is no reason to give up the others."""
+        firmware = self.firmware_for(wish)
+        if not (firmware in self._devices or firmware in self._broken or self.given_up):
+            if not self.settings.simulated:
+                self._close_devices()  # a board runs one firmware at a time
+            try:
+                self._clear_logs()
+                self._devices[firmware] = self._bring_up(firmware)
+            except (BenchError, ConfigError, DeviceError) as error:
+                self.unreported = error
+                self._broken.add(firmware)
+                if firmware == self.firmware_for(None) or isinstance(error, Unresponsive | ConfigError):
+                    self.given_up = DID_NOT_COME_UP
+        return None if self.given_up else self._devices.get(firmware)
+
+    def revive(self, device: Device) -> None:
+        """The steps after resets have failed. Raises BenchError if the board stays dead."""
+        self._close_devices()
+        try:
+            self._cycle_power()
+            self._progress("Checking the flash, and writing what differs")
+            self._devices[device.firmware] = self._open(device.firmware)
+        except (BenchError, ConfigError, DeviceError) as error:
+            cause = error.problem if isinstance(error, BenchError) else str(error)
+            tried = "a reset, a power cycle" if self.has_power_switch else "a reset"
+            raise BenchError(
+                f"The board did not come back after {tried} and a try at flashing it again. {cause}",
+                "Check its cable, and switch it off and on. Add --erase-all if stored data may be the cause.",
+            ) from None
+
+    @property
+    def can_revive(self) -> bool:
+        bench = self.settings.bench
+        return bench is not None and not (self.settings.running or self.settings.simulated or bench.qemu)
+
+    @property
+    def has_power_switch(self) -> bool:
+        return False
+
+    def close(self) -> None:
+        self._close_devices()
+
+    def _bring_up(self, firmware: Firmware | None) -> Device:
+        return self._open(firmware)
+
+    def _open(self, firmware: Firmware | None) -> Device:
+        return device_class(self.settings, firmware)(self.settings, firmware, self._progress)
+
+    def _cycle_power(self) -> None:
+        pass
+
+    def _close_devices(self) -> None:
+        while self._devices:
+            self._devices.popitem()[1].close()
+
+    def _clear_logs(self) -> None:
+        """Once, as every firmware of the run adds to them."""
+        folder = self.settings.bench.log_dir if self.settings.bench else None
+        if folder and not self._logs_cleared:
+            for name in ("console.log", "flash.log"):
+                with contextlib.suppress(OSError):
+                    (folder / name).unlink()
+        self._logs_cleared = True

@@ -1,0 +1,136 @@
+"""Knocking on an endpoint: is something there, is it MCP, and over which transport?"""
+
+from dataclasses import dataclass, replace
+
+from hil.client.reply import Reply
+from hil.client.session import Conversation, initialize_params
+from hil.client.stateless import StatelessConversation
+from hil.client.tool_policy import ToolPolicy
+from hil.client.transcript import Record
+from hil.errors import BenchError, Blocked, Violation
+from hil.text import printable
+from hil.transports import TRANSPORTS
+from hil.transports.base import Delivery, Endpoint
+from hil.transports.http.exchange import HttpExchange
+from hil.wire.jsonrpc import dig
+from hil.wire.revisions import HANDSHAKE_REVISIONS, LAST_HANDSHAKE, OLDEST, STATELESS
+from hil.wire.stateless import DISCOVER
+
+POSTING = ("streamable-http", "http")
+
+
+@dataclass(frozen=True)
+class Knock:
+    transport: str
+    delivery: Delivery
+    speaks_mcp: bool  # well or badly: that is for the checks to say
+    reply: Reply | None = None
+
+    @property
+    def status(self) -> int | None:
+        return self.delivery.status
+
+    @property
+    def alive(self) -> bool:
+        return self.speaks_mcp or self.status is not None
+
+    @property
+    def locked(self) -> bool:
+        return self.status in (401, 403, 407)
+
+    @property
+    def served(self) -> bool:
+        return self.speaks_mcp and self.reply is not None and (self.status or 200) < 300
+
+    @property
+    def has_session(self) -> bool:
+        return isinstance(self.delivery, HttpExchange) and "mcp-session-id" in self.delivery.headers
+
+
+def knock(transport: str, endpoint: Endpoint, timeout: float) -> Knock:
+    """One request, off the record: initialize, or on a serial line a ping, which leaves its session alone."""
+    parts = (TRANSPORTS[transport], replace(endpoint, timeout=timeout), Record(), ToolPolicy())
+    opening = ("ping", None) if endpoint.line else ("initialize", initialize_params(LAST_HANDSHAKE))
+    result = _knock(Conversation(*parts), *opening)
+    if transport != POSTING[0] or result.speaks_mcp or result.status not in (400, 404):
+        return result
+    mcp = StatelessConversation(*parts)  # a server without a handshake may refuse initialize in any words
+    mcp.speak(STATELESS)
+    other = _knock(mcp, DISCOVER, None)
+    return other if other.served else result
+
+
+def _knock(mcp: Conversation, method: str, params: object) -> Knock:
+    transport = mcp.transport.name
+    try:
+        try:
+            sent = mcp.start(method, params)
+        except Blocked:  # the transport's own greeting is at fault, which a check reports
+            return Knock(transport, Delivery(), True)
+        except BenchError:  # its serial port is gone
+            return Knock(transport, Delivery(), False)
+        try:
+            reply = mcp.reply_to(sent, grace=False)
+        except Violation:
+            if isinstance(sent.delivery, HttpExchange):
+                return Knock(transport, sent.delivery, _attempts_mcp(sent.delivery))
+            return Knock(transport, sent.delivery, sent.unreadable is not None)
+        return Knock(transport, sent.delivery, sent.delivery.status not in (401, 403, 404, 405), reply)
+    finally:
+        mcp.close()
+
+
+def recognise(transport: str, endpoint: Endpoint, timeout: float) -> Knock:
+    """Like `knock`, but the result names the HTTP transport that is really served there."""
+    result = knock(transport, endpoint, timeout)
+    if transport not in (*POSTING, "sse"):
+        return result
+    worth_another_try = transport == "sse" or (result.status or 0) >= 400
+    if result.alive and not (result.served or result.locked) and worth_another_try:
+        other = knock(POSTING[0] if transport == "sse" else "sse", endpoint, timeout)
+        # A stream that names an endpoint which accepts our POST is MCP, however broken its replies are.
+        accepted = other.transport == "sse" and other.status in (200, 202) and not result.speaks_mcp
+        result = other if other.served or (accepted and other.speaks_mcp) else result
+    agreed = dig(result.reply.message, "result", "protocolVersion") if result.reply else None
+    if result.transport not in POSTING or agreed not in HANDSHAKE_REVISIONS:
+        return result
+    streams = isinstance(result.delivery, HttpExchange) and result.delivery.is_stream
+    # Streamable HTTP came after the oldest revision.
+    plain = agreed == OLDEST and not (result.has_session or streams)
+    return replace(result, transport="http" if plain else "streamable-http")
+
+
+def suits(named: str, result: Knock) -> bool:
+    """Whether what `recognise` found can be tested as the transport that the user named."""
+    both_post = named in POSTING and result.transport in POSTING
+    return named == result.transport or (both_post and not (named == "http" and result.has_session))
+
+
+def _attempts_mcp(exchange: HttpExchange) -> bool:
+    json_or_stream = exchange.is_stream or exchange.media_type == "application/json"
+    return exchange.status == 202 or (exchange.status == 200 and json_or_stream)
+
+
+def explain(result: Knock, url: str, option: str) -> BenchError:
+    """Why `url` is no MCP endpoint that we can test."""
+    what = result.delivery.describe()
+    if TRANSPORTS[result.transport].medium != "network":
+        step = f"Check the wiring, that it serves {result.transport}, and the baud rate (PORT@BAUD)."
+        return BenchError(f"Nothing answers a ping on {url}.", step)
+    if "CERTIFICATE_VERIFY_FAILED" in what:
+        return BenchError(
+            f"The certificate of {url} is not trusted: {what}.", "Pass its CA with --mcp-ca FILE."
+        )
+    if not result.alive:
+        step = "Check that the device is on, that this host can reach it, and the URL's scheme and port."
+        return BenchError(f"Nothing answers at {url}: {what}.", step)
+    if result.locked:
+        step = "Pass valid credentials with --mcp-header 'Authorization: Bearer TOKEN'."
+        return BenchError(f"{url} does not let us in: {what}.", step)
+    if isinstance(result.delivery, HttpExchange) and (location := result.delivery.headers.get("location")):
+        return BenchError(f"{url} redirects to {printable(location)}.", "Use that address instead.")
+    step = (
+        f"Check the path in {option} (mcp-c-sdk's example serves :80/mcp_server, esp_service :8080/mcp). "
+        "For a WebSocket, add --mcp-transport websocket."
+    )
+    return BenchError(f"{url} does not answer MCP's initialize request: {what}.", step)

@@ -1,0 +1,131 @@
+"""A finding as an outcome, with the ways to send it again."""
+
+import re
+import shlex
+from collections.abc import Iterator
+from pathlib import Path
+
+from hil.client.session import initialize_params
+from hil.config.addresses import parse_url
+from hil.device.context import Trial
+from hil.fuzz.campaign import Finding
+from hil.fuzz.request_meta import stamped
+from hil.fuzz.steps import MAIN, STRANGER, TASK, Case, Step
+from hil.fuzz.surface import Surface
+from hil.fuzz.target import ACCEPTED
+from hil.report.results import Outcome
+from hil.text import MASK
+from hil.transports.http.client import merge_headers
+from hil.verdict.accept import FUZZ_CASE
+from hil.wire import jsonrpc, mcp_headers
+
+_MAX_STEPS = 12
+_MAX_CURL_BYTES = 5000
+_RUN = re.compile(r"(.)\1{39,}")
+
+
+def outcome_of(
+    finding: Finding, trial: Trial, surface: Surface, saved: Path | None, replay_options: list[str]
+) -> Outcome:
+    symptom, show = finding.symptom, trial.settings.secrets.show
+    label = "input" if finding.confirmed else "last sent"
+    traffic = [(label, show(_described(step), 2000)) for step in finding.case[-_MAX_STEPS:]]
+    traffic += [entry for entry in symptom.traffic if entry[0] == "received"][-1:] * (not symptom.is_fatal)
+    if saved is not None:
+        traffic.append(
+            ("replay", show(" ".join(["mcp-hil replay", shlex.quote(str(saved)), *replay_options]), 4000))
+        )
+    if finding.confirmed and (command := curl_line(finding.case, trial, surface)):
+        traffic.append(("curl", show(command, 8 * _MAX_CURL_BYTES)))
+    first = symptom.text if symptom.requirement == ACCEPTED else f"{finding.cause.label}: {symptom.text}"
+    return Outcome(
+        requirement=symptom.requirement,
+        case=show(finding.cause.label, 160),
+        status="failed",
+        rule=True,
+        seen_in=FUZZ_CASE,
+        count=finding.count,
+        findings=[*map(show, [first, *sorted(finding.others - {first})])],
+        traffic=traffic,
+        console=symptom.console,
+        backtrace=symptom.backtrace,
+    )
+
+
+def _described(step: Step) -> str:
+    text = _RUN.sub(
+        lambda run: f"<{len(run[0])} times {run[1]}>", step.payload.decode(errors="backslashreplace")
+    )
+    remarks = [
+        *([step.action] if step.action != "send" else []),
+        *(
+            [f"client {step.client}"]
+            if step.client > MAIN
+            else ["no session"]
+            if step.client == STRANGER
+            else []
+        ),
+        *(f"no {name}" if value is None else f"{name}: {value}" for name, value in step.headers),
+        *([f"{step.repeat} times"] if step.repeat > 1 else []),
+    ]
+    return f"({', '.join(remarks)}) {text}".strip() if remarks else text
+
+
+def curl_line(case: Case, trial: Trial, surface: Surface) -> str | None:
+    """For a POSIX shell. None unless the case is one POST."""
+    step = case[0]
+    one_post = len(case) == step.repeat == 1 and step.action == "send" and TASK.encode() not in step.payload
+    if (
+        not one_post
+        or trial.transport not in ("streamable-http", "http")
+        or len(step.payload) > _MAX_CURL_BYTES
+    ):
+        return None
+    endpoint = trial.device.endpoints[trial.transport]
+    usual = {"Content-Type": "application/json", "Accept": "application/json, text/event-stream"}
+    usual |= dict.fromkeys(endpoint.headers, MASK)
+    url = shlex.quote(parse_url(endpoint.url).shown)
+
+    def post(payload: bytes, headers: dict[str, str], *more: str) -> str:
+        words = [
+            "curl -sS",
+            url,
+            *(f"-H {_word(f'{k}: {v}' if v else f'{k};')}" for k, v in headers.items()),
+            *more,
+        ]
+        return f"printf {_printf(payload)} | {' '.join(words)} --data-binary @-"
+
+    own = dict(step.headers)
+    dropped = [f"-H {name}:" for name, value in own.items() if value is None]
+    if trial.stateless:
+        payload = stamped(step.payload, surface.fields)
+        mirrored = mcp_headers.mirrored_headers(jsonrpc.decode(payload).value, endpoint.marks)
+        return post(
+            payload, merge_headers(usual, {"MCP-Protocol-Version": trial.revision}, mirrored, own), *dropped
+        )
+    if trial.transport == "http" or step.client == STRANGER or "MCP-Session-Id" in own:
+        return post(step.payload, merge_headers(usual, own), *dropped)
+    hello = jsonrpc.encode(jsonrpc.request(1, "initialize", initialize_params(trial.revision)))
+    ready = jsonrpc.encode(jsonrpc.notification("notifications/initialized"))
+    agreed = usual | {"MCP-Protocol-Version": trial.revision}
+    session = '-H "$session"'
+    return "; ".join(
+        [
+            f"session=$({post(hello, usual, '-o /dev/null -D -')} | grep -i ^mcp-session-id | tr -d '\\r')",
+            post(ready, agreed, session),
+            post(step.payload, merge_headers(agreed, own), session, *dropped),
+        ]
+    )
+
+
+def _word(text: str) -> str:
+    return shlex.quote(text) if text.isascii() else f'"$(printf {_printf(text.encode("latin-1"))})"'
+
+
+def _printf(data: bytes) -> str:
+    def pieces() -> Iterator[str]:
+        for index, byte in enumerate(data):
+            as_is = 32 <= byte < 127 and byte not in b"\\%'" and (index or byte != ord("-"))
+            yield chr(byte) if as_is else f"\\{byte:03o}"
+
+    return f"'{''.join(pieces())}'"

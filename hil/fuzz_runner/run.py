@@ -1,0 +1,109 @@
+"""A campaign inside a test: from the options to outcomes and saved cases."""
+
+import contextlib
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from hil.device.context import Trial
+from hil.errors import Unavailable, Violation
+from hil.fuzz import inputs
+from hil.fuzz.campaign import Campaign
+from hil.fuzz.driver import Driver
+from hil.fuzz.screen import Screen
+from hil.fuzz.steps import Case
+from hil.fuzz.surface import Surface, Tool
+from hil.fuzz.target import CRASH, HANG
+from hil.fuzz_runner.corpus import load_corpus, save_case
+from hil.fuzz_runner.options import QUICK_SEED, FuzzOptions
+from hil.fuzz_runner.outcomes import outcome_of
+from hil.fuzz_runner.target import Gauge, TrialTarget
+from hil.wire.jsonrpc import Json
+
+
+@dataclass(frozen=True)
+class Surroundings:
+    """What pytest and the other suites provide."""
+
+    describe_tool: Callable[[Trial, Json], Tool | None]
+    gauge: Gauge
+    progress: Callable[[str], None]
+    replay_options: list[str]
+
+
+def fuzz(trial: Trial, options: FuzzOptions, around: Surroundings) -> None:
+    """Its findings become outcomes of their own, even if the device is lost on the way."""
+    only_replay = options.budget.cases == 0
+    saved = {
+        path: each
+        for path, each in load_corpus(options.corpus).items()
+        if each.transport == trial.transport or options.corpus.is_file()
+    }
+    if only_replay and not saved:
+        raise Unavailable(f"no saved case is for {trial.transport}")
+    surface = survey(trial, around.describe_tool)
+    target = TrialTarget(trial, around.gauge)
+    driver = Driver(target, surface, Screen(surface, trial.device.policy))
+    campaign = Campaign(driver, options.budget, around.progress)
+    try:
+        campaign.learn()
+        for each in saved.values():
+            campaign.replay(each.cause, each.case)
+        if unsent := len(saved) - campaign.tally["saved cases"]:
+            around.progress(f"fuzz: {unsent} of {len(saved)} saved cases were not sent: see --mcp-allow-tool")
+        if not only_replay:
+            campaign.explore(inputs.cases(surface, target.transport, options.seed))
+        driver.revive()
+    finally:
+        with driver.hurried(1):
+            target.close()
+        _report(trial, campaign, driver, options, around, {each.case: path for path, each in saved.items()})
+    if only_replay and not campaign.tally["saved cases"]:
+        raise Unavailable("the saved case needs a tool that is not allowed: add --mcp-allow-tool")
+
+
+def survey(trial: Trial, describe_tool: Callable[[Trial, Json], Tool | None]) -> Surface:
+    mcp = trial.connect()
+
+    def listed(listing: Callable[[], list[Json]]) -> list[Json]:
+        with contextlib.suppress(Violation, Unavailable):  # the conformance checks say what is wrong
+            return listing()
+        return []
+
+    tools = list(filter(None, (describe_tool(trial, tool) for tool in listed(mcp.allowed_tools))))
+    offers = listed(mcp.resources), listed(mcp.resource_templates), listed(mcp.prompts)
+    trial.release(mcp)
+    capabilities = {name: value for name, value in mcp.capabilities.items() if mcp.declares(name)}
+    return Surface(trial.revision, capabilities, tools, *offers, mcp.idle_method, mcp.request_fields())
+
+
+def _report(
+    trial: Trial,
+    campaign: Campaign,
+    driver: Driver,
+    options: FuzzOptions,
+    around: Surroundings,
+    saved: dict[Case, Path],
+) -> None:
+    trial.data |= {"seed": options.seed, **campaign.tally, "reboots": driver.reboots}
+    trial.data |= {"findings": len(campaign.findings), "seconds": round(campaign.seconds, 1)}
+    sent = campaign.tally["cases"] + campaign.tally["saved cases"]
+    trial.record.examined += driver.examined
+    trial.record.examined.update({CRASH: sent, HANG: sent})
+    for key, breach in driver.ordinary.items():
+        trial.record.breaches.setdefault(key, breach)
+    outcomes = trial.data["outcomes"] = []
+    for finding in campaign.findings:
+        path = saved.get(finding.case)
+        try:
+            if path is None and options.budget.cases != 0:
+                cause, requirement = finding.cause.label, finding.symptom.requirement
+                path = save_case(
+                    options.corpus, requirement, cause, trial.transport, trial.revision, finding.case
+                )
+        finally:
+            outcomes.append(
+                outcome := outcome_of(finding, trial, driver.surface, path, around.replay_options)
+            )
+        if trial.settings.nightly or options.seed != QUICK_SEED:
+            outcome.rerun = f"--mcp-fuzz-seed={options.seed}"

@@ -1,1 +1,0 @@
-"""What a run decides without pytest: settings, profiles, devices and verdicts."""

@@ -1,0 +1,30 @@
+"""What the server does during one visit of the client."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from hil.mock_server.responder import Turn
+
+Form = Callable[["Turn"], None]
+"""Answers one HTTP request."""
+
+
+@dataclass(frozen=True)
+class Script:
+    form: Form | None = None  # of each reply; plain JSON by default
+    handshake_form: Form | None = None  # for the reply to initialize, if that differs
+    twist: Form | None = None  # used once instead, for the first request after the handshake
+    twist_handshake: bool = False  # or for initialize itself
+    revision: str | None = None  # by default, the one that the client asks for
+    capabilities: tuple[str, ...] = ("tools", "resources", "prompts", "logging", "completions")
+    session_id: str | None = "{}"  # {} becomes a random text
+    cursor: str = "{}"
+    tool_pages: tuple[int, ...] = (2, 1)  # how many tools each page has
+    padding: int = 0  # bytes added to the first page of each list, and to each other result
+    token: str | None = None
+    offers_stream: bool = False
+    http_sse: bool = False  # the transport of 2024-11-05, whose stream begins with the place to POST to
+    legal: bool = True  # if not, the client's answers to it are not held against the rules
+    from_silence: bool = False  # no earlier conversation can still be going on

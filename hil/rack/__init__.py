@@ -1,0 +1,1 @@
+"""Several boards: their inventory, their leases, and which test runs on which."""

@@ -1,0 +1,30 @@
+"""How much a small device takes at once. Asking for more would fail it for what no clause demands."""
+
+import contextlib
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+from weakref import WeakSet
+
+if TYPE_CHECKING:
+    from hil.transports.http.client import HttpClient
+
+
+@dataclass
+class Room:
+    """One for all endpoints of a device. None stands for as many as any check needs."""
+
+    sockets: int | None = None
+    sessions: int | None = None
+    measured: bool = False
+    clients: "WeakSet[HttpClient]" = field(default_factory=WeakSet)
+    keeps_sessions: bool = False  # DELETE does not end them, so ours pile up
+
+    @contextlib.contextmanager
+    def exceeded(self) -> Iterator[None]:
+        """For a check of what the device does past its limits."""
+        limits, self.sockets, self.sessions = (self.sockets, self.sessions), None, None
+        try:
+            yield
+        finally:
+            self.sockets, self.sessions = limits

@@ -1,0 +1,157 @@
+"""HTTP/1.1 to one endpoint, several exchanges at a time.
+
+An ordinary HTTP library refuses to send what is malformed, retries and redirects behind the caller's
+back, and has a deadline for each read where a tester needs one for the whole reply.
+"""
+
+import select
+import socket
+import ssl
+import time
+from collections.abc import Mapping
+from urllib.parse import urlsplit
+
+from hil.errors import Unavailable
+from hil.transports.base import Endpoint
+from hil.transports.http.exchange import HttpExchange
+
+Headers = Mapping[str, str | None]
+
+_MAX_IDLE_S = 1.0  # well below any keep-alive timeout, so that reuse never races with the server's close
+_ROOM_WAIT_S = 2.0
+_RATE_LIMIT_RETRIES = 3
+
+
+def merge_headers(*layers: Headers) -> dict[str, str]:
+    """Later layers win whatever the letter case, and None removes a header."""
+    latest = {name.lower(): (name, value) for layer in layers for name, value in layer.items()}
+    return {name: value for name, value in latest.values() if value is not None}
+
+
+class HttpClient:
+    def __init__(self, endpoint: Endpoint) -> None:
+        self._endpoint = endpoint
+        self._url = urlsplit(endpoint.url)
+        self.spellings: dict[str, str] = {}  # for a header name, what is sent in its place
+        self._open: list[HttpExchange] = []
+        self._idle: socket.socket | None = None
+        self._idle_since = 0.0
+        self._keeps_alive: bool | None = None  # unknown until a connection has been used twice
+        endpoint.room.clients.add(self)
+
+    @property
+    def target(self) -> str:
+        return (self._url.path or "/") + (f"?{self._url.query}" if self._url.query else "")
+
+    @property
+    def open_exchanges(self) -> list[HttpExchange]:
+        return [exchange for exchange in self._open if not exchange.finished]
+
+    def head(self, method: str, headers: Headers, target: str | None = None) -> bytes:
+        fields = merge_headers({"Host": self._url.netloc}, headers)
+        lines = [f"{method} {target or self.target} HTTP/1.1"]
+        lines += [f"{self.spellings.get(name, name)}: {value}" for name, value in fields.items()]
+        return "\r\n".join([*lines, "", ""]).encode("latin-1")
+
+    def start(self, exchange: HttpExchange, data: bytes, *, fresh: bool = False) -> None:
+        """Sends `data`, on a connection of its own if `fresh`."""
+        idle = None if fresh else self._take_idle()
+        if idle is None:
+            self._make_room()
+        if exchange.method == "POST" and exchange.retries < _RATE_LIMIT_RETRIES:
+            exchange.retry = lambda: self._retry_later(exchange, data)
+        exchange.reused = idle is not None
+        if exchange.reused and self._keeps_alive is None:
+            self._keeps_alive = True
+            exchange.resend = lambda: self._start_again(exchange, data)
+        try:
+            exchange.socket = idle or self.connect()
+        except OSError as error:
+            exchange.fail(f"cannot connect ({error.strerror or error})")
+            return
+        self._open.append(exchange)
+        exchange.write(data, self._endpoint.timeout)
+
+    def poll(self, timeout: float) -> None:
+        self._open = self.open_exchanges
+        waiting = {e.socket: e for e in self._open if e.socket is not None and not e.paused}
+        if not waiting:
+            time.sleep(min(timeout, 0.05))
+            return
+        for ready in select.select(list(waiting), [], [], timeout)[0]:
+            exchange = waiting[ready]
+            if not exchange.finished:
+                exchange.read()
+                if exchange.finished:
+                    self._retire(exchange)
+
+    def drop_idle(self) -> None:
+        if self._idle is not None:
+            self._idle.close()
+            self._idle = None
+
+    def close(self) -> None:
+        self.drop_idle()
+        for exchange in self._open:
+            exchange.close()
+
+    def _make_room(self) -> None:
+        """Before a new connection: gives idle ones back, and lets busy ones finish if the device is full."""
+        room, deadline = self._endpoint.room, time.monotonic() + min(_ROOM_WAIT_S, self._endpoint.timeout)
+        while True:
+            for client in room.clients:
+                client.drop_idle()
+            busy = [exchange for client in room.clients for exchange in client.open_exchanges]
+            if room.sockets is None or len(busy) < room.sockets:
+                return
+            if lingering := [each for each in busy if each.answered and each.method == "POST"]:
+                lingering[0].close()
+            elif time.monotonic() > deadline or all(each.method == "GET" for each in busy):
+                raise Unavailable(f"it needs more connections at once than the device's {room.sockets}")
+            for client in [client for client in room.clients if client.open_exchanges]:
+                client.poll(0.02)
+
+    def _retry_later(self, exchange: HttpExchange, data: bytes) -> bool:
+        """After status 429, which the spec's demand for a rate limit allows at any time."""
+        asked = exchange.headers.get("retry-after", "")
+        seconds = int(asked[:9]) if asked.isdecimal() else 1
+        if seconds > self._endpoint.timeout / (_RATE_LIMIT_RETRIES + 1):
+            return False
+        self._open.remove(exchange)
+        exchange.rewind()
+        time.sleep(seconds)
+        self.start(exchange, data, fresh=True)
+        return True
+
+    def _start_again(self, exchange: HttpExchange, data: bytes) -> None:
+        """Some servers close after each response and do not say so. Only the first reuse is forgiven."""
+        assert exchange.socket is not None
+        exchange.socket.close()
+        exchange.socket = None
+        self._keeps_alive = False
+        self._open.remove(exchange)
+        self.start(exchange, data, fresh=True)
+
+    def _retire(self, exchange: HttpExchange) -> None:
+        # One idle connection at most: a device has very few sockets.
+        if exchange.reusable and self._idle is None and self._keeps_alive is not False:
+            self._idle, exchange.socket = exchange.socket, None
+            self._idle_since = time.monotonic()
+        exchange.close()
+
+    def _take_idle(self) -> socket.socket | None:
+        stale = time.monotonic() - self._idle_since > _MAX_IDLE_S
+        if self._idle is not None and (stale or select.select([self._idle], [], [], 0)[0]):
+            self.drop_idle()
+        idle, self._idle = self._idle, None
+        return idle
+
+    def connect(self) -> socket.socket:
+        secure = self._url.scheme == "https"
+        address = (self._url.hostname, self._url.port or (443 if secure else 80))
+        connection = socket.create_connection(address, self._endpoint.timeout)
+        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        if not secure:
+            return connection
+        context = self._endpoint.tls or ssl.create_default_context()
+        return context.wrap_socket(connection, server_hostname=self._url.hostname)

@@ -1,0 +1,1 @@
+"""What the transports on serial lines share."""

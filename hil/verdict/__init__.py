@@ -1,0 +1,1 @@
+"""Turning what tests saw into results."""

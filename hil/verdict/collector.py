@@ -1,0 +1,104 @@
+"""Gathers the verdicts of a run, and reports each broken rule once."""
+
+import time
+from collections import Counter
+from datetime import UTC, datetime
+from importlib.metadata import version
+
+from hil.client.rules.messages import RULES
+from hil.report.results import Outcome, Results, Tested
+from hil.verdict.judge import Verdict, cite
+
+EXIT_FAILED = 1
+EXIT_CONFIG = 4
+EXIT_BENCH = 10
+
+
+class Ledger:
+    def __init__(self, command: str) -> None:
+        started = datetime.now(UTC).isoformat(timespec="seconds")
+        self.results = Results(tool_version=version("pytest-mcp-hil"), started=started, command=command)
+        self.config_error: str | None = None
+        self._started = time.monotonic()
+        self._breaches: dict[tuple[object, ...], Outcome] = {}
+        self._expected: list[Outcome] = []
+        self._examined: Counter[str] = Counter()
+        self._troubled: dict[str, set[str]] = {}  # the boards that each message is about
+
+    def add(self, verdict: Verdict) -> None:
+        device = self._index(verdict.tested) if verdict.tested else 0
+        for outcome in (verdict.outcome, *verdict.breaches, *verdict.expected):
+            outcome.device = device
+        self.results.outcomes.append(verdict.outcome)
+        for breach in verdict.breaches:
+            key = (*_identity(breach), breach.status)
+            if key in self._breaches:
+                self._breaches[key].count += breach.count
+            else:
+                self._breaches[key] = breach
+        self._expected += verdict.expected
+        self._examined.update(verdict.examined)
+        if verdict.trouble:
+            self.add_trouble(verdict.trouble, verdict.outcome.board)
+        self.config_error = self.config_error or verdict.config_error
+
+    def add_trouble(self, message: str, board: str) -> None:
+        """What befalls several boards, such as a failed build, is said once."""
+        self._troubled.setdefault(message, set()).update(filter(None, [board]))
+        self.results.trouble = [
+            f"{', '.join(sorted(boards))}: {text}" if boards else text
+            for text, boards in self._troubled.items()
+        ]
+
+    def close_rules(self) -> dict[str, list[Outcome]]:
+        """Adds the outcomes of the rules to the results, and returns them by requirement. Call it once."""
+        if not self._examined:
+            return {}
+        seen = {_identity(breach) for breach in self._breaches.values()}
+        stale = {_identity(outcome): outcome for outcome in self._expected if _identity(outcome) not in seen}
+        idle = RULES if any(rule in self._examined for rule in RULES) else ()  # a client is held to others
+        by_rule: dict[str, list[Outcome]] = {rule: [] for rule in (*idle, *self._examined)}
+        for outcome in (*self._breaches.values(), *stale.values()):
+            by_rule.setdefault(str(outcome.requirement), []).append(outcome)
+        for rule, outcomes in by_rule.items():
+            if not outcomes:
+                outcomes.append(self._unbroken(rule))
+            self.results.outcomes += outcomes
+        return by_rule
+
+    def finish(self, pytest_exit_code: int) -> int:
+        """The exit code of the run."""
+        results = self.results
+        if pytest_exit_code:
+            code = pytest_exit_code
+        elif any(outcome.status == "failed" for outcome in results.outcomes):
+            code = EXIT_FAILED
+        elif self.config_error:
+            code = EXIT_CONFIG
+        else:
+            code = EXIT_BENCH if results.trouble or not results.devices else 0
+        results.exit_code, results.seconds = code, round(time.monotonic() - self._started, 3)
+        return code
+
+    def _unbroken(self, rule: str) -> Outcome:
+        outcome = Outcome(requirement=rule, case="every message", status="passed", rule=True)
+        cite(outcome, rule)
+        if count := self._examined[rule]:
+            outcome.count = count
+        else:
+            outcome.status, outcome.reason = "skipped", "the device sent nothing that this rule applies to"
+        return outcome
+
+    def _index(self, tested: Tested) -> int:
+        """Later descriptions of a device know more about it, and its address may change."""
+        devices = self.results.devices
+        for index, device in enumerate(devices):
+            if (device.kind, device.port, device.firmware) == (tested.kind, tested.port, tested.firmware):
+                devices[index] = tested
+                return index
+        devices.append(tested)
+        return len(devices) - 1
+
+
+def _identity(outcome: Outcome) -> tuple[object, ...]:
+    return outcome.requirement, outcome.case, outcome.chip, outcome.transport, outcome.revision

@@ -1,0 +1,236 @@
+"""Turning what happened in one test into outcomes."""
+
+from dataclasses import dataclass, field
+
+from pydantic import BaseModel, Field
+
+from hil.client.tool_policy import allow_options
+from hil.client.transcript import Entry
+from hil.device.context import Trial
+from hil.device.device import Device
+from hil.device.health import CRASH, Aftermath
+from hil.errors import BenchError, Blocked, ConfigError, DeviceError, NoReply, Unavailable, Violation
+from hil.report.results import Outcome, Tested
+from hil.text import printable
+from hil.transports.http.transport import WELL_FORMED
+from hil.verdict.known_failures import applies, apply_known, mark_stale
+from hil.wire.requirements import FAILING_LEVELS, catalogue
+from hil.wire.revisions import LAST_HANDSHAKE, REVISIONS
+
+_CONSOLE_LINES = 12
+
+
+class Verdict(BaseModel):
+    """All that one test adds to the results. It travels on pytest's report, also from an xdist worker."""
+
+    outcome: Outcome
+    breaches: list[Outcome] = Field(default_factory=list)
+    expected: list[Outcome] = Field(default_factory=list)  # stale, unless some test sees that breach
+    examined: dict[str, int] = Field(default_factory=dict)
+    tested: Tested | None = None
+    trouble: str | None = None
+    config_error: str | None = None
+    stop: str | None = None  # why no later test can run
+
+
+@dataclass
+class Attempt:
+    """A test as pytest ran it."""
+
+    requirement: str | None
+    case: str
+    rerun: str
+    error: BaseException | None = None
+    evidence: list[Entry] = field(default_factory=list)
+    seconds: float = 0.0
+
+    def outcome(self) -> Outcome:
+        return Outcome(requirement=self.requirement, case=self.case, status="passed", rerun=self.rerun)
+
+
+def without_device(attempt: Attempt, given_up: str) -> Verdict:
+    """For a test whose device did not come up, or is gone."""
+    verdict = Verdict(outcome=attempt.outcome(), stop=given_up)
+    outcome = verdict.outcome
+    if isinstance(attempt.error, DeviceError):
+        first, *rest = str(attempt.error).splitlines()
+        outcome.findings, outcome.console = [printable(first)], [printable(line) for line in rest]
+        _convict(outcome, CRASH, strict=False)
+    else:
+        outcome.status, outcome.reason = "not-run", given_up
+        _note_trouble(verdict, attempt.error)
+    return verdict
+
+
+def judge(attempt: Attempt, trial: Trial, aftermath: Aftermath) -> Verdict:
+    outcome = attempt.outcome()
+    outcome.perf = trial.data.pop("perf", None)
+    discoveries = trial.data.pop("outcomes", [])
+    outcome.transport, outcome.seconds, outcome.data = trial.transport, attempt.seconds, trial.data
+    outcome.revision = trial.revision if trial.revision in REVISIONS else ""
+    verdict = Verdict(outcome=outcome, tested=describe(trial.device))
+    if aftermath.bench_fault:
+        outcome.status, outcome.reason = "not-run", "the bench disturbed it"
+        verdict.trouble = f"{printable(aftermath.bench_fault)} (during {attempt.case})"
+    elif aftermath.broke:
+        outcome.findings = [trial.settings.secrets.show(finding) for finding in aftermath.findings]
+        outcome.backtrace = [printable(frame) for frame in aftermath.backtrace]
+        _convict(outcome, aftermath.broke, strict=False)
+    elif attempt.error is not None:
+        _judge_error(verdict, attempt.error, attempt.evidence, trial)
+    if aftermath.lost is not None:
+        verdict.stop = "the device was lost"
+        _note_trouble(verdict, aftermath.lost)
+    if outcome.status in ("failed", "warning"):
+        outcome.traffic = _traffic(attempt.evidence)
+        outcome.console = _console_excerpt(aftermath)
+    elif outcome.status == "passed" and outcome.requirement:
+        cite(outcome, outcome.requirement)
+    if not aftermath.bench_fault:
+        _add_rules(verdict, trial)
+    _add_discoveries(verdict, discoveries, trial)
+    apply_known(outcome, trial.profile.known_failures)
+    return verdict
+
+
+def cite(outcome: Outcome, requirement_id: str) -> None:
+    requirement = catalogue()[requirement_id]
+    usual = LAST_HANDSHAKE if LAST_HANDSHAKE in requirement.revisions else requirement.revisions[-1]
+    revision = outcome.revision or usual
+    outcome.level, outcome.text = requirement.level_in(revision), requirement.text
+    outcome.source, outcome.url = requirement.source_in(revision), requirement.url_in(revision)
+
+
+def describe(device: Device) -> Tested:
+    show = device.settings.secrets.show
+    server = " ".join(
+        str(device.server_info[key]) for key in ("name", "version") if key in device.server_info
+    )
+    forbidden = [show(name, 128) for name in device.policy.forbidden]
+    board = device.board
+    return Tested(
+        **(vars(board.info) if board else {"kind": "url"}),
+        address=device.address,
+        firmware=str(device.firmware) if device.firmware else None,
+        server=show(server, 80) or None,
+        power_save=(show(board.network.announced.get("power_save", ""), 20) or None) if board else None,
+        untested_tools=forbidden,
+        allow_line=allow_options(forbidden),
+        unmatched_allows=device.policy.unmatched(device.settings.allow_tools),
+    )
+
+
+def _judge_error(verdict: Verdict, error: BaseException, evidence: list[Entry], trial: Trial) -> None:
+    outcome, record = verdict.outcome, trial.record
+    show = trial.settings.secrets.show
+    broken_rules = [requirement for requirement, _ in record.breaches]
+    if isinstance(error, Unavailable):
+        outcome.status, outcome.reason = "skipped", show(str(error))
+    elif isinstance(error, BenchError | ConfigError):
+        outcome.status, outcome.reason = "not-run", "the run could not go on"
+        verdict.stop = outcome.reason
+        _note_trouble(verdict, error)
+    elif outcome.requirement and WELL_FORMED in broken_rules:
+        # Stray bytes on a connection hit whichever check is running, and say nothing about its subject.
+        outcome.status, outcome.reason = "skipped", f"blocked by {WELL_FORMED}, which is reported once"
+    elif isinstance(error, Blocked) and error.requirement:
+        if error.requirement not in broken_rules:
+            record.judge(error.requirement, error.findings[0], error.findings[0], evidence)
+        outcome.status, outcome.reason = "skipped", f"blocked by {error.requirement}, which is reported once"
+    elif isinstance(error, DeviceError | AssertionError):
+        lines = error.findings if isinstance(error, Violation) else str(error).splitlines()[:1]
+        outcome.findings = [show(line) for line in dict.fromkeys(lines)] or ["The check failed."]
+        _convict(outcome, _blame(outcome, error), strict=trial.settings.strict)
+    elif outcome.requirement and "schema.result" in broken_rules:
+        # A check may trust the shape that the schema promises.
+        outcome.status, outcome.reason = "skipped", "blocked by schema.result, which is reported once"
+    else:
+        outcome.status, outcome.findings = "failed", [show(f"{type(error).__name__}: {error}")]
+
+
+def _blame(outcome: Outcome, error: BaseException) -> str | None:
+    if isinstance(error, Violation) and error.requirement:
+        return error.requirement
+    own = catalogue().get(outcome.requirement or "")
+    if isinstance(error, NoReply) and (own is None or own.level_in(outcome.revision) not in FAILING_LEVELS):
+        return "jsonrpc.request-answered"
+    return outcome.requirement
+
+
+def _convict(outcome: Outcome, requirement_id: str | None, *, strict: bool) -> None:
+    outcome.status, outcome.broke = "failed", requirement_id
+    if requirement_id is not None:
+        cite(outcome, requirement_id)
+        if outcome.level not in FAILING_LEVELS and not strict:
+            outcome.status = "warning"
+
+
+def _add_rules(verdict: Verdict, trial: Trial) -> None:
+    own, known_failures = verdict.outcome, trial.profile.known_failures
+    verdict.examined = dict(trial.record.examined)
+
+    def sighting(requirement: str, case: str) -> Outcome:
+        shared = own.model_dump(include={"transport", "revision", "rerun"})
+        return Outcome(
+            requirement=requirement, case=case, status="passed", rule=True, seen_in=own.case, **shared
+        )
+
+    for breach in trial.record.breaches.values():
+        reported_by_check = breach.requirement == own.broke
+        if (
+            reported_by_check
+            or (own.revision or LAST_HANDSHAKE) not in catalogue()[breach.requirement].revisions
+        ):
+            continue
+        outcome = sighting(breach.requirement, breach.case)
+        outcome.findings, outcome.count, outcome.traffic = (
+            [breach.finding],
+            breach.count,
+            _traffic(breach.evidence),
+        )
+        _convict(outcome, breach.requirement, strict=trial.settings.strict)
+        apply_known(outcome, known_failures)
+        verdict.breaches.append(outcome)
+    if own.status == "passed":
+        for known in known_failures:
+            if known.seen_in == own.case and not known.intermittent and applies(known, own):
+                verdict.expected.append(outcome := sighting(known.requirement, known.case))
+                cite(outcome, known.requirement)
+                mark_stale(outcome)
+
+
+def _add_discoveries(verdict: Verdict, discoveries: list[Outcome], trial: Trial) -> None:
+    """Outcomes whose cases are known only once a test has run. They are reported as those of rules are."""
+    own = verdict.outcome
+    for outcome in discoveries:
+        assert outcome.requirement is not None
+        outcome.transport, outcome.revision = own.transport, own.revision
+        outcome.rerun = f"{own.rerun} {outcome.rerun}".strip()
+        cite(outcome, outcome.requirement)
+        if outcome.findings:
+            _convict(outcome, outcome.requirement, strict=trial.settings.strict)
+            apply_known(outcome, trial.profile.known_failures)
+        verdict.breaches.append(outcome)
+
+
+def _note_trouble(verdict: Verdict, error: BaseException | None) -> None:
+    if error is None:
+        return
+    message = "\n".join(printable(line, 2000) for line in str(error).splitlines())
+    if isinstance(error, ConfigError):
+        verdict.config_error = message
+    else:
+        verdict.trouble = message
+
+
+def _traffic(entries: list[Entry]) -> list[tuple[str, str]]:
+    return [(entry.label, entry.text) for entry in entries]
+
+
+def _console_excerpt(aftermath: Aftermath) -> list[str]:
+    """The last lines, or those that lead up to a crash: its dump is in the backtrace and the log."""
+    lines = aftermath.console
+    if aftermath.broke == CRASH:
+        cause = aftermath.findings[0].partition(": ")[2]
+        lines = lines[: next((index + 1 for index, line in enumerate(lines) if cause in line), len(lines))]
+    return [printable(line, 200) for line in lines[-_CONSOLE_LINES:]]

@@ -1,0 +1,76 @@
+"""The order in which a device's messages arrive, which is certain only within one stream."""
+
+from dataclasses import dataclass
+
+from hil.client.session import Conversation
+from hil.device.context import Trial
+from hil.transports.base import Delivery
+from hil.wire import jsonrpc
+from hil.wire.jsonrpc import Json, dig
+
+MAX_ARRIVALS = 20_000
+PROGRESS = "notifications/progress"
+
+
+@dataclass(frozen=True)
+class Arrival:
+    position: int
+    message: Json
+    stream: Delivery | None  # None on a transport that has only one
+
+    def param(self, *path: str) -> object:
+        return dig(self.message, "params", *path)
+
+    def follows(self, other: "Arrival") -> bool:
+        """Whether it was certainly sent later."""
+        return self.stream is other.stream and self.position > other.position
+
+
+class Arrivals(list[Arrival]):
+    """All that a conversation receives from now on."""
+
+    def __init__(self, mcp: Conversation) -> None:
+        self._mcp = mcp
+        self._pass_on = mcp.switchboard.received
+        mcp.switchboard.received = self._received  # type: ignore[method-assign]
+
+    def of(self, method: str, start: int = 0, end: int | None = None) -> list[Arrival]:
+        return [arrival for arrival in self[start:end] if arrival.message.get("method") == method]
+
+    def drain(self, seconds: float) -> int:
+        """Lets in what is under way on any stream. Whatever is past the returned position was sent later."""
+        pause(self._mcp, seconds)
+        self._mcp.fence()
+        return len(self)
+
+    def _received(self, payload: bytes, delivery: Delivery | None) -> None:
+        for message in jsonrpc.decode(payload).members:
+            if isinstance(message, dict) and len(self) < MAX_ARRIVALS:
+                self.append(Arrival(len(self), message, delivery))
+        self._pass_on(payload, delivery)
+
+
+def pause(mcp: Conversation, seconds: float) -> None:
+    """Keeps reading, and answering the device's requests."""
+    mcp.wait(lambda: False, seconds)
+
+
+def exhibit(trial: Trial, finding: str, *messages: Json) -> str:
+    """Returns the finding, and shows with it these messages, which an earlier test may have received."""
+    trial.record.end_preamble()
+    for message in messages:
+        trial.record.note("received", jsonrpc.encode(message))
+    return finding
+
+
+def setbacks(progress: list[Arrival]) -> list[tuple[Json, Json]]:
+    """Successive notifications with one token whose value does not rise."""
+    found = []
+    latest: dict[tuple[str, Delivery | None], tuple[float, Json]] = {}
+    for arrival in progress:
+        if isinstance(value := arrival.param("progress"), int | float):
+            key = (repr(arrival.param("progressToken")), arrival.stream)
+            if key in latest and value <= latest[key][0]:
+                found.append((latest[key][1], arrival.message))
+            latest[key] = (value, arrival.message)
+    return found

@@ -1,0 +1,158 @@
+"""Has the device ask the client something, and answers well, badly or not at all."""
+
+import contextlib
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from hil.client.session import Conversation
+from hil.device.context import Trial
+from hil.errors import Unavailable, Violation
+from hil.wire.jsonrpc import Json
+from suites.support.tool_survey import Effect, attempt, effects, full_client, overheard
+
+ROOTS_LIST = "roots/list"
+SAMPLING = "sampling/createMessage"
+ELICITATION = "elicitation/create"
+ROOTS_CHANGED = "notifications/roots/list_changed"
+REFUSALS: dict[str, Json] = {
+    "an error": {"error": {"code": -1, "message": "The user said no"}},
+    "error -32601": {"error": {"code": -32601, "message": "Not offered", "data": {"reason": "test"}}},
+}
+
+
+def asker(trial: Trial, method: str) -> Effect:
+    """The best call to draw this request with. It need not do so twice, as firmware may keep the answer."""
+    if not (candidates := [effect for effect in effects(trial) if effect.sent(method)]):
+        raise Unavailable(f"no allowed tool makes the device send {method}: allow one that does")
+    return min(candidates, key=lambda e: (method not in e.causes, e.reply is None, e.seconds))
+
+
+def requests_heard(trial: Trial, method: str) -> list[Json]:
+    if not (requests := overheard(trial, method)):
+        raise Unavailable(f"no allowed tool makes the device send {method}: allow one that does")
+    return requests
+
+
+@dataclass
+class Interview:
+    """What became of one tool's calls under each way of answering its request."""
+
+    tool: str
+    calls: dict[str, Effect] = field(default_factory=dict)  # by the answer's name
+    after_ignoring: list[str] | None = None  # findings
+
+    def unanswered(self, *groups: dict[str, Json]) -> list[str]:
+        names = [name for group in groups for name in group if name in self.calls]
+        if not names:
+            raise Unavailable(f"{self.tool} did not ask again, or the device was already stuck")
+        return [
+            f"After the client answered with {name}, {self.calls[name].failure}"
+            for name in names
+            if self.calls[name].failure
+        ]
+
+    def ignored(self) -> list[str]:
+        if self.after_ignoring is None:
+            raise Unavailable(f"{self.tool} did not ask again, or the device was already stuck")
+        return self.after_ignoring
+
+
+def interview(trial: Trial, method: str, once: dict[str, Json], always: dict[str, Json]) -> Interview:
+    """The first answer is a good one. After one from `once`, a further request gets the usual answer."""
+    interviewer = _Interviewer(trial, method, asker(trial, method))
+    found = Interview(interviewer.call.name)
+    with contextlib.suppress(Violation):  # the device went down, for which the test in flight is blamed
+        for name, answer in (once | always).items():
+            if effect := interviewer.answer_with(answer, repeat=name in always):
+                found.calls[name] = effect
+                if effect.failure and len(found.calls) == 1:
+                    break  # it cannot take a good answer, so the others would tell nothing new
+        else:
+            found.after_ignoring = None if trial.stateless else interviewer.ignore()
+    interviewer.hang_up()
+    return found
+
+
+class _Interviewer:
+    """Keeps to one conversation for as long as the device goes on asking in it, to spare its streams."""
+
+    def __init__(self, trial: Trial, method: str, call: Effect) -> None:
+        self.call = call
+        self._trial = trial
+        self._method = method
+        self._mcp: Conversation | None = None
+
+    def answer_with(self, answer: Json, *, repeat: bool) -> Effect | None:
+        """None if the device did not ask."""
+        calls = (self._call_in(mcp, answer, repeat=repeat) for mcp in self._conversations())
+        return next(filter(None, calls), None)
+
+    def ignore(self) -> list[str] | None:
+        """No deadline binds the device, so the call is cancelled. None if the device did not ask."""
+        mcp = next((each for each in self._conversations() if self._abandon(each)), None)
+        if mcp is None:
+            return None
+        late = mcp.received(self._method)[-1]
+        mcp.send({"jsonrpc": "2.0", "id": late.get("id"), **(mcp.handlers[self._method](late) or {})})
+        if failure := attempt(mcp, self.call.tool, self.call.arguments).failure:
+            return [f"After a call was cancelled while its {self._method} went unanswered, {failure}"]
+        self._abandon(mcp)
+        self.hang_up()
+        try:
+            self._mcp = self._trial.connect()
+        except Violation:
+            return [f"After a client left without answering {self._method}, the next one cannot initialize."]
+        return []
+
+    def hang_up(self) -> None:
+        if self._mcp is not None:
+            self._trial.release(self._mcp)
+            self._mcp = None
+
+    def _call_in(self, mcp: Conversation, answer: Json, *, repeat: bool) -> Effect | None:
+        usual, asked = mcp.handlers[self._method], list[Json]()
+
+        def handle(request: Json) -> Json | None:
+            asked.append(request)
+            return answer if repeat or len(asked) == 1 else usual(request)
+
+        mcp.handlers[self._method] = handle
+        self._spoil_cache(mcp)
+        effect = attempt(mcp, self.call.tool, self.call.arguments)
+        if not effect.failure:
+            try:
+                mcp.wait(lambda: asked, mcp.quiet_period)  # the tool may have replied before it asked
+                mcp.fence()
+            except Violation as error:
+                effect.failure = error.findings[0]
+        mcp.handlers[self._method] = usual
+        if effect.failure:
+            self.hang_up()
+        return effect if asked else None
+
+    def _abandon(self, mcp: Conversation) -> bool:
+        """Starts the call, leaves its request unanswered and cancels it. False if there was no request."""
+        good, mcp.handlers[self._method] = mcp.handlers[self._method], lambda _: None
+        mcp.switchboard.calls.clear()
+        self._spoil_cache(mcp)
+        sent = mcp.start("tools/call", {"name": self.call.name, "arguments": self.call.arguments})
+        mcp.wait(lambda: mcp.received(self._method) or sent.replies or sent.delivery.finished)
+        asked = mcp.wait(lambda: mcp.received(self._method), mcp.quiet_period)
+        if not sent.replies:
+            mcp.notify("notifications/cancelled", {"requestId": sent.requests[0]["id"]})
+        sent.settled = True
+        mcp.handlers[self._method] = good
+        return asked
+
+    def _spoil_cache(self, mcp: Conversation) -> None:
+        if self._method == ROOTS_LIST and not mcp.stateless:
+            mcp.notify(ROOTS_CHANGED)
+
+    def _conversations(self) -> Iterator[Conversation]:
+        """The one in use, and then a new one."""
+        if (used := self._mcp) is not None:
+            yield used
+            self.hang_up()
+        self._mcp = full_client(self._trial)
+        self._mcp.listen()
+        yield self._mcp

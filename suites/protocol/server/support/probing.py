@@ -1,0 +1,93 @@
+"""Sending what a well-behaved client would not, and judging what comes of it."""
+
+from hil.client.connection import next_id
+from hil.client.reply import Sent
+from hil.client.session import Conversation, initialize_params
+from hil.device.context import Trial
+from hil.errors import Blocked, Unavailable
+from hil.wire import jsonrpc
+from hil.wire.jsonrpc import Json, dig
+
+NO_SUCH_METHOD = "mcp-hil/no-such-method"
+_LINE_TRANSPORTS = ("stdio", "uart")
+
+
+def fresh_request(method: str, params: object = None) -> Json:
+    return jsonrpc.request(next_id(), method, params)
+
+
+def spelled(mcp: Conversation, template: bytes) -> bytes:
+    """The template, with a fresh id for <id> and a method that has no effect for <idle>.
+
+    Where the revision wants fields in every request's _meta, they are put in.
+    """
+    idle = mcp.idle_method.encode()
+    text = (
+        template.replace(b"<id>", b"%d" % next_id()).replace(b"<idle>", idle).replace(b"<IDLE>", idle.upper())
+    )
+    if not (fields := jsonrpc.encode(mcp.request_fields())[1:-1]):
+        return text
+    if b'"params"' in text:
+        return text.replace(b'"_meta":{', b'"_meta":{%b,' % fields, 1)
+    return text.replace(b'"id"', b'"params":{"_meta":{%b}},"id"' % fields, 1)
+
+
+def with_param(value: bytes) -> bytes:
+    """The template of a request that carries this text where any JSON value is legal."""
+    return b'{"jsonrpc":"2.0","id":<id>,"method":"<idle>","params":{"_meta":{"note":%b}}}' % value
+
+
+def probe(mcp: Conversation, message: object) -> Sent:
+    """As `mcp.probe`, but bytes are a template, and an answer that cannot be read is left to its rule."""
+    latest = mcp.switchboard.sent[-1] if mcp.switchboard.sent else None
+    if latest and not (mcp.transport.finishes_deliveries or latest.requests or latest.settled):
+        mcp.fence()  # or an error without an id could be taken for an answer to that notification
+    sent = mcp.probe(spelled(mcp, message) if isinstance(message, bytes) else message)
+    if sent.unreadable and not sent.replies:
+        raise Blocked(f"Not valid JSON: {sent.unreadable}.", requirement="jsonrpc.valid-json")
+    return sent
+
+
+def before_handshake(trial: Trial) -> Conversation:
+    """A connection that is ready for initialize. Skips the test on a serial line that allows only one."""
+    if trial.device.endpoints[trial.transport].line and not trial.once(_initializes_again):
+        raise Unavailable("it needs a new handshake, and the device allows only one on this line")
+    return trial.open()
+
+
+def harmless_call(mcp: Conversation, trial: Trial) -> Json:
+    """The params of a call to an allowed tool, a read-only one if there is any."""
+    tools = sorted(mcp.allowed_tools(), key=lambda tool: dig(tool, "annotations", "readOnlyHint") is not True)
+    for tool in tools:
+        arguments = trial.arguments(tool)
+        if arguments is not None and dig(tool, "execution", "taskSupport") != "required":
+            return {"name": tool["name"], "arguments": arguments}
+    raise Unavailable("no allowed tool has arguments that we can build: give some in the profile's hints")
+
+
+def was_served(sent: Sent) -> bool:
+    return any(not reply.is_error for reply in sent.replies)
+
+
+def expect_served(sent: Sent, what: str) -> None:
+    assert was_served(sent), f"{what} got {sent.summary}."
+
+
+def expect_refused(sent: Sent, what: str) -> None:
+    assert sent.refused, f"{what} got {sent.summary} where an error was due."
+
+
+def expect_served_or_refused(sent: Sent, what: str) -> None:
+    assert sent.replies or sent.refused, f"{what} was neither served nor refused: {sent.delivery.describe()}."
+
+
+def skip_on_a_line(trial: Trial, why: str) -> None:
+    if trial.transport in _LINE_TRANSPORTS:
+        raise Unavailable(f"on {trial.transport}, {why}")
+
+
+def _initializes_again(trial: Trial) -> bool:
+    mcp = trial.open()
+    sent = probe(mcp, fresh_request("initialize", initialize_params(trial.revision)))
+    trial.release(mcp)
+    return was_served(sent)

@@ -1,0 +1,162 @@
+"""Changes subscribed resources through the allowed tools, and notes what is announced."""
+
+from dataclasses import dataclass, field
+
+from hil.client.session import Conversation
+from hil.device.context import Trial
+from hil.errors import Unavailable
+from hil.wire.jsonrpc import Json, dig
+from suites.protocol.server.support.reading import read_listed
+from suites.support.evidence import once_only
+from suites.support.tool_survey import (
+    ANNOUNCEMENT_S,
+    SLOW_S,
+    Effect,
+    await_stragglers,
+    effects,
+    full_client,
+    overheard,
+)
+from suites.support.variations import slightly_changed
+
+UPDATED = "notifications/resources/updated"
+MAX_WATCHED = 8
+
+
+@dataclass
+class Trigger:
+    """Calls of one tool that, made in turn, have a resource announced. None are needed if a timer does it."""
+
+    uri: str
+    tool: str
+    calls: list[Json]
+
+    def pull(self, trial: Trial, mcp: Conversation) -> None:
+        """Forgets earlier messages first."""
+        await_stragglers(trial, mcp)
+        mcp.switchboard.calls.clear()
+        for arguments in self.calls:
+            mcp.call_tool(self.tool, arguments)
+
+
+@dataclass
+class Watch:
+    trigger: Trigger | None = None
+    unannounced: list[str] = field(default_factory=list)  # findings, as is the next
+    unwanted: list[str] = field(default_factory=list)
+
+
+def watch(trial: Trial) -> Watch:
+    found = once_only(trial, _watch)
+    if isinstance(found, Unavailable):
+        raise found
+    return found
+
+
+def read(mcp: Conversation, uri: str) -> object:
+    return dig(mcp.request("resources/read", {"uri": uri}).message, "result", "contents")
+
+
+def updates(mcp: Conversation, uri: str) -> list[Json]:
+    """An update may name a part of the resource."""
+    return [each for each in mcp.received(UPDATED) if str(dig(each, "params", "uri")).startswith(uri)]
+
+
+def announced(mcp: Conversation, uri: str) -> bool:
+    return mcp.wait(lambda: updates(mcp, uri), ANNOUNCEMENT_S)
+
+
+def _watch(trial: Trial) -> Watch | Unavailable:
+    mcp = full_client(trial)
+    mcp.require("resources", "subscribe")
+    calls = [effect for effect in effects(trial) if _may_change_something(effect)]
+    uris = mcp.subscribe([resource["uri"] for resource, _ in read_listed(trial)][:MAX_WATCHED])
+    if not uris:
+        return Unavailable("the device lists no resource that can be subscribed to")
+    watcher = _Watcher(trial, mcp, uris)
+    for effect in sorted(calls, key=lambda effect: (not effect.arguments, effect.name)):
+        watcher.try_tool(effect)
+    if not watcher.found.trigger and overheard(trial, UPDATED):
+        watcher.try_waiting()
+    if watcher.found.trigger:
+        watcher.try_unsubscribing(watcher.found.trigger)
+    trial.release(mcp)
+    return watcher.found
+
+
+def _may_change_something(effect: Effect) -> bool:
+    read_only = dig(effect.tool, "annotations", "readOnlyHint") is True
+    works = effect.succeeded and not effect.failure
+    return works and (UPDATED in effect.causes or (not read_only and effect.seconds < SLOW_S))
+
+
+class _Watcher:
+    def __init__(self, trial: Trial, mcp: Conversation, uris: list[str]) -> None:
+        self.found = Watch()
+        self._trial = trial
+        self._mcp = mcp
+        self._uris = uris
+        self._listening = mcp.listen()
+        self._states = {uri: read(mcp, uri) for uri in uris}  # of those that are still worth reading
+
+    def try_tool(self, effect: Effect) -> None:
+        """Twice, so that a setting is changed and put back, and chance cannot pass for cause."""
+        calls = [slightly_changed(effect.tool, effect.arguments) or effect.arguments, effect.arguments]
+        self._mcp.switchboard.calls.clear()
+        missed = [self._call(effect.name, arguments) for arguments in calls]
+        for uri in sorted(missed[0] & missed[1]):
+            self.found.unannounced.append(f"{effect.name} changes {uri}, but its subscriber is not told.")
+            del self._states[uri]
+        if UPDATED in effect.causes:
+            await_stragglers(self._trial, self._mcp)
+        told = next((uri for uri in self._uris if updates(self._mcp, uri)), None)
+        if told and not self.found.trigger and (UPDATED in effect.causes or calls[0] != calls[1]):
+            trigger = Trigger(told, effect.name, calls)
+            self.found.trigger = trigger if self._draws_update(trigger) else None
+
+    def try_waiting(self) -> None:
+        self._mcp.switchboard.calls.clear()
+        self._mcp.wait(lambda: self._mcp.received(UPDATED), ANNOUNCEMENT_S / 2)
+        if told := next((uri for uri in self._uris if updates(self._mcp, uri)), None):
+            trigger = Trigger(told, "", [])
+            self.found.trigger = trigger if all(self._draws_update(trigger) for _ in range(2)) else None
+
+    def try_unsubscribing(self, trigger: Trigger) -> None:
+        """First from another resource, which must not end this subscription, and then from this one."""
+        uri = trigger.uri
+        others = [other for other in self._uris if not (uri.startswith(other) or other.startswith(uri))]
+        if others and self._mcp.unsubscribe(others[0]) and not self._draws_update(trigger):
+            self.found.unannounced.append("Unsubscribing from one resource ends the updates for another.")
+        parents = [other for other in self._uris if uri.startswith(other)]
+        if all(self._mcp.unsubscribe(each) for each in parents):
+            trigger.pull(self._trial, self._mcp)
+            if trigger.calls:
+                await_stragglers(self._trial, self._mcp)
+            else:
+                announced(self._mcp, uri)
+            if any(dig(each, "params", "uri") == uri for each in self._mcp.received(UPDATED)):
+                self.found.unwanted.append(f"Updates for {uri} go on after resources/unsubscribe.")
+
+    def _call(self, tool: str, arguments: Json) -> set[str]:
+        """The resources that the call changed with no announcement."""
+        mcp, missed = self._mcp, set()
+        earlier = {uri: len(updates(mcp, uri)) for uri in self._states}
+        mcp.call_tool(tool, arguments)
+        for uri, before in list(self._states.items()):
+            self._states[uri] = after = read(mcp, uri)
+            if after == before or not self._listening:
+                continue
+            if read(mcp, uri) == after and self._told_again(uri, earlier[uri]):
+                continue
+            if read(mcp, uri) == after:
+                missed.add(uri)
+            else:
+                del self._states[uri]  # it changes by itself
+        return missed
+
+    def _told_again(self, uri: str, earlier: int) -> bool:
+        return self._mcp.wait(lambda: len(updates(self._mcp, uri)) > earlier, ANNOUNCEMENT_S)
+
+    def _draws_update(self, trigger: Trigger) -> bool:
+        trigger.pull(self._trial, self._mcp)
+        return announced(self._mcp, trigger.uri)

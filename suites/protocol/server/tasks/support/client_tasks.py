@@ -1,0 +1,138 @@
+"""A client that runs the device's sampling and elicitation requests as tasks, and sees how it follows."""
+
+import time
+from dataclasses import dataclass, field
+
+from hil.client.reply import objects
+from hil.client.session import Conversation
+from hil.device.context import Trial
+from hil.errors import Unavailable
+from hil.wire.jsonrpc import INVALID_PARAMS, Json, dig
+from suites.protocol.server.support.slow_calls import questions
+from suites.protocol.server.tasks.support.calls import RELATED_TASK, STATUS, TTL_MS, task_support
+from suites.support.durations import briefest, moment
+from suites.support.tool_survey import effects, full_client
+
+MAX_TOOLS = 3
+POLL_INTERVAL_MS = 100
+CURSOR = "page 2/+= é"
+AUGMENTABLE = ("sampling/createMessage", "elicitation/create")
+CAPABILITIES: Json = {
+    "roots": {},
+    "sampling": {},
+    "elicitation": {},
+    "tasks": {
+        "list": {},
+        "cancel": {},
+        "requests": {"sampling": {"createMessage": {}}, "elicitation": {"create": {}}},
+    },
+}
+# What each tasks/get is told in turn. The last is repeated.
+STATUSES = ("working", "input_required", "input_required", "input_required", "completed")
+
+
+@dataclass
+class ClientTask:
+    id: str
+    request: Json
+    outcome: Json
+    polls: list[float] = field(default_factory=list)  # when
+    status: str = "working"
+    fetched_as: str | None = None  # its status when tasks/result came
+    needed_notification: bool = False
+
+    def state(self) -> Json:
+        stamps = dict.fromkeys(("createdAt", "lastUpdatedAt"), "2025-01-01T12:00:00Z")
+        return {
+            "taskId": self.id,
+            "status": self.status,
+            "ttl": TTL_MS,
+            "pollInterval": POLL_INTERVAL_MS,
+            **stamps,
+        }
+
+    @property
+    def followed(self) -> bool:
+        """Whether the server has seen it to an end."""
+        return self.status in ("completed", "cancelled")
+
+
+class TaskClient:
+    def __init__(self, mcp: Conversation, plain: Conversation) -> None:
+        """It gives the answers that `plain` would."""
+        self.mcp = mcp
+        self.tasks: list[ClientTask] = []
+        self._plain = dict(plain.handlers)
+        mcp.handlers |= self._plain | dict.fromkeys(AUGMENTABLE, self._create)
+        mcp.handlers |= dict.fromkeys(("tasks/get", "tasks/result", "tasks/cancel"), self._about_task)
+        mcp.handlers["tasks/list"] = self._list
+
+    def call(self, name: str, arguments: Json, linger: float) -> None:
+        mcp, earlier = self.mcp, len(self.tasks)
+        sent = mcp.start("tools/call", {"name": name, "arguments": arguments})
+        mcp.wait(lambda: sent.replies)
+        mcp.wait(lambda: len(self.tasks) > earlier, linger)  # the request may follow the response
+        for task in self.tasks[earlier:]:
+            if sent.replies:
+                mcp.wait(lambda: task.followed)  # noqa: B023
+            elif not task.polls and not task.followed:
+                mcp.notify(STATUS, task.state() | {"status": "completed"})
+                task.needed_notification = mcp.wait(lambda: task.fetched_as, mcp.quiet_period)  # noqa: B023
+        sent.settled = True
+
+    def _create(self, request: Json) -> Json | None:
+        answer = self._plain[request["method"]](request)
+        if dig(request, "params", "task") is None or answer is None:
+            return answer
+        self.tasks.append(task := ClientTask(f"mcp-hil-{len(self.tasks)}", request, answer["result"]))
+        return {"result": {"task": task.state()}}
+
+    def _about_task(self, request: Json) -> Json:
+        task = next((task for task in self.tasks if task.id == dig(request, "params", "taskId")), None)
+        if task is None or (task.followed and request["method"] == "tasks/cancel"):
+            return {"error": {"code": INVALID_PARAMS, "message": "There is no such running task"}}
+        if request["method"] == "tasks/result":
+            task.fetched_as = task.fetched_as or task.status
+            task.status = task.status if task.followed else "completed"
+            return {"result": task.outcome | {"_meta": {RELATED_TASK: {"taskId": task.id}}}}
+        if request["method"] == "tasks/cancel":
+            task.status = "cancelled"
+        elif not task.followed:
+            task.status = STATUSES[len(task.polls)]
+            task.polls.append(time.monotonic())
+        return {"result": task.state()}
+
+    def _list(self, request: Json) -> Json:
+        if dig(request, "params", "cursor") is None:
+            return {"result": {"tasks": [], "nextCursor": CURSOR}}
+        return {"result": {"tasks": [task.state() for task in self.tasks]}}
+
+
+def task_client(trial: Trial) -> TaskClient:
+    """After it has called the tools that may ask it for a task. Skips the test if none did."""
+    client = trial.once(_offer_tasks)
+    if client is None or not client.tasks:
+        raise Unavailable("no allowed tool asks the client for a task: allow one that does")
+    return client
+
+
+def _offer_tasks(trial: Trial) -> TaskClient | None:
+    asking = [effect.tool for effect in effects(trial) if questions(effect).intersection(AUGMENTABLE)]
+    mcp = trial.connect(CAPABILITIES)
+    # Some tools are listed only to a client that offers tasks.
+    usual = [tool["name"] for tool in mcp.tools()]
+    listed = [tool for page in mcp.pages("tools/list") for tool in objects(page.get("tools"))]
+    extra = [tool for tool in listed if isinstance(tool.get("name"), str) and tool["name"] not in usual]
+    mcp.policy.learn(extra)
+    extra.sort(key=lambda tool: "task" not in str(tool.get("description")).lower())
+    tools = [t for t in (*asking, *extra) if mcp.policy.allows(t["name"]) and task_support(t) != "required"]
+    client = None
+    if tools:
+        client = TaskClient(mcp, plain := full_client(trial))
+        trial.release(plain)
+        mcp.listen()
+        for tool in tools[:MAX_TOOLS]:
+            if not client.tasks and (arguments := briefest(trial, tool)) is not None:
+                client.call(tool["name"], arguments, moment(trial))
+    trial.release(mcp)
+    return client

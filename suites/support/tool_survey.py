@@ -1,0 +1,351 @@
+"""What each allowed tool does, found by calling it as a client that offers everything.
+
+Checks use this to find a tool that logs, reports progress, changes a resource or asks the client
+something, on firmware that they have never seen. A message may come late or by itself, so a tool counts
+as its cause only if calling the tool again brings it again.
+"""
+
+import contextlib
+import time
+from dataclasses import dataclass, field
+
+from hil.arguments.generate import valid_arguments
+from hil.client.reply import Reply, objects
+from hil.client.session import LISTS, Conversation
+from hil.client.transcript import Entry
+from hil.device.context import Trial
+from hil.errors import Unavailable, Violation
+from hil.transports.http.exchange import HttpExchange
+from hil.wire.jsonrpc import Json, dig
+from suites.support.durations import briefest
+
+MAX_SUBSCRIPTIONS = 8
+MAX_FAILURES_IN_A_ROW = 3
+MAX_RESUMPTIONS = 2
+MAX_TRACES = 3
+REPEATS_AMID_TIMERS = 5
+SLOW_S = 1.0
+ANNOUNCEMENT_S = 2.0  # firmware may gather changes before it announces them
+PROGRESS = "notifications/progress"
+ROOTS = {"roots": [{"uri": "file:///mcp-hil", "name": "mcp-hil"}]}
+SAMPLE = {"role": "assistant", "content": {"type": "text", "text": "Fine."}, "model": "mcp-hil"}
+_MARGIN_S = 0.02  # a message on another stream may trail a reply that was written after it
+
+
+@dataclass(eq=False)
+class Effect:
+    """One call of one tool."""
+
+    tool: Json
+    arguments: Json
+    reply: Reply | None = None
+    failure: str | None = None  # why there is no reply
+    dropped: bool = False  # its event stream ended in good order, with no reply
+    traffic: list[Entry] = field(default_factory=list)  # that led to the failure
+    seconds: float = 0.0
+    messages: list[Json] = field(default_factory=list)  # the notifications and requests that came with it
+    causes: set[str] = field(default_factory=set)  # the methods that calling it again brings again
+    changed_lists: list[str] = field(default_factory=list)  # of those declared with listChanged, by method
+    started: float = 0.0
+    ended: float = 0.0  # when we stopped gathering its messages
+
+    @property
+    def name(self) -> str:
+        return str(self.tool["name"])
+
+    @property
+    def succeeded(self) -> bool:
+        return self.reply is not None and not self.reply.refused
+
+    def sent(self, method: str) -> list[Json]:
+        return [message for message in self.messages if message["method"] == method]
+
+
+@dataclass
+class _Discovery:
+    effects: list[Effect] = field(default_factory=list)
+    heard: list[Json] = field(default_factory=list)
+    lag: float = 0.0  # the longest that a message took after the reply of the call that caused it
+    cut_short: list[Trial] = field(default_factory=list)  # the tests in which the device went down
+    complete: bool = False
+
+
+def effects(trial: Trial) -> list[Effect]:
+    """One for each allowed tool that needs no task and that we have arguments for. Skips without any."""
+    return _discovery(trial).effects
+
+
+def causing(trial: Trial, method: str) -> Effect:
+    """The quickest call that makes the device send `method`. Skips the test if none does."""
+    candidates = [effect for effect in effects(trial) if method in effect.causes]
+    if not candidates:
+        raise Unavailable(f"no allowed tool makes the device send {method}: allow one that does")
+    return min(candidates, key=lambda effect: (effect.reply is None, effect.seconds))
+
+
+def overheard(trial: Trial, method: str) -> list[Json]:
+    """Each such message that came while the tools were tried, whatever caused it."""
+    return [message for message in _discovery(trial).heard if message["method"] == method]
+
+
+def await_stragglers(trial: Trial, mcp: Conversation) -> None:
+    """Waits until the device has been silent for as long as its messages were seen to trail a reply."""
+    lag, started = _discovery(trial).lag, time.monotonic()
+    mcp.fence()
+    silence = 1.5 * lag + 2 * (time.monotonic() - started) + _MARGIN_S
+    calls, count = mcp.switchboard.calls, -1
+    while len(calls) > count and (count < 0 or time.monotonic() - started < ANNOUNCEMENT_S):
+        count = len(calls)
+        mcp.wait(lambda: False, silence)
+
+
+def full_client(trial: Trial, **more: Json) -> Conversation:
+    """A conversation that declares roots, sampling and elicitation, and answers them. Not yet listening."""
+    capabilities: Json = {"roots": {} if trial.stateless else {"listChanged": True}, "sampling": {}, **more}
+    if trial.revision >= "2025-06-18":
+        capabilities["elicitation"] = {}
+    mcp = trial.connect(capabilities)
+    mcp.handlers["roots/list"] = lambda _: {"result": ROOTS}
+    mcp.handlers["sampling/createMessage"] = lambda _: {"result": SAMPLE}
+    mcp.handlers["elicitation/create"] = fill_in_form
+    return mcp
+
+
+def ask_for_notifications(mcp: Conversation) -> bool:
+    """Listens, turns logging up and subscribes to resources. False if the device offers no way to listen."""
+    listening = mcp.listen()
+    if mcp.declares("logging") or mcp.stateless:
+        with contextlib.suppress(Violation):  # each of these has a check of its own
+            mcp.set_log_level("debug")
+    if mcp.declares("resources", "subscribe"):
+        with contextlib.suppress(Violation):
+            mcp.subscribe([resource["uri"] for resource in mcp.resources()[:MAX_SUBSCRIPTIONS]])
+    return listening
+
+
+def fill_in_form(request: Json) -> Json:
+    schema = dig(request, "params", "requestedSchema")
+    content = valid_arguments({"inputSchema": schema})
+    return {"result": {"action": "decline"} if content is None else {"action": "accept", "content": content}}
+
+
+def untried(trial: Trial, mcp: Conversation) -> list[Effect]:
+    """A call for each allowed tool. Listed anew, as some are offered only to clients that can serve them."""
+    tools = {tool["name"]: tool for tool in mcp.tools()}
+    with contextlib.suppress(Violation):
+        tools |= _list_now(mcp, "tools/list")
+        mcp.policy.learn(list(tools.values()))
+    return [
+        Effect(tool, arguments)
+        for name, tool in tools.items()
+        if mcp.policy.allows(name) and dig(tool, "execution", "taskSupport") != "required"
+        if (arguments := briefest(trial, tool)) is not None
+    ]
+
+
+def attempt(mcp: Conversation, tool: Json, arguments: Json) -> Effect:
+    """Calls a tool and gathers what came up to one round trip later. An unanswered call is cancelled."""
+    effect = Effect(tool, arguments, started=time.monotonic())
+    mcp.switchboard.calls.clear()
+    params = {"name": effect.name, "arguments": arguments, "_meta": {"progressToken": effect.name}}
+    sent = mcp.start("tools/call", params)
+    try:
+        effect.reply = mcp.reply_to(sent)
+        effect.seconds = time.monotonic() - effect.started
+        mcp.fence()
+    except Violation as error:
+        effect.failure, effect.traffic = error.findings[0], mcp.record.evidence()
+        if effect.reply is None:
+            effect.seconds = time.monotonic() - effect.started
+        if not sent.replies:
+            if isinstance(stream := sent.delivery, HttpExchange):
+                effect.dropped = stream.is_stream and stream.finished and not stream.failure
+            mcp.cancel(sent)
+    effect.messages, effect.ended = _drain(mcp), time.monotonic()
+    return effect
+
+
+def _drain(mcp: Conversation) -> list[Json]:
+    messages = list(mcp.switchboard.calls)
+    mcp.switchboard.calls.clear()
+    return messages
+
+
+def _list_now(mcp: Conversation, method: str) -> dict[str, Json]:
+    _, member, key = LISTS[method]
+    items = [item for page in mcp.pages(method) for item in objects(page.get(member))]
+    return {item[key]: item for item in items if isinstance(item.get(key), str)}
+
+
+def _discovery(trial: Trial) -> _Discovery:
+    found = trial.once(_discover)
+    if isinstance(found, Unavailable):
+        raise found
+    if not found.complete and trial not in found.cut_short and len(found.cut_short) <= MAX_RESUMPTIONS:
+        _Search(trial, found).run()
+    return found
+
+
+def _discover(trial: Trial) -> _Discovery | Unavailable:
+    search = _Search(trial, _Discovery())
+    try:
+        search.run()
+    except Unavailable as reason:
+        trial.release(search.mcp)
+        return reason
+    return search.found
+
+
+class _Search:
+    def __init__(self, trial: Trial, found: _Discovery) -> None:
+        self.trial = trial
+        self.found = found
+        self.mcp = full_client(trial)
+        self._lists: dict[str, set[str]] = {}
+
+    def run(self) -> None:
+        """If the device goes down, the test in flight is blamed, and the next one tries the other tools."""
+        if not (calls := untried(self.trial, self.mcp)):
+            self.mcp.allowed_tools()  # skips the test, with the reason
+        tried = {effect.name for effect in self.found.effects}
+        try:
+            self._sweep([call for call in calls if call.name not in tried])
+            self._find_causes()
+            self.found.complete = True
+        except Violation:
+            self.found.cut_short.append(self.trial)
+        self._return_progress()
+        self.trial.release(self.mcp)
+
+    def _sweep(self, calls: list[Effect]) -> None:
+        self._tune_in()
+        failures = 0
+        for call in calls:
+            try:
+                self.found.effects.append(effect := self._attempt(call))
+            except Unavailable:  # this call needs more than the device has room for
+                self._start_over()
+                continue
+            failures = failures + 1 if effect.failure else 0
+            if not effect.failure:
+                self._compare_lists(effect)
+            elif failures < MAX_FAILURES_IN_A_ROW and self.trial.device.answers(self.trial.transport):
+                self._start_over()
+            else:
+                raise Violation(effect.failure)
+
+    def _start_over(self) -> None:
+        """What a call still sends must not pass for the next tool's, and the session may be gone."""
+        self.trial.release(self.mcp)
+        self.mcp = full_client(self.trial)
+        self._tune_in()
+
+    def _find_causes(self) -> None:
+        stragglers = self._idle()
+        by_itself = self._idle() if stragglers else set()
+        tried = self.found.effects
+        answered = [effect for effect in tried if not effect.failure]
+        for effect in sorted(answered, key=lambda effect: effect.seconds):
+            methods = _methods(effect.messages)
+            if effect.seconds > SLOW_S:
+                methods -= by_itself | self._explained()
+            # One that also comes by itself may fall into a call by chance, but not time after time.
+            for _ in range(REPEATS_AMID_TIMERS if methods & by_itself else 1):
+                methods = methods and methods & _methods(self._attempt(effect).messages)
+            effect.causes |= methods
+        for method in sorted(_methods(self.found.heard) - self._explained() - by_itself):
+            for holder in [effect for effect in tried if effect.sent(method)][-MAX_TRACES:]:
+                announces_change = method in map(_announcement, holder.changed_lists)  # which happens once
+                if not announces_change and method not in self._explained():
+                    self._trace_back(method, tried[: tried.index(holder) + 1])
+        for effect in answered:
+            effect.messages = [m for m in effect.messages if m["method"] not in by_itself - effect.causes]
+
+    def _return_progress(self) -> None:
+        """Progress that came late names its call by its token."""
+        by_name = {effect.name: effect for effect in self.found.effects}
+        for effect in self.found.effects:
+            for message in effect.sent(PROGRESS):
+                owner = by_name.get(str(dig(message, "params", "progressToken")), effect)
+                owner.causes.add(PROGRESS)
+                if owner is not effect:
+                    effect.messages.remove(message)
+                    owner.messages.append(message)
+
+    def _tune_in(self) -> None:
+        listening = ask_for_notifications(self.mcp)
+        for method in ("tools/list", "resources/list", "prompts/list"):
+            if listening and self.mcp.declares(LISTS[method][0], "listChanged"):
+                with contextlib.suppress(Violation):
+                    self._lists[method] = set(_list_now(self.mcp, method))
+
+    def _compare_lists(self, effect: Effect) -> None:
+        for method, before in self._lists.items():
+            self._lists[method] = set(_list_now(self.mcp, method))
+            if self._lists[method] != before:
+                effect.changed_lists.append(method)
+                if not effect.sent(announcement := _announcement(method)):
+                    self._await(announcement, ANNOUNCEMENT_S)
+        effect.messages += self._take()
+        effect.ended = time.monotonic()
+
+    def _trace_back(self, method: str, calls: list[Effect]) -> None:
+        """The last call had a message that did not repeat. Tries it and those before, with time to spare."""
+        holder = calls[-1]
+        for suspect in reversed(calls):
+            if holder.started - suspect.ended > self.mcp.quiet_period:
+                return
+            patience = min(self.mcp.quiet_period, holder.ended - suspect.started) + 5 * _MARGIN_S
+            # Two of three, since a tool that starts a timer may stop it when called again.
+            tries = (self._brings(suspect, method, patience) for _ in range(3))
+            if not suspect.failure and suspect.seconds < SLOW_S and next(tries) and any(tries):
+                moved = holder.sent(method)
+                holder.messages = [m for m in holder.messages if m["method"] != method]
+                suspect.messages += moved
+                suspect.causes.add(method)
+                return
+
+    def _brings(self, effect: Effect, method: str, patience: float) -> bool:
+        again = self._attempt(effect)
+        if again.sent(method):
+            return True
+        if came := self._await(method, patience):
+            self.found.lag = max(self.found.lag, time.monotonic() - again.ended)
+        return came
+
+    def _attempt(self, call: Effect) -> Effect:
+        self._take()
+        effect = attempt(self.mcp, call.tool, call.arguments)
+        self.found.heard += effect.messages
+        if effect.failure and call in self.found.effects:
+            call.failure, call.dropped = effect.failure, effect.dropped  # though it worked the first time
+            raise Violation(effect.failure)
+        return effect
+
+    def _await(self, method: str, patience: float) -> bool:
+        return self.mcp.wait(lambda: self.mcp.received(method), patience)
+
+    def _idle(self) -> set[str]:
+        """The methods that come while nothing is asked. They count as the last call's for now."""
+        self.mcp.wait(lambda: False, self.mcp.quiet_period)
+        messages = self._take()
+        for last in self.found.effects[-1:]:
+            last.messages += messages
+            last.ended = time.monotonic()
+        return _methods(messages)
+
+    def _take(self) -> list[Json]:
+        messages = _drain(self.mcp)
+        self.found.heard += messages
+        return messages
+
+    def _explained(self) -> set[str]:
+        return {method for effect in self.found.effects for method in effect.causes}
+
+
+def _announcement(list_method: str) -> str:
+    return f"notifications/{list_method}_changed"
+
+
+def _methods(messages: list[Json]) -> set[str]:
+    return {message["method"] for message in messages} - {PROGRESS}

@@ -1,0 +1,191 @@
+"""One session that makes the device use its streams. Stream slots are few, so the checks share it."""
+
+import contextlib
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+from hil.client.reply import Sent
+from hil.client.session import Conversation
+from hil.device.context import Trial
+from hil.errors import NoReply, Unavailable, Violation
+from hil.transports.http.exchange import HttpExchange
+from hil.wire import jsonrpc
+from hil.wire.jsonrpc import Json, dig
+from hil.wire.sse import Event
+from suites.support.tool_survey import (
+    PROGRESS,
+    SLOW_S,
+    Effect,
+    ask_for_notifications,
+    await_stragglers,
+    effects,
+    full_client,
+)
+from suites.transports.streamable_http.support.exchanges import leave, pause, streamable, succeeded
+
+T = TypeVar("T")
+
+DELIVERY_LAG_S = 0.12  # firmware may empty a stream's queue on a timer
+_STREAM_END_S = 2.0
+
+
+@dataclass
+class Post:
+    """A request that was answered with an event stream."""
+
+    request: Json
+    stream: HttpExchange
+    last: HttpExchange  # the same, or the GET that resumed it
+    lingered: bool  # it stayed open after the response
+
+    @property
+    def token(self) -> object:
+        return progress_token(self.request.get("params", {}).get("_meta"))
+
+
+@dataclass
+class Watch:
+    called: list[Effect] = field(default_factory=list)
+    tokens: list[str] = field(default_factory=list)
+    posts: list[Post] = field(default_factory=list)
+    gets: list[HttpExchange] = field(default_factory=list)  # or the subscription that took their place
+    replays: list[tuple[HttpExchange, HttpExchange]] = field(default_factory=list)  # original, replay
+    responses: list[HttpExchange] = field(default_factory=list)  # our answers to the device's requests
+
+    @property
+    def streams(self) -> list[HttpExchange]:
+        return [*self.gets, *(post.stream for post in self.posts)]
+
+
+def watched(trial: Trial) -> Watch:
+    return trial.once(_watch)
+
+
+def some(evidence: list[T], lack: str) -> list[T]:
+    """Skips the test rather than let it pass on nothing."""
+    if not evidence:
+        raise Unavailable(lack)
+    return evidence
+
+
+def carried(event: Event) -> list[Json]:
+    members = jsonrpc.decode(event.data or b"").members
+    return [member for member in members if isinstance(member, dict)]
+
+
+def messages(stream: HttpExchange) -> list[Json]:
+    return [message for event in stream.events for message in carried(event)]
+
+
+def has_response(stream: HttpExchange) -> bool:
+    return any("result" in message or "error" in message for message in messages(stream))
+
+
+def progress_token(holder: object) -> object:
+    return dig(holder, "progressToken")
+
+
+def talkative(trial: Trial) -> list[Effect]:
+    """For each method that some allowed tool makes the device send, the quickest such call."""
+    slowest_first = sorted(_answered(trial), key=lambda effect: effect.seconds, reverse=True)
+    quickest = {method: effect for effect in slowest_first for method in sorted(effect.causes)}
+    return list(dict.fromkeys(quickest.values()))
+
+
+def asks_client(effect: Effect) -> bool:
+    return any("id" in message for message in effect.messages)
+
+
+def start_call(mcp: Conversation, effect: Effect, token: str) -> Sent:
+    params = {"name": effect.name, "arguments": effect.arguments, "_meta": {"progressToken": token}}
+    return mcp.start("tools/call", params)
+
+
+def _tried(trial: Trial) -> list[Effect]:
+    try:
+        return effects(trial)
+    except (Unavailable, Violation):
+        return []
+
+
+def _answered(trial: Trial) -> list[Effect]:
+    return [effect for effect in _tried(trial) if effect.reply is not None]
+
+
+def _watch(trial: Trial) -> Watch:
+    watch, calls = Watch(), talkative(trial)
+    calls += [effect for effect in _tried(trial) if effect.dropped and effect not in calls][:1]
+    mcp = full_client(trial)
+    transport = streamable(mcp)
+    if ask_for_notifications(mcp) and transport.stream is not None:
+        both = (transport.stream, transport.open_stream())
+        watch.gets = [stream for stream in both if succeeded(stream) and stream.is_stream]
+    subscriptions = [sent.delivery for sent in mcp.switchboard.sent if sent.is_subscription][-1:]
+    watch.gets += [each for each in subscriptions if isinstance(each, HttpExchange) and each.is_stream]
+    _follow(mcp, watch, mcp.start(mcp.idle_method))
+    for effect in calls:
+        # Two at once give progress a wrong stream to go to.
+        together = [effect] * (2 if effect.sent(PROGRESS) else 1)
+        tokens = [f"call-{len(watch.tokens) + index}" for index in range(len(together))]
+        watch.called += together
+        watch.tokens += tokens
+        _follow(mcp, watch, *(start_call(mcp, effect, token) for token in tokens))
+    if watch.gets and not any(map(messages, watch.gets)):
+        # A tool whose messages no client can read looks like one that sends none.
+        for effect in _answered(trial):
+            if effect not in calls and effect.seconds < SLOW_S:
+                watch.called.append(effect)
+                _follow(mcp, watch, start_call(mcp, effect, effect.name))
+    _follow(mcp, watch, mcp.start(mcp.idle_method))
+    with contextlib.suppress(Unavailable, Violation):
+        await_stragglers(trial, mcp)
+    pause(mcp, DELIVERY_LAG_S)
+    mcp.wait(lambda: not any(get.event_parser.pending_bytes for get in watch.gets), mcp.quiet_period)
+    if not mcp.stateless:
+        _collect_responses(mcp, watch)
+        _replay(mcp, watch)
+    trial.release(mcp)
+    return watch
+
+
+def _follow(mcp: Conversation, watch: Watch, *started: Sent) -> None:
+    for sent, stream in [(sent, sent.delivery) for sent in started]:
+        with contextlib.suppress(NoReply):
+            mcp.reply_to(sent, grace=False)
+        assert isinstance(stream, HttpExchange)
+        assert isinstance(sent.delivery, HttpExchange)
+        if stream.is_stream and succeeded(stream):
+            patience = 0 if any(post.lingered for post in watch.posts) else _STREAM_END_S
+            lingered = has_response(stream) and not _ends(mcp, stream, patience)
+            watch.posts.append(Post(sent.requests[0], stream, sent.delivery, lingered))
+
+
+def _ends(mcp: Conversation, stream: HttpExchange, patience: float) -> bool:
+    return mcp.transport.wait(lambda: stream.finished, patience)
+
+
+def _collect_responses(mcp: Conversation, watch: Watch) -> None:
+    after_handshake = list(mcp.switchboard.sent)[2:]
+    deliveries = [sent.delivery for sent in after_handshake if not sent.requests]
+    watch.responses = [each for each in deliveries if isinstance(each, HttpExchange) and each.status]
+
+
+def _event_ids(stream: HttpExchange) -> list[bytes]:
+    return [event.id for event in stream.events if event.id]
+
+
+def _replay(mcp: Conversation, watch: Watch) -> None:
+    """Goes back to an early event on one stream of each kind."""
+    for get in watch.gets:
+        leave(mcp, get)
+    answered = [post.stream for post in watch.posts if has_response(post.stream)]
+    # A device keeps few finished streams, so take the latest that has an event between its first and last.
+    latest = max(reversed(answered), key=lambda stream: min(len(_event_ids(stream)), 3), default=None)
+    busiest = max(filter(_event_ids, watch.gets), key=lambda stream: len(stream.events), default=None)
+    for original in filter(None, [latest, busiest]):
+        if ids := _event_ids(original):
+            replay = streamable(mcp).replay(ids[1] if len(ids) > 2 else ids[0])
+            _ends(mcp, replay, DELIVERY_LAG_S)
+            leave(mcp, replay)
+            if succeeded(replay) and replay.is_stream:
+                watch.replays.append((original, replay))

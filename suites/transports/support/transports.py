@@ -1,0 +1,61 @@
+"""What the checks of plain HTTP, SSE, WebSocket and the serial lines share."""
+
+import contextlib
+from typing import TypeVar
+
+import pytest
+
+from hil.client.connection import next_id
+from hil.client.reply import Sent
+from hil.client.session import Conversation
+from hil.errors import NoReply
+from hil.transports.base import Transport
+from hil.transports.duplex import ByteStreamTransport
+from hil.wire import jsonrpc
+
+T = TypeVar("T", bound=Transport)
+
+SERIAL = ("uart", "stdio", "sdio")
+BYTE_STREAMS = ("websocket", *SERIAL)
+FOREIGN_ORIGIN = {"Origin": "http://mcp-hil.invalid"}
+
+
+def only_on(*transports: str) -> list[pytest.MarkDecorator]:
+    return [pytest.mark.conformance, pytest.mark.mcp_transports(*transports)]
+
+
+def carrier(mcp: Conversation, kind: type[T]) -> T:
+    assert isinstance(mcp.transport, kind)
+    return mcp.transport
+
+
+def byte_stream(mcp: Conversation) -> ByteStreamTransport:
+    assert isinstance(mcp.transport, ByteStreamTransport)
+    return mcp.transport
+
+
+def harmless_request(mcp: Conversation, size: int | None = None, text: str = "") -> bytes:
+    """A request with no effect. It holds `text`, and is padded to `size` bytes."""
+    request_id = next_id()
+
+    def holding(padding: str) -> bytes:
+        params = {"_meta": {"padding": padding}} if padding or size else None
+        return mcp.encode(jsonrpc.request(request_id, mcp.idle_method, params))
+
+    return holding(text if size is None else text + "x" * (size - len(holding(text))))
+
+
+def served(mcp: Conversation, *sent: Sent) -> bool:
+    """Whether each got a result. A later request shows when no more will come."""
+    with contextlib.suppress(NoReply):
+        for each in sent:
+            if not mcp.settle(each).replies:
+                break
+    return all(any(not reply.is_error for reply in each.replies) for each in sent)
+
+
+def still_answers(mcp: Conversation) -> bool:
+    try:
+        return not mcp.request(mcp.idle_method).is_error
+    except NoReply:
+        return False
