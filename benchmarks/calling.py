@@ -3,9 +3,9 @@
 import contextlib
 from collections.abc import Iterator
 
-from hil.client.session import Conversation
+from hil.client.session import ClientSession
 from hil.client.tool_policy import ToolPolicy
-from hil.client.transcript import Record
+from hil.client.transcript import Transcript
 from hil.perf.callers import Caller, open_caller
 from hil.perf.operations import Operation
 from hil.transports.base import Endpoint
@@ -16,7 +16,7 @@ PING = Operation("ping", "ping")
 
 @contextlib.contextmanager
 def caller_for(url: str, *, handshake: bool = True) -> Iterator[Caller]:
-    with contextlib.closing(Conversation(StreamableHttp, Endpoint(url), Record(), ToolPolicy())) as mcp:
+    with contextlib.closing(ClientSession(StreamableHttp, Endpoint(url), Transcript(), ToolPolicy())) as mcp:
         if handshake:
             mcp.initialize("2025-11-25")
         with contextlib.closing(open_caller(mcp)) as caller:

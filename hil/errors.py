@@ -36,5 +36,5 @@ class Blocked(Violation):
     """A step that many tests depend on failed, such as the handshake. It is reported once for them all."""
 
 
-class Unavailable(Exception):
+class SkipCheck(Exception):
     """The test cannot run on this device. The message says why, and what would enable it."""

@@ -9,7 +9,7 @@ from typing import Any
 
 from hil.arguments.json_schema import Schema, schema_of
 from hil.arguments.patterns import MAX_TEXT, likely_match
-from hil.arguments.reserved_hosts import last_word, names_real_place, stand_ins
+from hil.arguments.reserved_hosts import last_word, names_real_host, stand_ins
 from hil.wire.jsonrpc import Json, dig
 
 MAX_DEPTH = 8
@@ -46,10 +46,10 @@ def valid_arguments(tool: Json) -> Json | None:
     return found if isinstance(found, dict) else None
 
 
-def falls_back_to_real_place(tool: Json) -> bool:
+def falls_back_to_real_host(tool: Json) -> bool:
     """Whether leaving an argument out could make the firmware connect to a host that its schema names."""
     root = tool.get("inputSchema")
-    return isinstance(root, dict) and names_real_place(schema_of(root).defaults())
+    return isinstance(root, dict) and names_real_host(schema_of(root).defaults())
 
 
 def kinds(node: Json) -> list[str]:
@@ -80,7 +80,7 @@ class Examples:
         for plain in self.alternatives(node) if depth <= MAX_DEPTH else ():
             for value in self._candidates(plain, name, depth):
                 self.spend()
-                if not names_real_place(value) and self._schema.accepts(value, node) is not False:
+                if not names_real_host(value) and self._schema.accepts(value, node) is not False:
                     yield value
 
     def alternatives(self, node: Any) -> list[Json]:
@@ -160,7 +160,7 @@ class Examples:
         required = node["required"] if isinstance(node.get("required"), list) else []
         # Some firmware insists on arguments that have a default, and would fetch a default URL.
         usual = [*required, *(name for name in properties if dig(properties, name, "default") is not None)]
-        needed = [*required, *(name for name in usual if names_real_place(dig(properties, name, "default")))]
+        needed = [*required, *(name for name in usual if names_real_host(dig(properties, name, "default")))]
         for names in (usual, needed, [*usual, *properties]):
             members: Json = {}
             for name in dict.fromkeys(names):

@@ -15,7 +15,7 @@ from hil.arguments.generate import (
     Examples,
     as_json,
     bounds,
-    falls_back_to_real_place,
+    falls_back_to_real_host,
     item_node,
     kinds,
 )
@@ -57,11 +57,11 @@ def near_misses(tool: Json, arguments: Json) -> list[NearMiss]:
     if not isinstance(root, dict) or not (schema := schema_of(root)).accepts(arguments):
         return []
     found: dict[str, NearMiss] = {}
-    known_places, keep_places = set(places(arguments)), falls_back_to_real_place(tool)
+    known_addresses, keep_places = set(places(arguments)), falls_back_to_real_host(tool)
     with contextlib.suppress(*UNUSABLE):
         for miss, valid in _candidates(schema, arguments):
             before, after = list(places(valid)), list(places(miss.arguments))
-            adds_place = not set(after) <= {*before, *known_places}
+            adds_place = not set(after) <= {*before, *known_addresses}
             if adds_place or (keep_places and len(after) < len(before)):
                 continue
             if _breaks_one_constraint(schema, miss.arguments):

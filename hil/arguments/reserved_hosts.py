@@ -44,5 +44,5 @@ def places(value: object) -> Iterator[str]:
             yield from places(item)
 
 
-def names_real_place(value: object) -> bool:
+def names_real_host(value: object) -> bool:
     return any(place not in (HOST, EMAIL, *URLS) for place in places(value))

@@ -89,7 +89,7 @@ class Board:
     def crashes(self, since: int, *, wait: float = 0.0) -> list[Crash]:
         """The crashes that began after a console mark. `wait` gives one that long to start showing."""
         if wait > 0:
-            self._watcher.await_trouble(since, wait)
+            self._watcher.await_incident(since, wait)
         self._link.settle()
         self._watcher.settle(self._answers)
         return [self._decode(incident) for incident in self._watcher.incidents(since)]
@@ -172,7 +172,7 @@ class Board:
     def _await_service(self, since: int) -> None:
         started = time.monotonic()
         while True:
-            self._raise_boot_trouble(since)
+            self._raise_boot_error(since)
             waited, boots = time.monotonic() - started, self._watcher.boots
             if self._worth_probing(waited) and self._probe(self.network):
                 break
@@ -182,7 +182,7 @@ class Board:
             if waited > timeout:
                 raise self._timeout_error(since, timeout)
             time.sleep(_POLL_SECONDS if self._startup.addressed_at else _POLL_SECONDS / 5)
-        self._raise_boot_trouble(since)
+        self._raise_boot_error(since)
         with self.feed.changed:
             for restart in self._watcher.incidents(since):
                 if restart.is_restart:
@@ -200,7 +200,7 @@ class Board:
             return not startup.announces or time.monotonic() - startup.addressed_at > _SIGN_OF_LIFE_SECONDS
         return self._has_address() and waited > _SIGN_OF_LIFE_SECONDS
 
-    def _raise_boot_trouble(self, since: int) -> None:
+    def _raise_boot_error(self, since: int) -> None:
         if self._startup.problem:
             raise self._startup.problem
         self._watcher.settle(self._answers)
@@ -211,7 +211,7 @@ class Board:
                 raise BenchError(problem + self.feed.tail(since), _ADVICE[incident.kind])
         faults = [incident for incident in incidents if not incident.bench_fault]
         if crash := next((fault for fault in faults if not fault.is_restart), None):
-            self._watcher.await_trouble(crash.line + 1, _SECOND_CRASH_SECONDS)
+            self._watcher.await_incident(crash.line + 1, _SECOND_CRASH_SECONDS)
             self._watcher.settle(self._answers)
             again = self._watcher.boots > 1 and self._watcher.incidents(crash.line + 1)
             what = "is in a boot loop: it crashes on each boot" if again else "crashed during boot"

@@ -20,8 +20,8 @@ from hil.bench.errors import Unreachable
 from hil.bench.image.build import cache_folder
 from hil.bench.image.idf import find_idf
 from hil.bench.options import PASSWORD_VARIABLE, SSID_VARIABLE
-from hil.config.addresses import CONSOLE, Place, parse_serial_place
-from hil.config.endpoints import announced_places
+from hil.config.addresses import CONSOLE, NetworkAddress, parse_serial_address
+from hil.config.endpoints import announced_addresses
 from hil.errors import BenchError, ConfigError, DeviceError
 from hil.rack.inventory import FORMAT, Slot, load_inventory
 from hil.rack.labgrid import matching_places
@@ -110,8 +110,8 @@ def _check_slot(findings: _Findings, slot: Slot, folder: Path) -> None:
         lease.take(busy)
         for transport, text in slot.wiring.items():
             with findings.checking(f"{slot.name} {transport}"):
-                if (place := parse_serial_place(text)) != CONSOLE:
-                    with locked(port := Port.named(place.port)):
+                if (address := parse_serial_address(text)) != CONSOLE:
+                    with locked(port := Port.named(address.port)):
                         open_port(port.name).close()
         _check_board(findings, slot.name, BenchOptions(slot.chip, lease.port(), slot.mac, listed=True))
 
@@ -138,8 +138,8 @@ def _check_board(findings: _Findings, subject: str, options: BenchOptions) -> No
 
 def _is_routed(network: Network) -> bool:
     """A refusal also shows that the board can be reached."""
-    places = announced_places(network.announced, simulated=False).values()
-    port = next((place.port for place in places if isinstance(place, Place)), 80)
+    addresses = announced_addresses(network.announced, simulated=False).values()
+    port = next((address.port for address in addresses if isinstance(address, NetworkAddress)), 80)
     try:
         socket.create_connection(network.reach(port), _CONNECT_SECONDS).close()
     except OSError as error:

@@ -1,1 +1,1 @@
-"""One MCP conversation: its transcript, and the rules applied to every message."""
+"""One MCP session: its transcript, and the rules applied to every message."""

@@ -6,11 +6,11 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from hil.client.dispatcher import Switchboard
+from hil.client.dispatcher import Dispatcher
 from hil.client.reply import Reply, Sent
 from hil.client.tool_policy import ToolPolicy
-from hil.client.transcript import Record
-from hil.errors import Blocked, NoReply, Unavailable
+from hil.client.transcript import Transcript
+from hil.errors import Blocked, NoReply, SkipCheck
 from hil.transports.base import Delivery, Endpoint, Transport
 from hil.wire import jsonrpc
 from hil.wire.jsonrpc import Json
@@ -32,12 +32,12 @@ def next_id() -> int:
 
 class Connection:
     def __init__(
-        self, transport: type[Transport], endpoint: Endpoint, record: Record, policy: ToolPolicy
+        self, transport: type[Transport], endpoint: Endpoint, transcript: Transcript, policy: ToolPolicy
     ) -> None:
-        self.record = record
+        self.transcript = transcript
         self.policy = policy
-        self.switchboard = Switchboard(record, policy, endpoint.line)
-        self.transport = transport(endpoint, self.switchboard)
+        self.dispatcher = Dispatcher(transcript, policy, endpoint.line)
+        self.transport = transport(endpoint, self.dispatcher)
         self.handlers: dict[str, Handler] = {"ping": lambda _: {"result": {}}}
         self.idle_method = "ping"  # a request with no effect that this device answers
 
@@ -77,7 +77,7 @@ class Connection:
 
     def sent_as(self, delivery: Delivery) -> Sent:
         """What became of a payload that a test gave to the transport directly."""
-        sent = self.switchboard.sent_as(delivery)
+        sent = self.dispatcher.sent_as(delivery)
         assert sent is not None, "a transport tells its observer what it sends"
         return sent
 
@@ -114,7 +114,7 @@ class Connection:
         started = time.monotonic()
         in_time = self._await_reply(sent, timeout)
         if not in_time:
-            self.record.suspect = True
+            self.transcript.needs_health_check = True
             sent.airtime_before = None
             self._await_reply(sent, min(timeout, LATE_GRACE_S) if grace else 0)
         sent.settled = True
@@ -122,12 +122,12 @@ class Connection:
         if sent.replies and in_time:
             return sent.replies[0]
         if sent.replies:
-            self.record.note("", f"(that took {time.monotonic() - started:.1f} s)")
+            self.transcript.note("", f"(that took {time.monotonic() - started:.1f} s)")
             raise NoReply(f"{method} was answered, but later than the deadline (see --mcp-timeout).")
         if sent.unreadable:
             raise Blocked(f"Not valid JSON: {sent.unreadable}.", requirement="jsonrpc.valid-json")
         if not in_time:
-            self.record.note("", f"(nothing for {time.monotonic() - started:.1f} s)")
+            self.transcript.note("", f"(nothing for {time.monotonic() - started:.1f} s)")
             raise NoReply(f"{method} was never answered.")
         raise NoReply(f"{method} got no reply: {sent.delivery.describe()}.")
 
@@ -135,7 +135,7 @@ class Connection:
         """Reads, and answers the device's requests, until `done()`. False if the deadline passed first."""
 
         def serve_then_check() -> object:
-            if self.switchboard.unserved:
+            if self.dispatcher.unserved:
                 self._serve()
             return done()
 
@@ -143,7 +143,7 @@ class Connection:
 
     def received(self, method: str) -> list[Json]:
         """The notifications or requests with this method that the device has sent so far."""
-        return [message for message in self.switchboard.calls if message["method"] == method]
+        return [message for message in self.dispatcher.calls if message["method"] == method]
 
     def listen(self) -> bool:
         """Opens the way for messages that the device starts. False if it offers none."""
@@ -151,8 +151,8 @@ class Connection:
 
     def reconnect(self, endpoint: Endpoint) -> None:
         """Starts over on a closed connection, as after a reboot."""
-        self.switchboard = Switchboard(self.record, self.policy, endpoint.line)
-        self.transport = type(self.transport)(endpoint, self.switchboard)
+        self.dispatcher = Dispatcher(self.transcript, self.policy, endpoint.line)
+        self.transport = type(self.transport)(endpoint, self.dispatcher)
 
     def close(self) -> None:
         self.transport.close()
@@ -200,11 +200,11 @@ class Connection:
     def _await_end(self, sent: Sent) -> None:
         delivery = sent.delivery
         if not self.wait(lambda: delivery.finished or (sent.replies and not sent.unanswered)):
-            self.record.suspect = True
+            self.transcript.needs_health_check = True
 
     def _serve(self) -> None:
-        for _ in range(min(len(self.switchboard.unserved), 4)):
-            request = self.switchboard.unserved.popleft()
+        for _ in range(min(len(self.dispatcher.unserved), 4)):
+            request = self.dispatcher.unserved.popleft()
             handler = self.handlers.get(request["method"], _unknown_method)
             if (answer := handler(request)) is not None:
                 self.send({"jsonrpc": "2.0", "id": request["id"], **answer})
@@ -213,7 +213,7 @@ class Connection:
 def _skip_if_rate_limited(sent: Sent) -> None:
     messages = [str(jsonrpc.dig(reply.message, "error", "message"))[:200] for reply in sent.replies[:1]]
     if sent.delivery.status == 429 or any(map(_RATE_LIMIT.search, messages)):
-        raise Unavailable("the device's rate limit refused a request: raise that limit for the test")
+        raise SkipCheck("the device's rate limit refused a request: raise that limit for the test")
 
 
 def _unknown_method(_: Json) -> Json:

@@ -7,7 +7,7 @@ from weakref import WeakKeyDictionary
 from hil.client.reply import Reply, Sent
 from hil.client.rules.messages import Rules
 from hil.client.tool_policy import ToolPolicy
-from hil.client.transcript import Record
+from hil.client.transcript import Transcript
 from hil.transports.base import Delivery
 from hil.transports.serial.line import Line
 from hil.wire import jsonrpc, stateless
@@ -17,28 +17,28 @@ from hil.wire.revisions import is_stateless
 MAX_REMEMBERED = 1000
 
 
-class Switchboard:
-    def __init__(self, record: Record, policy: ToolPolicy, line: Line | None = None) -> None:
+class Dispatcher:
+    def __init__(self, transcript: Transcript, policy: ToolPolicy, line: Line | None = None) -> None:
         self._line = line
-        self.rules = Rules(record)
+        self.rules = Rules(transcript)
         self.calls: deque[Json] = deque(maxlen=MAX_REMEMBERED)  # requests and notifications from the device
         self.unserved: deque[Json] = deque(maxlen=MAX_REMEMBERED)
         self.sent: deque[Sent] = deque(maxlen=MAX_REMEMBERED)
-        self.note = record.note
-        self.judge = record.judge
-        self._record = record
+        self.note = transcript.note
+        self.judge = transcript.judge
+        self._transcript = transcript
         self._policy = policy
         self._one_way: WeakKeyDictionary[Sent, Json] = WeakKeyDictionary()  # our notifications and responses
 
-    def suspect(self) -> None:
-        self._record.suspect = True
+    def request_health_check(self) -> None:
+        self._transcript.needs_health_check = True
 
     def sending(self, payload: bytes, delivery: Delivery) -> None:
         decoded = jsonrpc.decode(payload)
         self._policy.guard(payload, decoded)
         self.note("sent", payload or "(an empty message)")
-        if self._record.on_send is not None:
-            self._record.on_send(payload)
+        if self._transcript.on_send is not None:
+            self._transcript.on_send(payload)
         requests = [m for m in decoded.members if isinstance(m, dict) and "id" in m and not _is_response(m)]
         regular = _is_regular(decoded)
         delivery.expects_reply = regular and bool(requests)

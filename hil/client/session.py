@@ -7,8 +7,8 @@ from hil.client.connection import Connection
 from hil.client.reply import Reply, Sent, objects
 from hil.client.rules.messages import declares
 from hil.client.tool_policy import ToolPolicy, allow_options
-from hil.client.transcript import Record
-from hil.errors import Blocked, NoReply, Unavailable
+from hil.client.transcript import Transcript
+from hil.errors import Blocked, NoReply, SkipCheck
 from hil.transports.base import Endpoint, Transport
 from hil.wire.jsonrpc import Json, dig, notification
 from hil.wire.revisions import HANDSHAKE_REVISIONS, LAST_HANDSHAKE
@@ -33,19 +33,19 @@ def initialize_params(revision: str, capabilities: Json | None = None) -> Json:
     return {"protocolVersion": revision, "capabilities": capabilities or {}, "clientInfo": CLIENT_INFO}
 
 
-class Conversation(Connection):
+class ClientSession(Connection):
     stateless = False
 
     def __init__(
         self,
         transport: type[Transport],
         endpoint: Endpoint,
-        record: Record,
+        transcript: Transcript,
         policy: ToolPolicy,
         listings: Listings | None = None,
     ) -> None:
-        """Conversations that share `listings` walk each list only once between them."""
-        super().__init__(transport, endpoint, record, policy)
+        """Sessions that share `listings` walk each list only once between them."""
+        super().__init__(transport, endpoint, transcript, policy)
         self.revision = LAST_HANDSHAKE
         self.capabilities: Json = {}
         self.server_info: Json = {}
@@ -59,12 +59,12 @@ class Conversation(Connection):
     @property
     def is_untouched(self) -> bool:
         """Whether a new session would do as well as this one."""
-        methods = {request.get("method") for sent in self.switchboard.sent for request in sent.requests}
+        methods = {request.get("method") for sent in self.dispatcher.sent for request in sent.requests}
         return methods <= {"initialize", "ping", *LISTS} and getattr(self.transport, "stream", None) is None
 
     def speak(self, revision: str) -> None:
         """Holds the device to this revision, before anything is agreed."""
-        self.revision = self.switchboard.rules.revision = revision
+        self.revision = self.dispatcher.rules.revision = revision
 
     def opening(self) -> tuple[str, Json | None]:
         """The method and params of a client's first request."""
@@ -78,8 +78,8 @@ class Conversation(Connection):
         """Offers a revision. If the device answers with a known one, adopts it and, if `confirm`, says so."""
         sent = self.start("initialize", initialize_params(revision, capabilities))
         first_delivery = sent.delivery
-        if self.transport.endpoint.room.keeps_sessions and self.settle(sent).delivery.status == 503:
-            raise Unavailable("the device has no room for a new session, and DELETE does not end old ones")
+        if self.transport.endpoint.capacity.keeps_sessions and self.settle(sent).delivery.status == 503:
+            raise SkipCheck("the device has no room for a new session, and DELETE does not end old ones")
         reply = self.reply_to(sent)
         agreed = dig(reply.message, "result", "protocolVersion")
         if agreed in HANDSHAKE_REVISIONS:
@@ -98,7 +98,7 @@ class Conversation(Connection):
         if not (reply.is_error and line and line.greeting):
             return reply
         if capabilities:
-            raise Unavailable("it needs a new handshake, and the device allows only one on this line")
+            raise SkipCheck("it needs a new handshake, and the device allows only one on this line")
         self._adopt(greeting := Reply(line.greeting, "initialize"), None)
         return greeting
 
@@ -110,7 +110,7 @@ class Conversation(Connection):
     def require(self, *path: str) -> None:
         """Skips the test unless the device declares this capability."""
         if not self.declares(*path):
-            raise Unavailable(f"the device does not declare the capability {'.'.join(path)}")
+            raise SkipCheck(f"the device does not declare the capability {'.'.join(path)}")
 
     def call_tool(self, name: str, arguments: Json | None = None, **params: Any) -> Reply:
         """Calls a tool. Skips the test if the tool is not allowed."""
@@ -153,9 +153,9 @@ class Conversation(Connection):
         tools = self.tools()
         allowed = [tool for tool in tools if self.policy.allows(tool["name"])]
         if not tools:
-            raise Unavailable("the device lists no tools")
+            raise SkipCheck("the device lists no tools")
         if not allowed:
-            raise Unavailable(f"no tool is allowed; for instance, add {allow_options([tools[0]['name']])}")
+            raise SkipCheck(f"no tool is allowed; for instance, add {allow_options([tools[0]['name']])}")
         return allowed
 
     def listing(self, method: str) -> list[Json]:
@@ -192,14 +192,14 @@ class Conversation(Connection):
                 break
             pages.append(reply.result)
         if cursors:
-            self.record.judge("pagination.ends", method, problem)
+            self.transcript.judge("pagination.ends", method, problem)
         return [page for index, page in enumerate(pages) if page not in pages[:index]]
 
     def _adopt(self, greeting: Reply, capabilities: Json | None) -> None:
-        self.revision = self.switchboard.rules.revision = greeting.result["protocolVersion"]
+        self.revision = self.dispatcher.rules.revision = greeting.result["protocolVersion"]
         self.capabilities = _object(greeting.result.get("capabilities"))
         self.server_info = _object(greeting.result.get("serverInfo"))
-        self.switchboard.rules.capabilities = {"client": capabilities, "server": self.capabilities}
+        self.dispatcher.rules.capabilities = {"client": capabilities, "server": self.capabilities}
         self.client_capabilities, self._greeted = capabilities, True
 
     def _start_over(self) -> None:

@@ -1,8 +1,8 @@
-"""A conversation in a revision without a handshake. Checks use it as they use any other."""
+"""A session in a revision without a handshake. Checks use it as they use any other."""
 
 from hil.client.connection import next_id
 from hil.client.reply import Reply, Sent, objects
-from hil.client.session import CLIENT_INFO, Conversation
+from hil.client.session import CLIENT_INFO, ClientSession
 from hil.wire import jsonrpc, mcp_headers, stateless
 from hil.wire.jsonrpc import Json, dig
 from hil.wire.stateless import DISCOVER, LISTEN
@@ -10,7 +10,7 @@ from hil.wire.stateless import DISCOVER, LISTEN
 MAX_ROUNDS = 8
 
 
-class StatelessConversation(Conversation):
+class StatelessSession(ClientSession):
     stateless = True
     log_level: str | None = None
     _subscription: Sent | None = None
@@ -35,7 +35,7 @@ class StatelessConversation(Conversation):
             self.capabilities = declared
         if isinstance(identity := dig(reply.message, "result", "_meta", stateless.SERVER), dict):
             self.server_info = identity
-        self.switchboard.rules.capabilities = {"server": self.capabilities}
+        self.dispatcher.rules.capabilities = {"server": self.capabilities}
         return reply
 
     def join(self, revision: str, capabilities: Json | None = None) -> Reply:
@@ -142,7 +142,7 @@ class StatelessConversation(Conversation):
 
     def close(self) -> None:
         if self.transport.endpoint.line:  # no hang-up ends them there
-            for sent in [sent for sent in self.switchboard.sent if sent.is_subscription and sent.unanswered]:
+            for sent in [sent for sent in self.dispatcher.sent if sent.is_subscription and sent.unanswered]:
                 self.cancel(sent)
                 sent.unanswered.clear()
         super().close()

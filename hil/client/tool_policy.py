@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
 
-from hil.errors import Unavailable
+from hil.errors import SkipCheck
 from hil.text import printable
 from hil.wire.jsonrpc import Decoded, Json, dig
 
@@ -60,4 +60,4 @@ class ToolPolicy:
             names += [name for name in self.forbidden if f'"{name}"'.encode(errors="replace") in payload]
         for name in names:
             if isinstance(name, str) and not self.allows(name):
-                raise Unavailable(f"the tool {printable(name, 128)} is not allowed: {allow_options([name])}")
+                raise SkipCheck(f"the tool {printable(name, 128)} is not allowed: {allow_options([name])}")

@@ -1,4 +1,4 @@
-"""What one test's conversations leave behind: a transcript, and what the rules saw."""
+"""What one test's sessions leave behind: a transcript, and what the rules saw."""
 
 import math
 import time
@@ -32,16 +32,16 @@ class Breach:
     count: int = 1
 
 
-class Record:
+class Transcript:
     def __init__(
         self, secrets: Secrets | None = None, on_send: Callable[[bytes], None] | None = None
     ) -> None:
         self.on_send = on_send
         self.secrets = secrets or Secrets()
-        self.transcript: deque[Entry] = deque(maxlen=MAX_ENTRIES)
+        self.entries: deque[Entry] = deque(maxlen=MAX_ENTRIES)
         self.breaches: dict[tuple[str, str], Breach] = {}
         self.examined: Counter[str] = Counter()
-        self.suspect = False  # a connection broke or a deadline passed
+        self.needs_health_check = False  # a connection broke or a deadline passed
         self.only_rules: Container[str] | None = None  # for input whose meaning parsers may differ on
         self._started = time.monotonic()
         self._preamble_ended = 0.0
@@ -51,7 +51,7 @@ class Record:
         if label == "sent":
             self.last_sent_at = time.monotonic()
         shown = self.secrets.show(text, MAX_ENTRY_CHARS)
-        self.transcript.append(Entry(time.monotonic() - self._started, label, shown))
+        self.entries.append(Entry(time.monotonic() - self._started, label, shown))
 
     def judge(
         self, requirement: str, case: str, problem: str | None, evidence: list[Entry] | None = None
@@ -75,7 +75,7 @@ class Record:
     def evidence(self, until: float | None = None) -> list[Entry]:
         """The latest traffic, from the last thing sent. If that got no JSON back, some of what led to it."""
         end = math.inf if until is None else until - self._started
-        recent = [entry for entry in self.transcript if self._preamble_ended <= entry.seconds <= end]
+        recent = [entry for entry in self.entries if self._preamble_ended <= entry.seconds <= end]
         recent = recent[-EVIDENCE_ENTRIES:]
         sends = [index for index, entry in enumerate(recent) if entry.label == "sent"]
         if not sends or not recent[-1].text.startswith(("{", "[")) or recent[-1].label == "sent":

@@ -16,7 +16,7 @@ _URL_SAFE = "%/:?=&@!$'()*+,;~"
 
 
 @dataclass(frozen=True)
-class Place:
+class NetworkAddress:
     """Where on a device something is served."""
 
     port: int
@@ -26,17 +26,17 @@ class Place:
         return f":{self.port}{self.path}"
 
 
-def parse_place(text: str) -> Place:
+def parse_network_address(text: str) -> NetworkAddress:
     if _LOOKS_SERIAL.match(text.strip()):
         raise ValueError("that is a serial port, which needs the transport uart or sdio (--mcp-transport).")
     match = _PLACE.fullmatch(text.strip())
     if match is None or not text.strip() or not 0 < int(match["port"] or 80) < 65536:
         raise ValueError("write it as :PORT/PATH, such as :80/mcp_server. For a whole URL, use --mcp-url.")
-    return Place(int(match["port"] or 80), quote(match["path"] or "/", _URL_SAFE))
+    return NetworkAddress(int(match["port"] or 80), quote(match["path"] or "/", _URL_SAFE))
 
 
 @dataclass(frozen=True)
-class SerialPlace:
+class SerialAddress:
     """A serial port of this computer, or a pyserial URL."""
 
     port: str
@@ -46,10 +46,10 @@ class SerialPlace:
         return self.port if self.baud is None else f"{self.port}@{self.baud}"
 
 
-CONSOLE = SerialPlace("console")
+CONSOLE = SerialAddress("console")
 
 
-def parse_serial_place(text: str) -> SerialPlace:
+def parse_serial_address(text: str) -> SerialAddress:
     match = _SERIAL.fullmatch(text.strip())
     if match is None:
         raise ValueError(
@@ -57,11 +57,15 @@ def parse_serial_place(text: str) -> SerialPlace:
         )
     if match["port"].lower() == CONSOLE.port:
         return CONSOLE
-    return SerialPlace(match["port"], int(match["baud"]) if match["baud"] else None)
+    return SerialAddress(match["port"], int(match["baud"]) if match["baud"] else None)
 
 
-def parse_endpoint(transport: str, text: str) -> Place | SerialPlace:
-    return parse_place(text) if TRANSPORTS[transport].medium == "network" else parse_serial_place(text)
+def parse_endpoint(transport: str, text: str) -> NetworkAddress | SerialAddress:
+    return (
+        parse_network_address(text)
+        if TRANSPORTS[transport].medium == "network"
+        else parse_serial_address(text)
+    )
 
 
 @dataclass(frozen=True, repr=False)
@@ -78,7 +82,7 @@ class Url:
         return self.full.partition(":")[0]
 
 
-Where = Place | SerialPlace | Url
+Address = NetworkAddress | SerialAddress | Url
 
 
 def parse_url(text: str) -> Url:

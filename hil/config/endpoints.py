@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Mapping
 
-from hil.config.addresses import CONSOLE, Place, SerialPlace, Where, parse_endpoint
+from hil.config.addresses import CONSOLE, Address, NetworkAddress, SerialAddress, parse_endpoint
 from hil.config.profile import Profile
 from hil.config.settings import Settings
 from hil.transports import TRANSPORTS
@@ -11,32 +11,34 @@ from hil.transports import TRANSPORTS
 DEFAULT_TRANSPORT = "streamable-http"
 # Of mcp-c-sdk's example and of ESP Service. With no transport named, only the main ones are tried: a server
 # that starts between two tries would otherwise be tested on whichever came next.
-MAIN_DEFAULTS: tuple[tuple[str, Where], ...] = (
-    (DEFAULT_TRANSPORT, Place(80, "/mcp_server")),
-    ("http", Place(8080, "/mcp")),
+MAIN_DEFAULTS: tuple[tuple[str, Address], ...] = (
+    (DEFAULT_TRANSPORT, NetworkAddress(80, "/mcp_server")),
+    ("http", NetworkAddress(8080, "/mcp")),
 )
 SDK_DEFAULTS = (
     *MAIN_DEFAULTS,
-    ("sse", Place(80, "/mcp_server_sse")),
-    ("sse", Place(8080, "/mcp/sse")),
-    ("websocket", Place(8081, "/mcp")),
+    ("sse", NetworkAddress(80, "/mcp_server_sse")),
+    ("sse", NetworkAddress(8080, "/mcp/sse")),
+    ("websocket", NetworkAddress(8081, "/mcp")),
 )
 
 
-def given_places(settings: Settings) -> dict[str, Where]:
+def given_addresses(settings: Settings) -> dict[str, Address]:
     """From --mcp-url and --mcp-endpoint. Each is for the first named transport that it suits."""
-    places: dict[str, Where] = {}
-    for place in filter(None, (settings.url, settings.endpoint)):
-        suited = [name for name in settings.transports if _is_serial(name) == isinstance(place, SerialPlace)]
+    addresses: dict[str, Address] = {}
+    for address in filter(None, (settings.url, settings.endpoint)):
+        suited = [
+            name for name in settings.transports if _is_serial(name) == isinstance(address, SerialAddress)
+        ]
         own_port = [name for name in suited if TRANSPORTS[name].medium != "console"]
-        if scheme := getattr(place, "scheme", None):
+        if scheme := getattr(address, "scheme", None):
             suited = suited or list(TRANSPORTS)
             own_port = [name for name in suited if scheme in TRANSPORTS[name].schemes]
-        places[next(iter([*own_port, *suited]), DEFAULT_TRANSPORT)] = place
-    return places
+        addresses[next(iter([*own_port, *suited]), DEFAULT_TRANSPORT)] = address
+    return addresses
 
 
-def profile_places(settings: Settings, profile: Profile) -> dict[str, Where]:
+def profile_addresses(settings: Settings, profile: Profile) -> dict[str, Address]:
     """A running device is tested only where the user says, whatever else its profile knows."""
     return {
         name: parse_endpoint(name, text)
@@ -45,23 +47,23 @@ def profile_places(settings: Settings, profile: Profile) -> dict[str, Where]:
     }
 
 
-def announced_places(announced: Mapping[str, str], *, simulated: bool) -> dict[str, Where]:
+def announced_addresses(announced: Mapping[str, str], *, simulated: bool) -> dict[str, Address]:
     """From the ready line. Only the simulator may name a serial port of this computer."""
-    places: dict[str, Where] = {}
+    addresses: dict[str, Address] = {}
     for name in (name for name in TRANSPORTS if name in announced):
         with contextlib.suppress(ValueError):
-            place = parse_endpoint(name, announced[name])
-            if simulated or isinstance(place, Place) or place == CONSOLE:
-                places[name] = place
-    return places
+            address = parse_endpoint(name, announced[name])
+            if simulated or isinstance(address, NetworkAddress) or address == CONSOLE:
+                addresses[name] = address
+    return addresses
 
 
-def default_places(transport: str, settings: Settings) -> list[Where]:
+def default_addresses(transport: str, settings: Settings) -> list[Address]:
     if TRANSPORTS[transport].medium == "console":
         return [CONSOLE]
     if settings.running or settings.simulated:  # for the simulator, those would be ports of this computer
         return []
-    return [place for name, place in SDK_DEFAULTS if name == transport]
+    return [address for name, address in SDK_DEFAULTS if name == transport]
 
 
 def _is_serial(transport: str) -> bool:

@@ -30,7 +30,9 @@ Revision = Annotated[str, BeforeValidator(lambda value: choose(str(value), list(
 RequirementId = Annotated[str, AfterValidator(lambda name: choose(name, list(catalogue()), "requirement"))]
 Endpoints = Annotated[
     dict[TransportName, str],
-    AfterValidator(lambda places: {name: str(parse_endpoint(name, text)) for name, text in places.items()}),
+    AfterValidator(
+        lambda addresses: {name: str(parse_endpoint(name, text)) for name, text in addresses.items()}
+    ),
 ]
 Strings = Annotated[tuple[str, ...], BeforeValidator(_listed)]
 
@@ -45,7 +47,7 @@ class Limits(Table):
 
 
 class Hints(Table):
-    arguments: dict[str, dict[str, Any]] = Field(default_factory=dict)  # by tool, in place of generated ones
+    arguments: dict[str, dict[str, Any]] = Field(default_factory=dict)  # by tool, instead of generated ones
 
 
 class KnownFailure(Table):

@@ -9,13 +9,13 @@ from typing import Any, TypeVar
 
 from hil.bench import BenchOptions, normalise_chip
 from hil.config.addresses import (
-    Place,
-    SerialPlace,
+    NetworkAddress,
+    SerialAddress,
     Url,
     header_secrets,
     parse_endpoint,
     parse_header,
-    parse_place,
+    parse_network_address,
     parse_url,
 )
 from hil.config.files import choose
@@ -36,7 +36,7 @@ _PORT_FLAGS = ("--port", "--port-mac", "--port-serial-number", "--port-location"
 class Settings:
     bench: BenchOptions | None  # None when there is only a URL or a serial port
     url: Url | None = None
-    endpoint: Place | SerialPlace | None = None
+    endpoint: NetworkAddress | SerialAddress | None = None
     firmware: Firmware | None = None  # only if the user named one
     profile: Profile | None = None  # likewise
     peer: str | None = None  # the port of a second board, which serves client firmware
@@ -150,23 +150,27 @@ def _uses_network(transports: tuple[str, ...]) -> bool:
     return not transports or any(TRANSPORTS[name].medium == "network" for name in transports)
 
 
-def _endpoint(text: str, transports: tuple[str, ...]) -> Place | SerialPlace:
+def _endpoint(text: str, transports: tuple[str, ...]) -> NetworkAddress | SerialAddress:
     serial = [name for name in transports if TRANSPORTS[name].medium == "serial"]
     if not _uses_network(transports) or (serial and not text.strip().startswith(":")):
         return parse_endpoint((serial or transports)[0], text)
-    return parse_place(text)
+    return parse_network_address(text)
 
 
 def _is_running(
     options: _Options,
     url: Url | None,
-    endpoint: Place | SerialPlace | None,
+    endpoint: NetworkAddress | SerialAddress | None,
     transports: tuple[str, ...],
     profile: Profile | None,
 ) -> bool:
     """A URL names a running device, and so does a serial port with no chip to build for."""
     if url is not None:
-        conflicts = ("--mcp-qemu", "--mcp-firmware", *["--mcp-endpoint"] * isinstance(endpoint, Place))
+        conflicts = (
+            "--mcp-qemu",
+            "--mcp-firmware",
+            *["--mcp-endpoint"] * isinstance(endpoint, NetworkAddress),
+        )
         options.refuse(conflicts, "does not go with --mcp-url, which tests a running device. Drop one.")
         schemes = {scheme for name in transports for scheme in TRANSPORTS[name].schemes}
         # A URL with no scheme is read as http, so that one goes with any network transport.

@@ -3,8 +3,8 @@
 import contextlib
 from collections.abc import Callable
 
-from hil.client.session import Conversation
-from hil.errors import Unavailable, Violation
+from hil.client.session import ClientSession
+from hil.errors import SkipCheck, Violation
 from hil.perf.callers import HttpCaller
 from hil.perf.operations import Operation
 from hil.transports.http.transport import HttpTransport
@@ -14,23 +14,23 @@ ENOUGH_SOCKETS = 4
 ENOUGH_SESSIONS = 3
 
 
-def measure_room(mcp: Conversation, another: Callable[[], Conversation]) -> None:
+def measure_capacity(mcp: ClientSession, another: Callable[[], ClientSession]) -> None:
     """`mcp` has had its handshake, and may lose its session. `another` gives a new connection."""
-    transport, room = mcp.transport, mcp.transport.endpoint.room
-    if room.measured or not (isinstance(transport, HttpTransport) and transport.finishes_deliveries):
+    transport, capacity = mcp.transport, mcp.transport.endpoint.capacity
+    if capacity.measured or not (isinstance(transport, HttpTransport) and transport.finishes_deliveries):
         return
-    room.measured, suspect = True, mcp.record.suspect
+    capacity.measured, suspect = True, mcp.transcript.needs_health_check
     sockets = _sockets(mcp)
     if isinstance(transport, StreamableHttp) and not mcp.stateless:
         if sockets in (0, 1):  # it may serve requests one by one, and still keep streams beside them
             sockets = _sockets_with_a_stream(mcp) or sockets
         if transport.session_id is not None:
-            room.sessions = _sessions(mcp, another)
-    room.sockets = sockets if 0 < sockets < ENOUGH_SOCKETS else None
-    mcp.record.suspect = suspect
+            capacity.sessions = _sessions(mcp, another)
+    capacity.sockets = sockets if 0 < sockets < ENOUGH_SOCKETS else None
+    mcp.transcript.needs_health_check = suspect
 
 
-def _sockets(mcp: Conversation) -> int:
+def _sockets(mcp: ClientSession) -> int:
     """How many kept connections are served side by side. 0 if the device keeps none."""
     idle, held = Operation("", mcp.idle_method), list[HttpCaller]()
     with contextlib.ExitStack() as stack:
@@ -43,7 +43,7 @@ def _sockets(mcp: Conversation) -> int:
     return len(held)
 
 
-def _sockets_with_a_stream(mcp: Conversation) -> int | None:
+def _sockets_with_a_stream(mcp: ClientSession) -> int | None:
     if not mcp.listen():
         return None
     served = _answers(mcp)
@@ -52,14 +52,14 @@ def _sockets_with_a_stream(mcp: Conversation) -> int | None:
     return ENOUGH_SOCKETS if served else 1
 
 
-def _sessions(first: Conversation, another: Callable[[], Conversation]) -> int | None:
+def _sessions(first: ClientSession, another: Callable[[], ClientSession]) -> int | None:
     held = [first]
     if not _answers(first):
         return None
     with contextlib.ExitStack() as stack:
         while len(held) < ENOUGH_SESSIONS:
             newest = stack.enter_context(contextlib.closing(another()))
-            with contextlib.suppress(Violation, Unavailable):
+            with contextlib.suppress(Violation, SkipCheck):
                 newest.initialize(first.revision)
             if not all(map(_answers, (newest, *held))):
                 return len(held)
@@ -67,10 +67,10 @@ def _sessions(first: Conversation, another: Callable[[], Conversation]) -> int |
     return None
 
 
-def _answers(mcp: Conversation) -> bool:
+def _answers(mcp: ClientSession) -> bool:
     try:
         sent = mcp.start(mcp.idle_method)
         mcp.reply_to(sent, grace=False)
-    except (Violation, Unavailable):
+    except (Violation, SkipCheck):
         return False
     return sent.delivery.refusal is None

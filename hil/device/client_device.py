@@ -12,14 +12,14 @@ from typing import Any
 
 from hil.bench import Board, Network, open_board
 from hil.bench.console.console import printable
-from hil.client.transcript import Record
+from hil.client.transcript import Transcript
 from hil.config.client_profile import PLACEHOLDER, Client, ServerUrl, parse_server_url
 from hil.config.firmware import Firmware
 from hil.config.profile import load_profile
 from hil.config.settings import Settings
 from hil.device.device import Device
-from hil.errors import BenchError, ConfigError, DeviceError, Unavailable
-from hil.mock_server.client_run import Visit
+from hil.errors import BenchError, ConfigError, DeviceError, SkipCheck
+from hil.mock_server.client_run import ClientRun
 from hil.mock_server.script import Script
 from hil.mock_server.server import ScriptedServer
 from hil.transports.base import Endpoint
@@ -29,7 +29,7 @@ REFERENCE_PROFILE = "mcp-c-sdk-2.0.1-client"
 LOOPBACK = "127.0.0.1"
 QEMU_URL = ServerUrl("10.0.2.100", 8080, "/mcp")  # an address that QEMU's own network has free
 USUAL_TIMEOUT_S = 30.0  # for firmware whose own is unknown
-MAX_VISIT_S = 600.0
+MAX_RUN_S = 600.0
 _POLL_S = 0.1
 
 
@@ -84,11 +84,11 @@ class ClientDevice(Device):
         return self.board
 
     def require(self, transport: str) -> Endpoint:
-        raise Unavailable("it is for an MCP server, and this firmware is a client")
+        raise SkipCheck("it is for an MCP server, and this firmware is a client")
 
     def answers(self, transport: str | None = None) -> bool:
         with contextlib.suppress(Crashed):
-            return bool(self.visit(Script(), Record(), patient=False).calls)
+            return bool(self.run(Script(), Transcript(), patient=False).calls)
         return False
 
     def close(self) -> None:
@@ -96,15 +96,19 @@ class ClientDevice(Device):
             self.server.close()
         super().close()
 
-    def own_timeout(self, wish: float | None = None) -> float | None:
+    def own_timeout(self, requested_firmware: float | None = None) -> float | None:
         """How long the firmware waits for a reply, if that is known."""
-        return (wish or self.settings.timeout) if self.client.takes("timeout_ms") else self.client.timeout_s
+        return (
+            (requested_firmware or self.settings.timeout)
+            if self.client.takes("timeout_ms")
+            else self.client.timeout_s
+        )
 
-    def visit(
-        self, script: Script, record: Record, timeout: float | None = None, *, patient: bool = True
-    ) -> Visit:
+    def run(
+        self, script: Script, transcript: Transcript, timeout: float | None = None, *, patient: bool = True
+    ) -> ClientRun:
         """Makes the firmware connect, and waits until it has done. With no calls, it never came."""
-        visit, since = self.server.begin(script, record), self.console_board.console.mark()
+        run, since = self.server.begin(script, transcript), self.console_board.console.mark()
         usual = self.settings.timeout
         patience = (self.own_timeout(timeout) or USUAL_TIMEOUT_S) + usual
         # A line that comes while the firmware is busy may be put off, and one during its boot may be lost.
@@ -112,16 +116,16 @@ class ClientDevice(Device):
         says_done = self._has_said_done or (self.client.done and not self.has_called)
         quiet = patience if says_done else self.client.quiet_s
         try:
-            with self._watching_for_done(visit):
+            with self._watching_for_done(run):
                 for seconds in tries if patient else (usual,):
                     self._start(timeout)
-                    if self._wait(visit, since, lambda: bool(visit.calls), seconds):
-                        self._wait(visit, since, lambda: _has_ended(visit, quiet), MAX_VISIT_S)
+                    if self._wait(run, since, lambda: bool(run.calls), seconds):
+                        self._wait(run, since, lambda: _has_ended(run, quiet), MAX_RUN_S)
                         break
         finally:
-            self.has_called |= bool(visit.calls)
+            self.has_called |= bool(run.calls)
             self.server.rest()
-        return visit
+        return run
 
     def type_connect(self, url: ServerUrl, timeout: float | None = None) -> None:
         milliseconds = round((timeout or self.settings.timeout) * 1000)
@@ -135,22 +139,22 @@ class ClientDevice(Device):
         else:
             self.console_board.reset()
 
-    def _wait(self, visit: Visit, since: int, until: Callable[[], bool], seconds: float) -> bool:
+    def _wait(self, run: ClientRun, since: int, until: Callable[[], bool], seconds: float) -> bool:
         deadline = time.monotonic() + seconds
         while True:
-            happened = visit.wait(until, _POLL_S)
+            happened = run.wait(until, _POLL_S)
             if self.console_board.crashes(since):
                 raise Crashed("The firmware crashed.")
             if happened or time.monotonic() > deadline:
                 return happened
 
     @contextlib.contextmanager
-    def _watching_for_done(self, visit: Visit) -> Iterator[None]:
+    def _watching_for_done(self, run: ClientRun) -> Iterator[None]:
         def see(line: bytes) -> None:
-            if self.client.done and visit.calls and re.search(self.client.done, printable(line[:2000])):
-                with visit.changed:
-                    visit.finished = self._has_said_done = True
-                    visit.changed.notify_all()
+            if self.client.done and run.calls and re.search(self.client.done, printable(line[:2000])):
+                with run.changed:
+                    run.finished = self._has_said_done = True
+                    run.changed.notify_all()
 
         unsubscribe = self.console_board.console.subscribe(see)
         try:
@@ -187,7 +191,7 @@ class ClientDevice(Device):
         self.console_mark = self.board.console.mark()
 
     def _serves(self, network: Network) -> bool:
-        """A client has no port to knock on."""
+        """A client has no port to probe on."""
         return network.host is not None or not self._awaits_address
 
     def _device_address(self) -> str:
@@ -214,8 +218,8 @@ class ClientDevice(Device):
         self.url, self._listening = url._replace(port=self.server.port), True
 
 
-def _has_ended(visit: Visit, quiet: float) -> bool:
-    return visit.finished or (not visit.busy and time.monotonic() - visit.progress_at > quiet)
+def _has_ended(run: ClientRun, quiet: float) -> bool:
+    return run.finished or (not run.busy and time.monotonic() - run.progress_at > quiet)
 
 
 def _facing(device: str) -> str:

@@ -9,7 +9,7 @@ from hil.config.client_profile import ServerUrl, parse_server_url
 from hil.config.firmware import DEFAULT_FIRMWARE
 from hil.device.client_device import ClientDevice
 from hil.device.device import Device
-from hil.errors import ConfigError, Unavailable
+from hil.errors import ConfigError, SkipCheck
 
 
 @contextlib.contextmanager
@@ -31,14 +31,14 @@ def paired(client: ClientDevice) -> Iterator[tuple[Board, ServerUrl]]:
 def _peer_options(client: ClientDevice) -> BenchOptions:
     settings, own = client.settings, client.settings.bench
     if client.firmware is None or own is None:
-        raise Unavailable(
+        raise SkipCheck(
             "only the reference client is paired: other firmware may call tools that are not allowed"
         )
     logs = own.log_dir and own.log_dir / "peer"
     if settings.simulated:
         return BenchOptions(sim_args=own.sim_args, log_dir=logs)
     if settings.peer is None:
-        raise Unavailable(f"it needs a second device: add --mcp-peer {'qemu' if own.qemu else 'PORT'}")
+        raise SkipCheck(f"it needs a second device: add --mcp-peer {'qemu' if own.qemu else 'PORT'}")
     if own.qemu != (settings.peer.lower() == "qemu"):
         raise ConfigError("--mcp-peer: a board pairs with a board's port, and --mcp-qemu with 'qemu'.")
     if settings.peer == client.console_board.info.port:

@@ -1,4 +1,4 @@
-"""One test's use of a device: its conversations, and what they leave on record."""
+"""One test's use of a device: its sessions, and what they leave on record."""
 
 import contextlib
 from collections.abc import Callable, Iterator
@@ -8,13 +8,13 @@ from typing import Any, TypeVar
 from hil.arguments.generate import valid_arguments
 from hil.bench import Board
 from hil.bench.errors import NoResetLine
-from hil.client.session import Conversation
-from hil.client.stateless import StatelessConversation
-from hil.client.transcript import Record
-from hil.device.capacity import measure_room
-from hil.device.device import Device, Survey
+from hil.client.session import ClientSession
+from hil.client.stateless import StatelessSession
+from hil.client.transcript import Transcript
+from hil.device.capacity import measure_capacity
+from hil.device.device import Device, NegotiationCache
 from hil.device.revisions import Discovery, discover
-from hil.errors import Blocked, ConfigError, NoReply, Unavailable, Violation
+from hil.errors import Blocked, ConfigError, NoReply, SkipCheck, Violation
 from hil.text import printable
 from hil.transports import TRANSPORTS
 from hil.wire.jsonrpc import Json, dig
@@ -22,7 +22,7 @@ from hil.wire.requirements import Requirement
 from hil.wire.revisions import HANDSHAKE_REVISIONS, LAST_HANDSHAKE, NEWEST, REVISIONS, STATELESS, is_stateless
 
 T = TypeVar("T")
-C = TypeVar("C", bound=Conversation)
+C = TypeVar("C", bound=ClientSession)
 
 _HANDSHAKE = "handshake"  # stands for the newest revision with a handshake that the device agrees to
 _DISCOVERY = "discovery"
@@ -36,7 +36,7 @@ class Route:
     revision: str = NEWEST
 
 
-class Trial:
+class CheckContext:
     def __init__(self, device: Device, route: Route) -> None:
         self.device = device
         self.settings = device.settings
@@ -44,20 +44,22 @@ class Trial:
         self.transport = route.transport or device.primary
         self.revision = route.revision  # a date, once `begin` has run
         self._is_default = route.revision == NEWEST
-        self.record = Record(self.settings.secrets, device.board.expect_echo if device.board else None)
+        self.transcript = Transcript(
+            self.settings.secrets, device.board.expect_echo if device.board else None
+        )
         self.data: dict[str, Any] = {}  # JSON values that go into results.json with this test
-        self._survey = Survey()
-        self._conversations: list[Conversation] = []
-        self._client_capabilities: dict[Conversation, Json | None] = {}
+        self._cache = NegotiationCache()
+        self._sessions: list[ClientSession] = []
+        self._client_capabilities: dict[ClientSession, Json | None] = {}
 
     def __repr__(self) -> str:
-        return "mcp_trial"
+        return "mcp_context"
 
     @property
     def board(self) -> Board:
         """Skips the test if the device has no console."""
         if self.device.board is None:
-            raise Unavailable("it needs the board's console and reset line: add --port")
+            raise SkipCheck("it needs the board's console and reset line: add --port")
         return self.device.board
 
     @property
@@ -69,12 +71,12 @@ class Trial:
         self.device.require(self.transport)
         self._settle(self._newest_for(requirement) if self._is_default else self.revision)
         if requirement is not None and self.revision not in requirement.revisions:
-            raise Unavailable(f"not in {self.revision}: add --mcp-revision {requirement.revisions[-1]}")
+            raise SkipCheck(f"not in {self.revision}: add --mcp-revision {requirement.revisions[-1]}")
 
     def require_handshake(self) -> None:
         """For a check of the older era whose requirement outlives it. Call it before connecting."""
         if self.stateless and not self._is_default:
-            raise Unavailable(f"not in {self.revision}: add --mcp-revision {LAST_HANDSHAKE}")
+            raise SkipCheck(f"not in {self.revision}: add --mcp-revision {LAST_HANDSHAKE}")
         if self.stateless:
             self._settle(_HANDSHAKE)
 
@@ -82,54 +84,54 @@ class Trial:
         """What the device says of itself without a handshake. None if it speaks no such revision."""
         name = transport or self.transport
         if name == self.transport and self._may_lock_era() and self.settings.revisions != (STATELESS,):
-            self._surveyed(_HANDSHAKE)  # so that the probe shows whether both eras can be had
-        if (key := (name, _DISCOVERY)) not in self.device.surveys:
-            self.device.surveys[key] = survey = Survey()
+            self._negotiated(_HANDSHAKE)  # so that the probe shows whether both eras can be had
+        if (key := (name, _DISCOVERY)) not in self.device.negotiations:
+            self.device.negotiations[key] = cache = NegotiationCache()
             mcp = self.open_stateless(name)
-            self.record.only_rules = ()  # most firmware is not of this revision, and owes it nothing
+            self.transcript.only_rules = ()  # most firmware is not of this revision, and owes it nothing
             try:
-                found = survey.memos[discover] = discover(mcp)
-                # Only a survey with a revision outlasts a reset, and a probe that kills must not come again.
-                survey.agreed = STATELESS if found else _HANDSHAKE
+                found = cache.memos[discover] = discover(mcp)
+                # Only a cache with a revision outlasts a reset, and a probe that kills must not come again.
+                cache.agreed = STATELESS if found else _HANDSHAKE
                 self.release(mcp)
             finally:
-                self.record.only_rules = None
-        known: Discovery | None = self.device.surveys[key].memos.get(discover)
+                self.transcript.only_rules = None
+        known: Discovery | None = self.device.negotiations[key].memos.get(discover)
         return known
 
     def has_handshake(self) -> bool:
         if self._may_lock_era() and (found := self.discovery()) and found.offers_handshake:
             return True
-        return self._surveyed(_HANDSHAKE).agreed is not None
+        return self._negotiated(_HANDSHAKE).agreed is not None
 
-    def open(self, transport: str | None = None) -> Conversation:
+    def open(self, transport: str | None = None) -> ClientSession:
         """A new connection on which nothing has been said. It is closed when the test ends."""
         name = transport or self.transport
         if not self.stateless:
-            return self._open(Conversation, name, self.revision)
+            return self._open(ClientSession, name, self.revision)
         if (found := self.discovery(name)) is None:
-            raise Unavailable(f"the device does not speak {self.revision} over {name}: name another revision")
+            raise SkipCheck(f"the device does not speak {self.revision} over {name}: name another revision")
         mcp = self.open_stateless(name)
         mcp.idle_method, mcp.capabilities = found.idle_method, found.capabilities
         return mcp
 
-    def open_stateless(self, transport: str | None = None) -> StatelessConversation:
+    def open_stateless(self, transport: str | None = None) -> StatelessSession:
         """As `open`, whichever revision the test is for."""
-        return self._open(StatelessConversation, transport or self.transport, STATELESS)
+        return self._open(StatelessSession, transport or self.transport, STATELESS)
 
-    def open_with_handshake(self) -> Conversation:
+    def open_with_handshake(self) -> ClientSession:
         """As `open`, for a client of the older era, whichever revision the test is for."""
-        return self._open(Conversation, self.transport, LAST_HANDSHAKE)
+        return self._open(ClientSession, self.transport, LAST_HANDSHAKE)
 
-    def connect(self, capabilities: Json | None = None, *, transport: str | None = None) -> Conversation:
-        """A new, initialised conversation, in which we declare these client capabilities."""
-        most = self.device.room.sessions
+    def connect(self, capabilities: Json | None = None, *, transport: str | None = None) -> ClientSession:
+        """A new, initialised session, in which we declare these client capabilities."""
+        most = self.device.capacity.sessions
         if most is not None and len(self._client_capabilities) >= most and not self.stateless:
-            raise Unavailable(f"it needs more sessions at once than the device's {most}")
+            raise SkipCheck(f"it needs more sessions at once than the device's {most}")
         mcp = self.open(transport)
         self._client_capabilities[mcp] = capabilities
         self._handshake(mcp)
-        self.record.end_preamble()
+        self.transcript.end_preamble()
         return mcp
 
     def arguments(self, tool: Json) -> Json | None:
@@ -137,22 +139,22 @@ class Trial:
         hinted = self.profile.hints.arguments.get(tool["name"])
         return valid_arguments(tool) if hinted is None else dict(hinted)
 
-    def once(self, find: Callable[["Trial"], T]) -> T:
+    def once(self, find: Callable[["CheckContext"], T]) -> T:
         """`find(self)`, worked out by the first test that asks on this transport and revision."""
-        if find not in self._survey.memos:
+        if find not in self._cache.memos:
             with self._sessions_put_aside():
-                self._survey.memos[find] = find(self)
-            self.record.end_preamble()
-        found: T = self._survey.memos[find]
+                self._cache.memos[find] = find(self)
+            self.transcript.end_preamble()
+        found: T = self._cache.memos[find]
         return found
 
     def require_nightly(self) -> None:
         if not self.settings.nightly:
-            raise Unavailable("it is slow: add --mcp-effort nightly")
+            raise SkipCheck("it is slow: add --mcp-effort nightly")
 
     def reset(self) -> None:
-        """Resets the board, then gives each conversation from `connect` a new handshake."""
-        self.hang_up()
+        """Resets the board, then gives each session from `connect` a new handshake."""
+        self.close_sessions()
         self.reset_board()
         self.device.forget_failures()
         self._come_back()
@@ -162,37 +164,37 @@ class Trial:
         try:
             self.board.reset()
         except NoResetLine:
-            raise Unavailable("it needs the board's reset line: use a local port or rfc2217://") from None
+            raise SkipCheck("it needs the board's reset line: use a local port or rfc2217://") from None
 
-    def release(self, mcp: Conversation) -> None:
-        """Closes a conversation before the test ends, to free its socket and session."""
+    def release(self, mcp: ClientSession) -> None:
+        """Closes a session before the test ends, to free what it holds on the device."""
         mcp.close()
-        self._conversations.remove(mcp)
+        self._sessions.remove(mcp)
         self._client_capabilities.pop(mcp, None)
 
-    def hang_up(self) -> None:
-        for mcp in reversed(self._conversations):
+    def close_sessions(self) -> None:
+        for mcp in reversed(self._sessions):
             mcp.close()
 
     def _settle(self, wanted: str) -> None:
-        self._survey = self._surveyed(wanted)
-        if self._survey.failure is not None:
-            raise self._survey.failure
-        if self._survey.agreed is None or wanted not in (_HANDSHAKE, self._survey.agreed):
+        self._cache = self._negotiated(wanted)
+        if self._cache.failure is not None:
+            raise self._cache.failure
+        if self._cache.agreed is None or wanted not in (_HANDSHAKE, self._cache.agreed):
             self._refuse_revision(wanted)
-        assert self._survey.agreed is not None
-        self.revision = self._survey.agreed
-        self.record.end_preamble()
+        assert self._cache.agreed is not None
+        self.revision = self._cache.agreed
+        self.transcript.end_preamble()
 
     def _may_lock_era(self) -> bool:
-        """A serial line may keep to the era of its first conversation."""
+        """A serial line may keep to the era of its first session."""
         return self.device.endpoints[self.transport].line is not None
 
     @contextlib.contextmanager
     def _sessions_put_aside(self) -> Iterator[None]:
         """On a device with few sessions, a shared step gets them all, if the test's own hold no state yet."""
         waiting = self._client_capabilities
-        if self.device.room.sessions is None or not all(mcp.is_untouched for mcp in waiting):
+        if self.device.capacity.sessions is None or not all(mcp.is_untouched for mcp in waiting):
             yield
             return
         for mcp in waiting:
@@ -212,18 +214,18 @@ class Trial:
             self._handshake(mcp)
 
     def _open(self, kind: type[C], transport: str, revision: str) -> C:
-        usual = transport == self.transport and revision == self.revision == self._survey.agreed
+        usual = transport == self.transport and revision == self.revision == self._cache.agreed
         endpoint = self.device.require(transport)
-        listings = self._survey.listings if usual else None
-        mcp = kind(TRANSPORTS[transport], endpoint, self.record, self.device.policy, listings)
+        listings = self._cache.listings if usual else None
+        mcp = kind(TRANSPORTS[transport], endpoint, self.transcript, self.device.policy, listings)
         if revision in REVISIONS:
             mcp.speak(revision)
         if revision == self.revision:
-            mcp.idle_method = self._survey.idle_method
-        self._conversations.append(mcp)
+            mcp.idle_method = self._cache.idle_method
+        self._sessions.append(mcp)
         return mcp
 
-    def _handshake(self, mcp: Conversation) -> None:
+    def _handshake(self, mcp: ClientSession) -> None:
         opening = "discover.implemented" if mcp.stateless else "lifecycle.initialize"
         try:
             reply = mcp.join(self.revision, self._client_capabilities[mcp])
@@ -245,56 +247,56 @@ class Trial:
 
     def _refuse_revision(self, wanted: str) -> None:
         settings = self.settings
-        if settings.named_revisions and all(self._surveyed(r).agreed != r for r in settings.revisions):
-            newest = self._surveyed(self._newest_for(None)).agreed
+        if settings.named_revisions and all(self._negotiated(r).agreed != r for r in settings.revisions):
+            newest = self._negotiated(self._newest_for(None)).agreed
             raise ConfigError(
                 f"--mcp-revision: the device does not agree to {' or '.join(settings.revisions)}. "
                 f"Its newest revision is {newest}: name that, or leave the option out."
             )
         if wanted == _HANDSHAKE:
-            raise Unavailable(f"the device speaks only {STATELESS}, which does not have this")
-        raise Unavailable(f"the device does not agree to revision {wanted}")
+            raise SkipCheck(f"the device speaks only {STATELESS}, which does not have this")
+        raise SkipCheck(f"the device does not agree to revision {wanted}")
 
-    def _surveyed(self, wanted: str) -> Survey:
+    def _negotiated(self, wanted: str) -> NegotiationCache:
         key = (self.transport, wanted)
-        if key not in self.device.surveys:
-            survey = self.device.surveys[key] = Survey()
+        if key not in self.device.negotiations:
+            cache = self.device.negotiations[key] = NegotiationCache()
             try:
-                (self._discover if is_stateless(wanted) else self._negotiate)(wanted, survey)
+                (self._discover if is_stateless(wanted) else self._negotiate)(wanted, cache)
             except Blocked as error:
-                survey.failure = error
-        return self.device.surveys[key]
+                cache.failure = error
+        return self.device.negotiations[key]
 
-    def _discover(self, wanted: str, survey: Survey) -> None:
+    def _discover(self, wanted: str, cache: NegotiationCache) -> None:
         if (found := self.discovery()) is None:
-            if (failure := self._surveyed(_HANDSHAKE).failure) is not None:
+            if (failure := self._negotiated(_HANDSHAKE).failure) is not None:
                 raise failure
             return
-        survey.agreed, survey.idle_method = wanted, found.idle_method
+        cache.agreed, cache.idle_method = wanted, found.idle_method
         mcp = self.open_stateless()
         mcp.idle_method, mcp.capabilities = found.idle_method, found.capabilities
         with contextlib.suppress(Violation):
             mcp.initialize(wanted)
-        self._look_around(mcp, survey)
+        self._learn_about_device(mcp, cache)
         self.release(mcp)
 
-    def _negotiate(self, wanted: str, survey: Survey) -> None:
+    def _negotiate(self, wanted: str, cache: NegotiationCache) -> None:
         answers = []
         # Some firmware refuses a revision that it does not know, instead of offering its own.
         for revision in reversed(HANDSHAKE_REVISIONS) if wanted == _HANDSHAKE else [wanted]:
-            mcp = self._open(Conversation, self.transport, revision)
-            mcp.idle_method = survey.idle_method
+            mcp = self._open(ClientSession, self.transport, revision)
+            mcp.idle_method = cache.idle_method
             try:
                 reply = mcp.join(revision)
             except NoReply as error:
                 answers.append(error.findings[0])
-                if self.record.suspect:
+                if self.transcript.needs_health_check:
                     break
             else:
                 offered = dig(reply.message, "result", "protocolVersion")
                 if offered in HANDSHAKE_REVISIONS:
-                    survey.agreed = offered
-                    self._look_around(mcp, survey)
+                    cache.agreed = offered
+                    self._learn_about_device(mcp, cache)
                     self.release(mcp)
                     return
                 what = (
@@ -305,16 +307,16 @@ class Trial:
         if wanted == _HANDSHAKE:
             if (found := self.discovery()) is None or found.offers_handshake:
                 raise Blocked(answers[0], requirement="lifecycle.initialize")
-        elif (failure := self._surveyed(_HANDSHAKE).failure) is not None:
+        elif (failure := self._negotiated(_HANDSHAKE).failure) is not None:
             raise failure
 
-    def _look_around(self, mcp: Conversation, survey: Survey) -> None:
+    def _learn_about_device(self, mcp: ClientSession, cache: NegotiationCache) -> None:
         """Whatever is wrong here has a check of its own to report it."""
         self.device.server_info = mcp.server_info
-        with contextlib.suppress(Violation, Unavailable):
-            survey.listings["tools/list"] = mcp.tools()
+        with contextlib.suppress(Violation, SkipCheck):
+            cache.listings["tools/list"] = mcp.tools()
         try:
             mcp.fence()
         except Violation:
-            survey.idle_method = mcp.idle_method = "tools/list"
-        measure_room(mcp, lambda: self._open(Conversation, self.transport, mcp.revision))
+            cache.idle_method = mcp.idle_method = "tools/list"
+        measure_capacity(mcp, lambda: self._open(ClientSession, self.transport, mcp.revision))

@@ -10,26 +10,26 @@ from hil.bench import Board, Network, open_board
 from hil.client.session import Listings
 from hil.client.tool_policy import ToolPolicy
 from hil.config import endpoints
-from hil.config.addresses import Place, SerialPlace, Url, Where
+from hil.config.addresses import Address, NetworkAddress, SerialAddress, Url
 from hil.config.credentials import Credentials
 from hil.config.firmware import PROFILES, Firmware
 from hil.config.profile import Profile, load_profile
 from hil.config.settings import Settings
-from hil.device.probe import Knock, explain, knock, recognise, suits
+from hil.device.probe import ProbeResult, explain, probe, recognise, suits
 from hil.device.serial_lines import Lines
-from hil.errors import BenchError, Blocked, ConfigError, Unavailable
+from hil.errors import BenchError, Blocked, ConfigError, SkipCheck
 from hil.transports import TRANSPORTS
 from hil.transports.base import Endpoint, StreamSlots
-from hil.transports.capacity import Room
+from hil.transports.capacity import Capacity
 from hil.transports.http.client import merge_headers
 from hil.wire.jsonrpc import Json
 
-_BOOT_KNOCK_S = 3.0
+_BOOT_PROBE_S = 3.0
 _ROUTES_APPEAR_S = 5.0  # an HTTP server may answer a moment before the firmware registers its paths
 
 
 @dataclass
-class Survey:
+class NegotiationCache:
     """What is found out once about one transport and revision, for all tests to use."""
 
     agreed: str | None = None  # the revision that the device answered with
@@ -45,7 +45,7 @@ class Device:
         settings: Settings,
         firmware: Firmware | None,
         progress: Callable[[str], None],
-        wiring: Mapping[str, SerialPlace] | None = None,
+        wiring: Mapping[str, SerialAddress] | None = None,
     ) -> None:
         """Brings the device up. `firmware` is None unless it runs one of ours.
 
@@ -56,22 +56,22 @@ class Device:
         self.profile = settings.profile or _default_profile(settings, firmware)
         self.policy = ToolPolicy([*settings.allow_tools, *self.profile.allow_tools])
         self.credentials = Credentials()
-        self.room = Room()
+        self.capacity = Capacity()
         self.endpoints: dict[str, Endpoint] = {}  # those that have answered
         self.primary = endpoints.DEFAULT_TRANSPORT
-        self.surveys: dict[tuple[str, str], Survey] = {}
+        self.negotiations: dict[tuple[str, str], NegotiationCache] = {}
         self.server_info: Json = {}
         self.board: Board | None = None
         self.console_mark = 0  # the console up to here belongs to earlier tests
         self.flooded = False
         self.stalls = 0  # tests in a row after which not even an ordinary request was answered
-        self._given = endpoints.given_places(settings)
+        self._given = endpoints.given_addresses(settings)
         self._configured = {
-            **endpoints.profile_places(settings, self.profile),
+            **endpoints.profile_addresses(settings, self.profile),
             **(wiring or {}),
             **self._given,
         }
-        self._found: dict[str, Where] = {}
+        self._found: dict[str, Address] = {}
         self._out_of_reach: dict[str, str] = {}
         self._network = Network()
         self._lines = Lines(settings.bench.baud if settings.bench else None)
@@ -92,25 +92,25 @@ class Device:
 
     @property
     def transports(self) -> list[str]:
-        """The named ones, or else all whose place is known. Some may turn out not to answer."""
+        """The named ones, or else all whose address is known. Some may turn out not to answer."""
         return list(self.settings.transports or dict.fromkeys([self.primary, *self._known()]))
 
     def require(self, transport: str) -> Endpoint:
         """Skips the test unless the device answers on this transport."""
         if transport not in self.endpoints and transport not in self._out_of_reach:
             if transport not in self.transports or transport not in self._known():
-                raise Unavailable(f"the device has no known {transport} endpoint: name one in a profile")
+                raise SkipCheck(f"the device has no known {transport} endpoint: name one in a profile")
             try:
                 self._add(transport)
             except (BenchError, ConfigError) as error:
                 self._out_of_reach[transport] = str(error).splitlines()[0]
         if transport in self._out_of_reach:
-            raise Unavailable(f"{transport} is out of reach. {self._out_of_reach[transport]}")
+            raise SkipCheck(f"{transport} is out of reach. {self._out_of_reach[transport]}")
         return self.endpoints[transport]
 
     def answers(self, transport: str | None = None) -> bool:
         transport = transport or self.primary
-        return knock(transport, self.endpoints[transport], self.settings.timeout).alive
+        return probe(transport, self.endpoints[transport], self.settings.timeout).alive
 
     @property
     def console_lags(self) -> bool:
@@ -121,9 +121,9 @@ class Device:
         """What failed while the device was down deserves another try, and a boot may change its lists."""
         self._out_of_reach.clear()
         self._lines.unsettle()
-        self.surveys = {key: survey for key, survey in self.surveys.items() if survey.agreed}
-        for survey in self.surveys.values():
-            survey.listings.clear()
+        self.negotiations = {key: cache for key, cache in self.negotiations.items() if cache.agreed}
+        for cache in self.negotiations.values():
+            cache.listings.clear()
 
     def close(self) -> None:
         self._lines.close()
@@ -144,8 +144,8 @@ class Device:
 
     def _open_board(self, progress: Callable[[str], None]) -> None:
         assert self.settings.bench is not None
-        every_place = [*self._configured.values(), *(place for _, place in endpoints.SDK_DEFAULTS)]
-        ports = {place.port for place in every_place if isinstance(place, Place)}
+        every_address = [*self._configured.values(), *(address for _, address in endpoints.SDK_DEFAULTS)]
+        ports = {address.port for address in every_address if isinstance(address, NetworkAddress)}
         options = replace(
             self.settings.bench,
             guest_ports=tuple(sorted(ports)) if self.settings.uses_network else (),
@@ -163,10 +163,10 @@ class Device:
         """The bench's readiness probe."""
         self._network = network
         self._lines.unsettle()
-        timeout = min(self.settings.timeout, _BOOT_KNOCK_S)
+        timeout = min(self.settings.timeout, _BOOT_PROBE_S)
         if self._found:
             self._relocate()
-            return knock(self.primary, self.endpoints[self.primary], timeout).speaks_mcp
+            return probe(self.primary, self.endpoints[self.primary], timeout).speaks_mcp
         if (failure := self._search(self._main_candidates(), timeout)) is None:
             self.primary = next(iter(self._found))
             return True
@@ -176,24 +176,24 @@ class Device:
                 raise failure[1]
         return False
 
-    def _known(self) -> dict[str, Where]:
+    def _known(self) -> dict[str, Address]:
         """The main one first."""
         announced = {} if self.settings.running else self._network.announced
-        trusted = endpoints.announced_places(announced, simulated=self.settings.simulated)
+        trusted = endpoints.announced_addresses(announced, simulated=self.settings.simulated)
         order = dict.fromkeys([*self._given, *self._configured, *trusted])
         known = {**trusted, **self._configured}
         return {name: known[name] for name in order}
 
-    def _main_candidates(self) -> list[tuple[str, Where]]:
+    def _main_candidates(self) -> list[tuple[str, Address]]:
         known, named = self._known(), self.settings.transports
         if not named:
             return list(known.items())[:1] or list(endpoints.MAIN_DEFAULTS)
         return self._candidates(next((name for name in known if name in named), named[0]))
 
-    def _candidates(self, transport: str) -> list[tuple[str, Where]]:
+    def _candidates(self, transport: str) -> list[tuple[str, Address]]:
         known = self._known().get(transport)
-        if found := [known] if known else endpoints.default_places(transport, self.settings):
-            return [(transport, place) for place in found]
+        if found := [known] if known else endpoints.default_addresses(transport, self.settings):
+            return [(transport, address) for address in found]
         form = ":PORT/PATH" if TRANSPORTS[transport].medium == "network" else "SERIAL_PORT"
         raise BenchError(
             f"Where the firmware serves {transport} is unknown.",
@@ -204,16 +204,18 @@ class Device:
         if (failure := self._search(self._candidates(transport), self.settings.timeout)) is not None:
             raise failure[1]
 
-    def _search(self, candidates: list[tuple[str, Where]], timeout: float) -> tuple[Knock, BenchError] | None:
+    def _search(
+        self, candidates: list[tuple[str, Address]], timeout: float
+    ) -> tuple[ProbeResult, BenchError] | None:
         """Keeps the first that speaks MCP. Else returns the most telling failure."""
         failures = []
-        for transport, place in candidates:
-            endpoint = self._endpoint(transport, place)
+        for transport, address in candidates:
+            endpoint = self._endpoint(transport, address)
             declared = transport in self._known() and transport not in self._given
-            result = (knock if declared else recognise)(transport, endpoint, timeout)
-            shown = self._shown(place, endpoint)
+            result = (probe if declared else recognise)(transport, endpoint, timeout)
+            shown = self._shown(address, endpoint)
             if not result.speaks_mcp:
-                error = explain(result, shown, "--mcp-url" if isinstance(place, Url) else "--mcp-endpoint")
+                error = explain(result, shown, "--mcp-url" if isinstance(address, Url) else "--mcp-endpoint")
                 masked = BenchError(self.settings.secrets.mask(error.problem), error.next_step)
                 failures.append((result, masked))
             elif self.settings.transports and not suits(transport, result):
@@ -222,42 +224,46 @@ class Device:
             else:
                 name = transport if self.settings.transports else result.transport
                 if name != transport:
-                    self._given, self._configured = {}, {**self._configured, name: place}
+                    self._given, self._configured = {}, {**self._configured, name: address}
                     self._configured.pop(transport, None)
-                self._found[name], self.endpoints[name] = place, endpoint
+                self._found[name], self.endpoints[name] = address, endpoint
                 return None
         return max(failures, key=lambda failure: failure[0].alive)
 
     def _relocate(self) -> None:
         """The address, and the ports that the firmware announces, may differ after each boot."""
         known = self._known()
-        for name, place in self._found.items():
-            if (endpoint := self._endpoint(name, known.get(name, place))).url != self.endpoints[name].url:
+        for name, address in self._found.items():
+            if (endpoint := self._endpoint(name, known.get(name, address))).url != self.endpoints[name].url:
                 self.endpoints[name] = endpoint
 
-    def _endpoint(self, transport: str, place: Where) -> Endpoint:
-        if isinstance(place, SerialPlace):
-            line = self._lines.get(place, self._network.console)
-            return Endpoint(place.port, self.settings.timeout, line=line)
-        url = self._url(TRANSPORTS[transport].schemes, place)
+    def _endpoint(self, transport: str, address: Address) -> Endpoint:
+        if isinstance(address, SerialAddress):
+            line = self._lines.get(address, self._network.console)
+            return Endpoint(address.port, self.settings.timeout, line=line)
+        url = self._url(TRANSPORTS[transport].schemes, address)
         ours = self.credentials.headers(self.firmware, url) if self.firmware else {}
         self.settings.secrets.add(*(value.rpartition(" ")[2] for value in ours.values()))
         headers = merge_headers(ours, self.settings.headers)
-        return Endpoint(url, self.settings.timeout, headers, self.settings.tls, self._slots, self.room)
+        return Endpoint(url, self.settings.timeout, headers, self.settings.tls, self._slots, self.capacity)
 
-    def _url(self, schemes: tuple[str, ...], place: Place | Url) -> str:
+    def _url(self, schemes: tuple[str, ...], address: NetworkAddress | Url) -> str:
         given = self.settings.url
         scheme = schemes[-1] if given and given.scheme in ("https", "wss") else schemes[0]
-        if isinstance(place, Url):
-            return place.full if place.scheme in schemes else scheme + place.full.removeprefix(place.scheme)
+        if isinstance(address, Url):
+            return (
+                address.full
+                if address.scheme in schemes
+                else scheme + address.full.removeprefix(address.scheme)
+            )
         if given is None:
-            host, port = self._network.reach(place.port)
+            host, port = self._network.reach(address.port)
         else:
-            host, port = urlsplit(given.full).hostname or "", place.port
-        return f"{scheme}://{f'[{host}]' if ':' in host else host}:{port}{place.path}"
+            host, port = urlsplit(given.full).hostname or "", address.port
+        return f"{scheme}://{f'[{host}]' if ':' in host else host}:{port}{address.path}"
 
-    def _shown(self, place: Where, endpoint: Endpoint) -> str:
-        return place.shown if isinstance(place, Url) else endpoint.url
+    def _shown(self, address: Address, endpoint: Endpoint) -> str:
+        return address.shown if isinstance(address, Url) else endpoint.url
 
 
 def _default_profile(settings: Settings, firmware: Firmware | None) -> Profile:

@@ -13,32 +13,36 @@ from hil.errors import BenchError, ConfigError, DeviceError
 DID_NOT_COME_UP = "the device did not come up"
 
 
-class Lab:
+class DevicePool:
     name = ""  # of a board in a rack
 
     def __init__(self, settings: Settings, progress: Callable[[str], None]) -> None:
         self.settings = settings
-        self.given_up: str | None = None  # why no more tests can run
+        self.abort_reason: str | None = None  # why no more tests can run
         self.unreported: Exception | None = None  # why a device did not come up, until a result says so
-        self.usual = DEFAULT_FIRMWARE  # what a board runs unless the user names a firmware
+        self.default_firmware = DEFAULT_FIRMWARE  # what a board runs unless the user names a firmware
         self._progress = progress
         self._devices: dict[Firmware | None, Device] = {}
         self._broken: set[Firmware | None] = set()
         self._logs_cleared = False
 
-    def firmware_for(self, wish: Firmware | None) -> Firmware | None:
+    def firmware_for(self, requested_firmware: Firmware | None) -> Firmware | None:
         """A test's wish is granted where that is free or was asked for; else it runs on what there is."""
         settings = self.settings
         if not settings.runs_reference_firmware:
             return None
         if settings.firmware is not None:
             return settings.firmware
-        return wish if wish and (settings.simulated or settings.nightly) else self.usual
+        return (
+            requested_firmware
+            if requested_firmware and (settings.simulated or settings.nightly)
+            else self.default_firmware
+        )
 
-    def device(self, wish: Firmware | None) -> Device | None:
+    def device(self, requested_firmware: Firmware | None) -> Device | None:
         """None if it does not come up. A variant that does not is no reason to give up the others."""
-        firmware = self.firmware_for(wish)
-        if not (firmware in self._devices or firmware in self._broken or self.given_up):
+        firmware = self.firmware_for(requested_firmware)
+        if not (firmware in self._devices or firmware in self._broken or self.abort_reason):
             if not self.settings.simulated:
                 self._close_devices()  # a board runs one firmware at a time
             try:
@@ -48,8 +52,8 @@ class Lab:
                 self.unreported = error
                 self._broken.add(firmware)
                 if firmware == self.firmware_for(None) or isinstance(error, Unresponsive | ConfigError):
-                    self.given_up = DID_NOT_COME_UP
-        return None if self.given_up else self._devices.get(firmware)
+                    self.abort_reason = DID_NOT_COME_UP
+        return None if self.abort_reason else self._devices.get(firmware)
 
     def revive(self, device: Device) -> None:
         """The steps after resets have failed. Raises BenchError if the board stays dead."""

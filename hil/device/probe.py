@@ -1,12 +1,12 @@
-"""Knocking on an endpoint: is something there, is it MCP, and over which transport?"""
+"""Probing on an endpoint: is something there, is it MCP, and over which transport?"""
 
 from dataclasses import dataclass, replace
 
 from hil.client.reply import Reply
-from hil.client.session import Conversation, initialize_params
-from hil.client.stateless import StatelessConversation
+from hil.client.session import ClientSession, initialize_params
+from hil.client.stateless import StatelessSession
 from hil.client.tool_policy import ToolPolicy
-from hil.client.transcript import Record
+from hil.client.transcript import Transcript
 from hil.errors import BenchError, Blocked, Violation
 from hil.text import printable
 from hil.transports import TRANSPORTS
@@ -20,7 +20,7 @@ POSTING = ("streamable-http", "http")
 
 
 @dataclass(frozen=True)
-class Knock:
+class ProbeResult:
     transport: str
     delivery: Delivery
     speaks_mcp: bool  # well or badly: that is for the checks to say
@@ -47,47 +47,47 @@ class Knock:
         return isinstance(self.delivery, HttpExchange) and "mcp-session-id" in self.delivery.headers
 
 
-def knock(transport: str, endpoint: Endpoint, timeout: float) -> Knock:
+def probe(transport: str, endpoint: Endpoint, timeout: float) -> ProbeResult:
     """One request, off the record: initialize, or on a serial line a ping, which leaves its session alone."""
-    parts = (TRANSPORTS[transport], replace(endpoint, timeout=timeout), Record(), ToolPolicy())
+    parts = (TRANSPORTS[transport], replace(endpoint, timeout=timeout), Transcript(), ToolPolicy())
     opening = ("ping", None) if endpoint.line else ("initialize", initialize_params(LAST_HANDSHAKE))
-    result = _knock(Conversation(*parts), *opening)
+    result = _probe(ClientSession(*parts), *opening)
     if transport != POSTING[0] or result.speaks_mcp or result.status not in (400, 404):
         return result
-    mcp = StatelessConversation(*parts)  # a server without a handshake may refuse initialize in any words
+    mcp = StatelessSession(*parts)  # a server without a handshake may refuse initialize in any words
     mcp.speak(STATELESS)
-    other = _knock(mcp, DISCOVER, None)
+    other = _probe(mcp, DISCOVER, None)
     return other if other.served else result
 
 
-def _knock(mcp: Conversation, method: str, params: object) -> Knock:
+def _probe(mcp: ClientSession, method: str, params: object) -> ProbeResult:
     transport = mcp.transport.name
     try:
         try:
             sent = mcp.start(method, params)
         except Blocked:  # the transport's own greeting is at fault, which a check reports
-            return Knock(transport, Delivery(), True)
+            return ProbeResult(transport, Delivery(), True)
         except BenchError:  # its serial port is gone
-            return Knock(transport, Delivery(), False)
+            return ProbeResult(transport, Delivery(), False)
         try:
             reply = mcp.reply_to(sent, grace=False)
         except Violation:
             if isinstance(sent.delivery, HttpExchange):
-                return Knock(transport, sent.delivery, _attempts_mcp(sent.delivery))
-            return Knock(transport, sent.delivery, sent.unreadable is not None)
-        return Knock(transport, sent.delivery, sent.delivery.status not in (401, 403, 404, 405), reply)
+                return ProbeResult(transport, sent.delivery, _attempts_mcp(sent.delivery))
+            return ProbeResult(transport, sent.delivery, sent.unreadable is not None)
+        return ProbeResult(transport, sent.delivery, sent.delivery.status not in (401, 403, 404, 405), reply)
     finally:
         mcp.close()
 
 
-def recognise(transport: str, endpoint: Endpoint, timeout: float) -> Knock:
-    """Like `knock`, but the result names the HTTP transport that is really served there."""
-    result = knock(transport, endpoint, timeout)
+def recognise(transport: str, endpoint: Endpoint, timeout: float) -> ProbeResult:
+    """Like `probe`, but the result names the HTTP transport that is really served there."""
+    result = probe(transport, endpoint, timeout)
     if transport not in (*POSTING, "sse"):
         return result
     worth_another_try = transport == "sse" or (result.status or 0) >= 400
     if result.alive and not (result.served or result.locked) and worth_another_try:
-        other = knock(POSTING[0] if transport == "sse" else "sse", endpoint, timeout)
+        other = probe(POSTING[0] if transport == "sse" else "sse", endpoint, timeout)
         # A stream that names an endpoint which accepts our POST is MCP, however broken its replies are.
         accepted = other.transport == "sse" and other.status in (200, 202) and not result.speaks_mcp
         result = other if other.served or (accepted and other.speaks_mcp) else result
@@ -100,7 +100,7 @@ def recognise(transport: str, endpoint: Endpoint, timeout: float) -> Knock:
     return replace(result, transport="http" if plain else "streamable-http")
 
 
-def suits(named: str, result: Knock) -> bool:
+def suits(named: str, result: ProbeResult) -> bool:
     """Whether what `recognise` found can be tested as the transport that the user named."""
     both_post = named in POSTING and result.transport in POSTING
     return named == result.transport or (both_post and not (named == "http" and result.has_session))
@@ -111,7 +111,7 @@ def _attempts_mcp(exchange: HttpExchange) -> bool:
     return exchange.status == 202 or (exchange.status == 200 and json_or_stream)
 
 
-def explain(result: Knock, url: str, option: str) -> BenchError:
+def explain(result: ProbeResult, url: str, option: str) -> BenchError:
     """Why `url` is no MCP endpoint that we can test."""
     what = result.delivery.describe()
     if TRANSPORTS[result.transport].medium != "network":

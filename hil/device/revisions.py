@@ -4,7 +4,7 @@ import contextlib
 from dataclasses import dataclass, field
 
 from hil.client.session import LISTS
-from hil.client.stateless import StatelessConversation
+from hil.client.stateless import StatelessSession
 from hil.errors import Violation
 from hil.wire.jsonrpc import Json, dig
 from hil.wire.revisions import HANDSHAKE_REVISIONS, STATELESS
@@ -25,7 +25,7 @@ class Discovery:
         return any(revision in self.versions for revision in HANDSHAKE_REVISIONS)
 
 
-def discover(mcp: StatelessConversation) -> Discovery | None:
+def discover(mcp: StatelessSession) -> Discovery | None:
     """None if it does not. One that has a broken server/discover does, so that the checks can say so."""
     with contextlib.suppress(Violation):
         result = _result(mcp, DISCOVER)
@@ -39,7 +39,7 @@ def discover(mcp: StatelessConversation) -> Discovery | None:
     return None
 
 
-def _result(mcp: StatelessConversation, method: str) -> object:
+def _result(mcp: StatelessSession, method: str) -> object:
     timeout = mcp.transport.endpoint.timeout
     sent = mcp.start(method)
     try:

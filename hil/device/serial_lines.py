@@ -3,7 +3,7 @@
 from contextlib import ExitStack
 
 from hil.bench import Console
-from hil.config.addresses import CONSOLE, SerialPlace
+from hil.config.addresses import CONSOLE, SerialAddress
 from hil.errors import BenchError
 from hil.transports.serial.line import DEFAULT_BAUD, Line
 
@@ -11,13 +11,13 @@ from hil.transports.serial.line import DEFAULT_BAUD, Line
 class Lines:
     def __init__(self, console_baud: int | None) -> None:
         self._console_baud = console_baud or DEFAULT_BAUD
-        self._open: dict[SerialPlace, Line] = {}
+        self._open: dict[SerialAddress, Line] = {}
         self._resources = ExitStack()
 
-    def get(self, place: SerialPlace, console: Console | None) -> Line:
-        if place not in self._open:
-            self._open[place] = self._share(console) if place == CONSOLE else self._open_port(place)
-        return self._open[place]
+    def get(self, address: SerialAddress, console: Console | None) -> Line:
+        if address not in self._open:
+            self._open[address] = self._scheduler(console) if address == CONSOLE else self._open_port(address)
+        return self._open[address]
 
     def unsettle(self) -> None:
         """A boot may have left half a message at either end."""
@@ -28,18 +28,18 @@ class Lines:
         self._open.clear()
         self._resources.close()
 
-    def _share(self, console: Console | None) -> Line:
+    def _scheduler(self, console: Console | None) -> Line:
         if console is None:
             raise BenchError("stdio needs the board's console.", "Name its serial port with --port.")
         line = Line(console.write, self._console_baud)
         self._resources.callback(console.subscribe(lambda raw: line.feed(raw + b"\n")))
         return line
 
-    def _open_port(self, place: SerialPlace) -> Line:
+    def _open_port(self, address: SerialAddress) -> Line:
         from hil.bench.backends.ports import Port, locked, open_port
         from hil.bench.backends.serial_link import SerialLink
 
-        port, baud = Port.named(place.port), place.baud or DEFAULT_BAUD
+        port, baud = Port.named(address.port), address.baud or DEFAULT_BAUD
         with ExitStack() as resources:
             resources.enter_context(locked(port))
             link = SerialLink(port, resources.enter_context(open_port(port.name, baud)), baud)

@@ -7,7 +7,7 @@ import time
 
 from hil.client.connection import next_id
 from hil.client.reply import Sent
-from hil.client.session import Conversation
+from hil.client.session import ClientSession
 from hil.errors import Violation
 from hil.fuzz.edges import inside
 from hil.fuzz.model import Model
@@ -36,12 +36,12 @@ class Clients:
     def __init__(self, target: Target) -> None:
         self.model = Model()
         self._target = target
-        self._open: dict[int, Conversation] = {}
+        self._open: dict[int, ClientSession] = {}
         self._last_id = ID
-        self._witness: Conversation | None = None
+        self._witness: ClientSession | None = None
         self._wants_witness = not target.has_console and target.transport in (StreamableHttp, WebSocket)
 
-    def get(self, client: int) -> Conversation:
+    def get(self, client: int) -> ClientSession:
         client = self._number(client)
         if client not in self._open:
             if client == MAIN and self._wants_witness and self._witness is None:
@@ -61,8 +61,8 @@ class Clients:
             self.close(client)
         if (main := self._open.get(MAIN)) is None:
             return
-        while len(main.switchboard.sent) > _REMEMBERED:
-            main.switchboard.sent.popleft()
+        while len(main.dispatcher.sent) > _REMEMBERED:
+            main.dispatcher.sent.popleft()
         if isinstance(main.transport, ByteStreamTransport):
             del main.transport.pairing.awaited[:-_REMEMBERED]
         elif isinstance(main.transport, StreamableHttp):
@@ -91,7 +91,7 @@ class Clients:
             return self._witness.request(self._witness.idle_method).is_error
         return True
 
-    def send(self, mcp: Conversation, step: Step) -> Sent:
+    def send(self, mcp: ClientSession, step: Step) -> Sent:
         payload, transport = stamped(self._filled(step.payload), mcp.request_fields()), mcp.transport
         if not (step.headers and isinstance(transport, HttpTransport)):
             return mcp.send(payload)
@@ -99,14 +99,14 @@ class Clients:
             return mcp.sent_as(transport.post(payload, headers=dict(step.headers)))
         return mcp.sent_as(transport.start("POST", payload, headers=dict(step.headers)))
 
-    def end_subscription(self, mcp: Conversation, sent: Sent) -> None:
+    def end_subscription(self, mcp: ClientSession, sent: Sent) -> None:
         mcp.wait(lambda: _has_begun(sent), _MOMENT_S)
         if sent.unanswered and not sent.delivery.finished:
             mcp.cancel(sent)
             sent.unanswered.clear()
         sent.settled = True
 
-    def act(self, mcp: Conversation, step: Step) -> None:
+    def act(self, mcp: ClientSession, step: Step) -> None:
         """Any step but `send`."""
         transport = mcp.transport
         match step.action:
@@ -142,7 +142,7 @@ class Clients:
             for exchange in transport.client.open_exchanges[:-_MAX_OPEN]:
                 exchange.close()
 
-    def _write(self, mcp: Conversation, step: Step) -> None:
+    def _write(self, mcp: ClientSession, step: Step) -> None:
         transport, data = mcp.transport, self._filled(step.payload)
         patience = _MOMENT_S if step.action == "raw" else 0
         if isinstance(transport, HttpTransport):
@@ -199,7 +199,7 @@ def _has_begun(subscription: Sent) -> object:
     return subscription.notices or subscription.replies or subscription.delivery.finished
 
 
-def _answer_oddly(mcp: Conversation, members: bytes, request: Json) -> Json:
+def _answer_oddly(mcp: ClientSession, members: bytes, request: Json) -> Json:
     """A proper error follows, since a device that cannot read the odd answer may wait on."""
     mcp.send(b'{"jsonrpc":"2.0","id":%b,%b' % (jsonrpc.encode(request["id"]), members[1:]))
     return {"error": {"code": INTERNAL_ERROR, "message": "No"}}

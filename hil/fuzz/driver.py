@@ -6,9 +6,9 @@ from collections import Counter, deque
 from collections.abc import Callable, Iterator
 
 from hil.client.reply import Sent
-from hil.client.session import Conversation
+from hil.client.session import ClientSession
 from hil.client.transcript import Breach
-from hil.errors import Unavailable, Violation
+from hil.errors import SkipCheck, Violation
 from hil.fuzz import oracles
 from hil.fuzz.clients import Clients
 from hil.fuzz.request_meta import stamped
@@ -54,27 +54,27 @@ class Driver:
         """With `settle`, also makes sure that the device is well afterwards."""
         self.revive()
         self.history.append(case)
-        self.target.record.end_preamble()
+        self.target.transcript.end_preamble()
         started, self._last_sent = time.monotonic(), None
         try:
             if settle:  # or its handshake would follow the case, and might be what completes it
-                self.target.record.only_rules = ()
+                self.target.transcript.only_rules = ()
                 self.clients.get(MAIN)
             symptom = self._steps(case)
-            traffic = self.target.record.evidence() if symptom else []
+            traffic = self.target.transcript.evidence() if symptom else []
             if not (symptom and symptom.is_fatal):
                 self.clients.end_case()
                 if settle:
                     self._fence()
         except _Stopped as stopped:
-            symptom, traffic = stopped.symptom, self.target.record.evidence()
-        except Unavailable:  # the case needs more sockets than the device has
+            symptom, traffic = stopped.symptom, self.target.transcript.evidence()
+        except SkipCheck:  # the case needs more sockets than the device has
             self.clients.end_case()
             self.clients.close(MAIN)
             self.clients.get(MAIN)  # raises again if no case at all can be sent
             symptom, traffic = None, []
         except Violation:  # a handshake failed
-            traffic = self.target.record.evidence()
+            traffic = self.target.transcript.evidence()
             symptom = self._examine() or self._refuses_everyone()
         wait = _CONSOLE_LAG_S if settle else 0
         if symptom and symptom.requirement == UNANSWERED and not symptom.timed_out:
@@ -111,15 +111,15 @@ class Driver:
             self.target.hurry(before)
 
     def _steps(self, case: Case) -> Symptom | None:
-        record = self.target.record
+        transcript = self.target.transcript
         for step in case:
             for _ in range(step.repeat):
-                record.only_rules = ()
+                transcript.only_rules = ()
                 mcp = self.clients.get(step.client)
                 if step.action == "send":
                     try:
                         symptom = self._send(mcp, step)
-                    except Unavailable:  # the tool policy has the last word
+                    except SkipCheck:  # the tool policy has the last word
                         symptom = None
                     if symptom := symptom or self._broken_rule(step):
                         return symptom
@@ -129,7 +129,7 @@ class Driver:
                         self._fence()
         return None
 
-    def _send(self, mcp: Conversation, step: Step, *, again: bool = False) -> Symptom | None:
+    def _send(self, mcp: ClientSession, step: Step, *, again: bool = False) -> Symptom | None:
         target, model = self.target, self.clients.model
         sent = self._last_sent = self.clients.send(mcp, step)
         if mcp.stateless and LISTEN.encode() in step.payload:  # it is answered only when it ends
@@ -140,7 +140,7 @@ class Driver:
         fits = len(step.payload) + self._stamp_bytes <= target.request_bytes
         owed = plain and fits and step.client not in model.ended
         self.examined[UNANSWERED] += owed
-        target.record.only_rules = oracles.rules_for(step.payload, plain=owed)
+        target.transcript.only_rules = oracles.rules_for(step.payload, plain=owed)
         in_time = self._await(mcp, sent, owed=owed)
         if not again and (pause := _pause_asked(sent, self._full_timeout)):
             time.sleep(pause)
@@ -159,7 +159,7 @@ class Driver:
         only_arguments = plain and b'"_meta"' not in step.payload
         return model.see(step.client, sent) or (self.tools.judge(sent) if only_arguments else None)
 
-    def _judge_delivery(self, mcp: Conversation, sent: Sent, *, owed: bool, in_time: bool) -> Symptom | None:
+    def _judge_delivery(self, mcp: ClientSession, sent: Sent, *, owed: bool, in_time: bool) -> Symptom | None:
         delivery = sent.delivery
         if delivery.status in _BUSY:
             time.sleep(_BACK_OFF_S)
@@ -168,7 +168,7 @@ class Driver:
         if broke and (symptom := self._examine(patient=self.tools.may_be_slow(sent))):
             return symptom
         refused = delivery.refusal is not None and delivery.status != 500
-        if sent.replies or sent.unreadable or refused or may_be_late or self.target.record.breaches:
+        if sent.replies or sent.unreadable or refused or may_be_late or self.target.transcript.breaches:
             return None
         # HTTP owes a status even for junk.
         if owed or (not in_time and mcp.transport.finishes_deliveries and delivery.status is None):
@@ -178,21 +178,21 @@ class Driver:
             return Symptom(UNANSWERED, f"There was no reply: {how}.", cause, timed_out=not in_time)
         return None
 
-    def _await(self, mcp: Conversation, sent: Sent, *, owed: bool) -> bool:
+    def _await(self, mcp: ClientSession, sent: Sent, *, owed: bool) -> bool:
         """False if the deadline passed. Where silence is an answer, a following request proves it."""
-        transport, record = mcp.transport, self.target.record
+        transport, transcript = mcp.transport, self.target.transcript
         deadline = time.monotonic() + self.target.timeout
 
         def decided() -> object:
             answered = sent.replies and not sent.unanswered
-            return answered or transport.exhausted(sent.delivery) or record.breaches
+            return answered or transport.exhausted(sent.delivery) or transcript.breaches
 
         if owed:
             in_time = self._watch(mcp, decided, deadline)
-            undecided = not (sent.replies or record.breaches)
+            undecided = not (sent.replies or transcript.breaches)
             if undecided and (in_time or (transport.endpoint.line and not self.target.crash())):
                 # It resumes a stream, and allows for a slow line.
-                with contextlib.suppress(Violation, Unavailable):
+                with contextlib.suppress(Violation, SkipCheck):
                     mcp.reply_to(sent, max(deadline - time.monotonic(), 0.01), grace=False)
                 in_time = in_time or bool(sent.replies)
         elif transport.finishes_deliveries:
@@ -208,7 +208,7 @@ class Driver:
         sent.settled = True
         return in_time
 
-    def _watch(self, mcp: Conversation, done: Callable[[], object], deadline: float) -> bool:
+    def _watch(self, mcp: ClientSession, done: Callable[[], object], deadline: float) -> bool:
         """A chip that has crashed closes no connection, so the console is the quicker to tell."""
         while not mcp.wait(done, min(_GLANCE_S, deadline - time.monotonic())):
             if time.monotonic() >= deadline or self.target.crash():
@@ -216,17 +216,17 @@ class Driver:
         return True
 
     def _fence(self) -> None:
-        self.target.record.only_rules = ()
+        self.target.transcript.only_rules = ()
         if symptom := self._send(self.clients.get(MAIN), Step("send", self.surface.idle)):
             raise _Stopped(symptom)
-        self.target.record.breaches.clear()
+        self.target.transcript.breaches.clear()
 
     def _examine(self, *, patient: bool = False) -> Symptom | None:
         """After a dropped connection or a missed deadline: is the device still there?"""
         target = self.target
         if crash := target.crash(_CONSOLE_LAG_S):
             return crash
-        target.record.only_rules = ()
+        target.transcript.only_rules = ()
         with self.hurried(_GLANCE_S):  # our own connections may be what keeps it from answering
             self.clients.end_case()
             self.clients.close(MAIN)
@@ -249,7 +249,7 @@ class Driver:
         return Symptom(UNANSWERED, "No new client is served.", timed_out=True)
 
     def _broken_rule(self, step: Step) -> Symptom | None:
-        breaches, symptom = self.target.record.breaches, None
+        breaches, symptom = self.target.transcript.breaches, None
         for key, breach in breaches.items():
             if self.learning or breach.requirement == "schema.result":
                 self.ordinary.setdefault(key, breach)

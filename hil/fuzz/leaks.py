@@ -99,7 +99,7 @@ class LeakHunt:
     def _free(self) -> int | None:
         driver = self._driver
         driver.revive()
-        driver.target.record.only_rules = ()
+        driver.target.transcript.only_rules = ()
         try:
             return driver.target.free_heap(driver.clients.get(MAIN))
         except Violation:  # the next case finds out why

@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from hil.arguments.generate import falls_back_to_real_place
+from hil.arguments.generate import falls_back_to_real_host
 from hil.arguments.reserved_hosts import places, stand_ins
 from hil.client.tool_policy import NO_SUCH_TOOL, ToolPolicy
 from hil.fuzz.edges import inside
@@ -101,7 +101,7 @@ def _names_real_host(tool: Tool, arguments: object) -> bool:
         is_place = any(places(usual)) if isinstance(usual, str) else usual is None and stand_ins(name, {})
         if is_place and value not in (usual, None) and not _RESERVED.fullmatch(str(value)):
             return True
-    return len(list(places(arguments))) < len(list(places(tool.arguments))) and falls_back_to_real_place(
+    return len(list(places(arguments))) < len(list(places(tool.arguments))) and falls_back_to_real_host(
         tool.listing
     )
 

@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from hil.client.session import Conversation
-from hil.client.transcript import Record
+from hil.client.session import ClientSession
+from hil.client.transcript import Transcript
 from hil.transports.base import Transport
 from hil.wire.jsonrpc import Json
 
@@ -45,19 +45,19 @@ class Symptom:
 
 class Target(Protocol):
     transport: type[Transport]
-    record: Record  # of all its conversations
+    transcript: Transcript  # of all its sessions
     has_console: bool  # and a reset line
     console_lag: float  # seconds by which a crash may show after its effects on the network
     port_was_closed: bool  # at any time in `answers`, since this was last set to False
     timeout: float  # for one reply
     request_bytes: int  # the most that a request may hold and still be owed a reply
 
-    def connect(self, capabilities: Json | None = None, *, greet: bool = True) -> Conversation: ...
+    def connect(self, capabilities: Json | None = None, *, greet: bool = True) -> ClientSession: ...
 
-    def release(self, mcp: Conversation) -> None: ...
+    def release(self, mcp: ClientSession) -> None: ...
 
     def hurry(self, timeout: float) -> None:
-        """Sets `timeout`, for open conversations too."""
+        """Sets `timeout`, for open sessions too."""
 
     def crash(self, wait: float = 0.0) -> Symptom | None:
         """What the console has shown since the last restart."""
@@ -68,4 +68,4 @@ class Target(Protocol):
     def restart(self, *, down: bool) -> None:
         """Resets the device, or waits for one that is `down` to come back. Else raises BenchError."""
 
-    def free_heap(self, mcp: Conversation) -> int | None: ...
+    def free_heap(self, mcp: ClientSession) -> int | None: ...

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from hil.client.session import initialize_params
 from hil.config.addresses import parse_url
-from hil.device.context import Trial
+from hil.device.context import CheckContext
 from hil.fuzz.campaign import Finding
 from hil.fuzz.request_meta import stamped
 from hil.fuzz.steps import MAIN, STRANGER, TASK, Case, Step
@@ -25,9 +25,9 @@ _RUN = re.compile(r"(.)\1{39,}")
 
 
 def outcome_of(
-    finding: Finding, trial: Trial, surface: Surface, saved: Path | None, replay_options: list[str]
+    finding: Finding, context: CheckContext, surface: Surface, saved: Path | None, replay_options: list[str]
 ) -> Outcome:
-    symptom, show = finding.symptom, trial.settings.secrets.show
+    symptom, show = finding.symptom, context.settings.secrets.show
     label = "input" if finding.confirmed else "last sent"
     traffic = [(label, show(_described(step), 2000)) for step in finding.case[-_MAX_STEPS:]]
     traffic += [entry for entry in symptom.traffic if entry[0] == "received"][-1:] * (not symptom.is_fatal)
@@ -35,7 +35,7 @@ def outcome_of(
         traffic.append(
             ("replay", show(" ".join(["mcp-hil replay", shlex.quote(str(saved)), *replay_options]), 4000))
         )
-    if finding.confirmed and (command := curl_line(finding.case, trial, surface)):
+    if finding.confirmed and (command := curl_line(finding.case, context, surface)):
         traffic.append(("curl", show(command, 8 * _MAX_CURL_BYTES)))
     first = symptom.text if symptom.requirement == ACCEPTED else f"{finding.cause.label}: {symptom.text}"
     return Outcome(
@@ -71,17 +71,17 @@ def _described(step: Step) -> str:
     return f"({', '.join(remarks)}) {text}".strip() if remarks else text
 
 
-def curl_line(case: Case, trial: Trial, surface: Surface) -> str | None:
+def curl_line(case: Case, context: CheckContext, surface: Surface) -> str | None:
     """For a POSIX shell. None unless the case is one POST."""
     step = case[0]
     one_post = len(case) == step.repeat == 1 and step.action == "send" and TASK.encode() not in step.payload
     if (
         not one_post
-        or trial.transport not in ("streamable-http", "http")
+        or context.transport not in ("streamable-http", "http")
         or len(step.payload) > _MAX_CURL_BYTES
     ):
         return None
-    endpoint = trial.device.endpoints[trial.transport]
+    endpoint = context.device.endpoints[context.transport]
     usual = {"Content-Type": "application/json", "Accept": "application/json, text/event-stream"}
     usual |= dict.fromkeys(endpoint.headers, MASK)
     url = shlex.quote(parse_url(endpoint.url).shown)
@@ -97,17 +97,17 @@ def curl_line(case: Case, trial: Trial, surface: Surface) -> str | None:
 
     own = dict(step.headers)
     dropped = [f"-H {name}:" for name, value in own.items() if value is None]
-    if trial.stateless:
+    if context.stateless:
         payload = stamped(step.payload, surface.fields)
         mirrored = mcp_headers.mirrored_headers(jsonrpc.decode(payload).value, endpoint.marks)
         return post(
-            payload, merge_headers(usual, {"MCP-Protocol-Version": trial.revision}, mirrored, own), *dropped
+            payload, merge_headers(usual, {"MCP-Protocol-Version": context.revision}, mirrored, own), *dropped
         )
-    if trial.transport == "http" or step.client == STRANGER or "MCP-Session-Id" in own:
+    if context.transport == "http" or step.client == STRANGER or "MCP-Session-Id" in own:
         return post(step.payload, merge_headers(usual, own), *dropped)
-    hello = jsonrpc.encode(jsonrpc.request(1, "initialize", initialize_params(trial.revision)))
+    hello = jsonrpc.encode(jsonrpc.request(1, "initialize", initialize_params(context.revision)))
     ready = jsonrpc.encode(jsonrpc.notification("notifications/initialized"))
-    agreed = usual | {"MCP-Protocol-Version": trial.revision}
+    agreed = usual | {"MCP-Protocol-Version": context.revision}
     session = '-H "$session"'
     return "; ".join(
         [

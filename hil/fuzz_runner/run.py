@@ -5,8 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from hil.device.context import Trial
-from hil.errors import Unavailable, Violation
+from hil.device.context import CheckContext
+from hil.errors import SkipCheck, Violation
 from hil.fuzz import inputs
 from hil.fuzz.campaign import Campaign
 from hil.fuzz.driver import Driver
@@ -17,7 +17,7 @@ from hil.fuzz.target import CRASH, HANG
 from hil.fuzz_runner.corpus import load_corpus, save_case
 from hil.fuzz_runner.options import QUICK_SEED, FuzzOptions
 from hil.fuzz_runner.outcomes import outcome_of
-from hil.fuzz_runner.target import Gauge, TrialTarget
+from hil.fuzz_runner.target import DeviceTarget, Gauge
 from hil.wire.jsonrpc import Json
 
 
@@ -25,25 +25,25 @@ from hil.wire.jsonrpc import Json
 class Surroundings:
     """What pytest and the other suites provide."""
 
-    describe_tool: Callable[[Trial, Json], Tool | None]
+    describe_tool: Callable[[CheckContext, Json], Tool | None]
     gauge: Gauge
     progress: Callable[[str], None]
     replay_options: list[str]
 
 
-def fuzz(trial: Trial, options: FuzzOptions, around: Surroundings) -> None:
+def fuzz(context: CheckContext, options: FuzzOptions, around: Surroundings) -> None:
     """Its findings become outcomes of their own, even if the device is lost on the way."""
     only_replay = options.budget.cases == 0
     saved = {
         path: each
         for path, each in load_corpus(options.corpus).items()
-        if each.transport == trial.transport or options.corpus.is_file()
+        if each.transport == context.transport or options.corpus.is_file()
     }
     if only_replay and not saved:
-        raise Unavailable(f"no saved case is for {trial.transport}")
-    surface = survey(trial, around.describe_tool)
-    target = TrialTarget(trial, around.gauge)
-    driver = Driver(target, surface, Screen(surface, trial.device.policy))
+        raise SkipCheck(f"no saved case is for {context.transport}")
+    surface = survey(context, around.describe_tool)
+    target = DeviceTarget(context, around.gauge)
+    driver = Driver(target, surface, Screen(surface, context.device.policy))
     campaign = Campaign(driver, options.budget, around.progress)
     try:
         campaign.learn()
@@ -57,53 +57,53 @@ def fuzz(trial: Trial, options: FuzzOptions, around: Surroundings) -> None:
     finally:
         with driver.hurried(1):
             target.close()
-        _report(trial, campaign, driver, options, around, {each.case: path for path, each in saved.items()})
+        _report(context, campaign, driver, options, around, {each.case: path for path, each in saved.items()})
     if only_replay and not campaign.tally["saved cases"]:
-        raise Unavailable("the saved case needs a tool that is not allowed: add --mcp-allow-tool")
+        raise SkipCheck("the saved case needs a tool that is not allowed: add --mcp-allow-tool")
 
 
-def survey(trial: Trial, describe_tool: Callable[[Trial, Json], Tool | None]) -> Surface:
-    mcp = trial.connect()
+def survey(context: CheckContext, describe_tool: Callable[[CheckContext, Json], Tool | None]) -> Surface:
+    mcp = context.connect()
 
     def listed(listing: Callable[[], list[Json]]) -> list[Json]:
-        with contextlib.suppress(Violation, Unavailable):  # the conformance checks say what is wrong
+        with contextlib.suppress(Violation, SkipCheck):  # the conformance checks say what is wrong
             return listing()
         return []
 
-    tools = list(filter(None, (describe_tool(trial, tool) for tool in listed(mcp.allowed_tools))))
+    tools = list(filter(None, (describe_tool(context, tool) for tool in listed(mcp.allowed_tools))))
     offers = listed(mcp.resources), listed(mcp.resource_templates), listed(mcp.prompts)
-    trial.release(mcp)
+    context.release(mcp)
     capabilities = {name: value for name, value in mcp.capabilities.items() if mcp.declares(name)}
-    return Surface(trial.revision, capabilities, tools, *offers, mcp.idle_method, mcp.request_fields())
+    return Surface(context.revision, capabilities, tools, *offers, mcp.idle_method, mcp.request_fields())
 
 
 def _report(
-    trial: Trial,
+    context: CheckContext,
     campaign: Campaign,
     driver: Driver,
     options: FuzzOptions,
     around: Surroundings,
     saved: dict[Case, Path],
 ) -> None:
-    trial.data |= {"seed": options.seed, **campaign.tally, "reboots": driver.reboots}
-    trial.data |= {"findings": len(campaign.findings), "seconds": round(campaign.seconds, 1)}
+    context.data |= {"seed": options.seed, **campaign.tally, "reboots": driver.reboots}
+    context.data |= {"findings": len(campaign.findings), "seconds": round(campaign.seconds, 1)}
     sent = campaign.tally["cases"] + campaign.tally["saved cases"]
-    trial.record.examined += driver.examined
-    trial.record.examined.update({CRASH: sent, HANG: sent})
+    context.transcript.examined += driver.examined
+    context.transcript.examined.update({CRASH: sent, HANG: sent})
     for key, breach in driver.ordinary.items():
-        trial.record.breaches.setdefault(key, breach)
-    outcomes = trial.data["outcomes"] = []
+        context.transcript.breaches.setdefault(key, breach)
+    outcomes = context.data["outcomes"] = []
     for finding in campaign.findings:
         path = saved.get(finding.case)
         try:
             if path is None and options.budget.cases != 0:
                 cause, requirement = finding.cause.label, finding.symptom.requirement
                 path = save_case(
-                    options.corpus, requirement, cause, trial.transport, trial.revision, finding.case
+                    options.corpus, requirement, cause, context.transport, context.revision, finding.case
                 )
         finally:
             outcomes.append(
-                outcome := outcome_of(finding, trial, driver.surface, path, around.replay_options)
+                outcome := outcome_of(finding, context, driver.surface, path, around.replay_options)
             )
-        if trial.settings.nightly or options.seed != QUICK_SEED:
+        if context.settings.nightly or options.seed != QUICK_SEED:
             outcome.rerun = f"--mcp-fuzz-seed={options.seed}"

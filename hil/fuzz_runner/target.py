@@ -6,50 +6,50 @@ import time
 from collections.abc import Callable
 
 from hil.bench.errors import NoResetLine
-from hil.client.session import Conversation
-from hil.device.context import Route, Trial
+from hil.client.session import ClientSession
+from hil.device.context import CheckContext, Route
 from hil.device.health import CONSOLE_LAG_S
-from hil.device.probe import knock
-from hil.errors import BenchError, DeviceError, Unavailable, Violation
+from hil.device.probe import probe
+from hil.errors import BenchError, DeviceError, SkipCheck, Violation
 from hil.fuzz.target import CRASH, Symptom
 from hil.text import printable
 from hil.transports import TRANSPORTS
 from hil.transports.duplex import SURELY_FITS_BYTES
 from hil.wire.jsonrpc import Json
 
-# Given a conversation, a way to read the free heap. Raises Unavailable if the device does not tell it.
-Gauge = Callable[[Trial, Conversation], Callable[[], int]]
+# Given a session, a way to read the free heap. Raises SkipCheck if the device does not tell it.
+Gauge = Callable[[CheckContext, ClientSession], Callable[[], int]]
 
 _CONSOLE_LINES = 12
-_PAUSES_S = (0, 0.05, 0.45)  # before each knock: sockets that we have just closed may not be free yet
+_PAUSES_S = (0, 0.05, 0.45)  # before each probe: sockets that we have just closed may not be free yet
 _REFUSED = os.strerror(errno.ECONNREFUSED)
 _RETURN_TIMEOUTS = 3  # how long a device that we cannot reset gets to come back, in reply deadlines
 
 
-class TrialTarget:
-    def __init__(self, outer: Trial, gauge: Gauge) -> None:
+class DeviceTarget:
+    def __init__(self, outer: CheckContext, gauge: Gauge) -> None:
         """It has a record of its own, as most rules do not hold for what the fuzzer sends."""
-        self._trial = Trial(outer.device, Route(outer.transport, outer.revision))
-        self._trial.begin(None)
+        self._context = CheckContext(outer.device, Route(outer.transport, outer.revision))
+        self._context.begin(None)
         self._device, self._gauge = outer.device, gauge
-        self._read_heap: tuple[Conversation, Callable[[], int]] | None = None
+        self._read_heap: tuple[ClientSession, Callable[[], int]] | None = None
         self._tells_heap = True
         self.transport = TRANSPORTS[outer.transport]
-        self.record = self._trial.record
-        self.record.breaches.clear()
+        self.transcript = self._context.transcript
+        self.transcript.breaches.clear()
         self.has_console = outer.device.board is not None
         self.console_lag = CONSOLE_LAG_S if outer.device.console_lags else 0.0
         self.port_was_closed = False
         self.timeout = outer.settings.timeout
         self.request_bytes = (outer.profile.limits.request_bytes or SURELY_FITS_BYTES + 1) - 1
 
-    def connect(self, capabilities: Json | None = None, *, greet: bool = True) -> Conversation:
+    def connect(self, capabilities: Json | None = None, *, greet: bool = True) -> ClientSession:
         """Raises Violation if the handshake fails."""
-        mcp = self._trial.open()
+        mcp = self._context.open()
         if not greet:
             return mcp
         try:
-            if mcp.join(self._trial.revision, capabilities).is_error:
+            if mcp.join(self._context.revision, capabilities).is_error:
                 raise Violation("The handshake was refused.")
             if not mcp.transport.finishes_deliveries:
                 mcp.fence()  # so that no later error can be about the handshake
@@ -58,14 +58,14 @@ class TrialTarget:
             raise
         return mcp
 
-    def release(self, mcp: Conversation) -> None:
-        self._trial.release(mcp)
+    def release(self, mcp: ClientSession) -> None:
+        self._context.release(mcp)
 
     def close(self) -> None:
-        self._trial.hang_up()
+        self._context.close_sessions()
 
     def hurry(self, timeout: float) -> None:
-        self.timeout = self._device.endpoints[self._trial.transport].timeout = timeout
+        self.timeout = self._device.endpoints[self._context.transport].timeout = timeout
 
     def crash(self, wait: float = 0.0) -> Symptom | None:
         board, mark = self._device.board, self._device.console_mark
@@ -86,7 +86,7 @@ class TrialTarget:
         started = time.monotonic()
         for pause in _PAUSES_S:
             time.sleep(pause)
-            if self._knock():
+            if self._probe():
                 return True
             if time.monotonic() - started >= self.timeout:
                 break
@@ -113,17 +113,17 @@ class TrialTarget:
                     "Reset it. With --port, the fuzzer does that itself, shrinks the input and goes on.",
                 )
 
-    def free_heap(self, mcp: Conversation) -> int | None:
+    def free_heap(self, mcp: ClientSession) -> int | None:
         if self._tells_heap and (self._read_heap is None or self._read_heap[0] is not mcp):
             try:
-                self._read_heap = mcp, self._gauge(self._trial, mcp)
-            except Unavailable:
+                self._read_heap = mcp, self._gauge(self._context, mcp)
+            except SkipCheck:
                 self._tells_heap = self._read_heap is not None
                 return None
         return self._read_heap[1]() if self._read_heap else None
 
-    def _knock(self) -> bool:
-        name = self._trial.transport
-        result = knock(name, self._device.endpoints[name], self.timeout)
+    def _probe(self) -> bool:
+        name = self._context.transport
+        result = probe(name, self._device.endpoints[name], self.timeout)
         self.port_was_closed |= not result.alive and _REFUSED in result.delivery.describe()
         return result.alive

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from hil.client.transcript import Record
+from hil.client.transcript import Transcript
 from hil.mock_server.listener import Request
 from hil.mock_server.script import Script
 from hil.wire.jsonrpc import Json, dig
@@ -18,7 +18,7 @@ _STATELESS_VERSION = "io.modelcontextprotocol/protocolVersion"
 INITIALIZED = "notifications/initialized"
 CANCELLED = "notifications/cancelled"
 _INCIDENTAL = ("ping", _PROBE, CANCELLED, "")
-_LIVELY_SESSIONS = 3  # a client that starts over without end must not keep the visit open
+_LIVELY_SESSIONS = 3  # a client that starts over without end must not keep the run open
 _SHOWN_HEADERS = ("accept", "content-type", "mcp-session-id", "mcp-protocol-version", "last-event-id")
 
 
@@ -84,18 +84,18 @@ class Call:
 
     @property
     def step(self) -> str:
-        """What it does, in words that are the same on each visit."""
+        """What it does, in words that are the same on each run."""
         subject = self.params.get("name", self.params.get("uri"))
         if self.page:
             return f"{self.name} page {self.page + 1}"
         return f"{self.name} {subject[:80]}" if isinstance(subject, str) else self.name
 
 
-class Visit:
+class ClientRun:
     """Its state is guarded by `changed`."""
 
-    def __init__(self, script: Script, record: Record) -> None:
-        self.script, self.record = script, record
+    def __init__(self, script: Script, transcript: Transcript) -> None:
+        self.script, self.transcript = script, transcript
         self.changed = threading.Condition()
         self.calls: list[Call] = []
         self.sessions: list[Session] = []
@@ -158,14 +158,14 @@ class Visit:
         with self.changed:
             if not self.over:
                 call.traffic.append((label, data[:4000]))
-                self.record.note(label, data)
+                self.transcript.note(label, data)
 
     def cite(self, *calls: Call) -> None:
         """Makes these exchanges the traffic that a failure shows."""
-        self.record.end_preamble()
+        self.transcript.end_preamble()
         for call in calls:
             for label, data in call.traffic[:4]:
-                self.record.note(label, data)
+                self.transcript.note(label, data)
 
     def wait(self, until: Callable[[], object], seconds: float) -> bool:
         """Whether `until` came true in time. It is polled, so it may look at a socket."""

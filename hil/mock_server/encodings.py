@@ -4,7 +4,7 @@ import itertools
 import json
 import time
 
-from hil.mock_server.responder import JSON, STREAM, Turn, event
+from hil.mock_server.responder import JSON, STREAM, Responder, event
 from hil.mock_server.script import Form
 from hil.wire import jsonrpc
 
@@ -12,28 +12,28 @@ LOG = jsonrpc.notification("notifications/message", {"level": "emergency", "data
 _PAUSE_S = 0.005  # so that the pieces arrive apart
 
 
-def plain_json(turn: Turn) -> None:
-    turn.send(turn.body)
+def plain_json(responder: Responder) -> None:
+    responder.send(responder.body)
 
 
-def plain_stream(turn: Turn) -> None:
-    turn.stream(event(turn.reply))
+def plain_stream(responder: Responder) -> None:
+    responder.stream(event(responder.reply))
 
 
-def on_open_stream(turn: Turn) -> None:
+def on_open_stream(responder: Responder) -> None:
     """HTTP+SSE: the reply goes to the stream that the client opened first."""
-    turn.send(b"", status=202)
-    turn.visit.push(turn.reply)
+    responder.send(b"", status=202)
+    responder.run.push(responder.reply)
 
 
-def primed_stream(turn: Turn) -> None:
-    turn.begin()
-    turn.more(b"id: %d-0\ndata:\n\n" % (number := time.monotonic_ns()))
-    turn.finish(b"id: %d-1\n" % number + event(turn.reply))
+def primed_stream(responder: Responder) -> None:
+    responder.begin()
+    responder.more(b"id: %d-0\ndata:\n\n" % (number := time.monotonic_ns()))
+    responder.finish(b"id: %d-1\n" % number + event(responder.reply))
 
 
-def batched_stream(turn: Turn) -> None:
-    turn.stream(event([LOG, turn.reply]))
+def batched_stream(responder: Responder) -> None:
+    responder.stream(event([LOG, responder.reply]))
 
 
 def _cut(data: bytes, *places: int) -> list[bytes]:
@@ -41,93 +41,101 @@ def _cut(data: bytes, *places: int) -> list[bytes]:
     return [data[start:end] for start, end in itertools.pairwise(edges)]
 
 
-def _json_chunked(turn: Turn) -> None:
-    turn.begin(JSON)
-    for piece in _cut(turn.body, 1, len(turn.body) // 2):
-        turn.more(piece)
-    turn.finish()
+def _json_chunked(responder: Responder) -> None:
+    responder.begin(JSON)
+    for piece in _cut(responder.body, 1, len(responder.body) // 2):
+        responder.more(piece)
+    responder.finish()
 
 
-def _json_split(turn: Turn) -> None:
-    whole = turn.whole(turn.body)
-    for piece in _cut(whole, 20, len(whole) - len(turn.body), len(whole) - 5):
-        turn.write(piece)
+def _json_split(responder: Responder) -> None:
+    whole = responder.whole(responder.body)
+    for piece in _cut(whole, 20, len(whole) - len(responder.body), len(whole) - 5):
+        responder.write(piece)
         time.sleep(_PAUSE_S)
 
 
-def _json_then_close(turn: Turn) -> None:
-    turn.headers["Connection"] = "close"
-    plain_json(turn)
-    turn.peer.close()
+def _json_then_close(responder: Responder) -> None:
+    responder.headers["Connection"] = "close"
+    plain_json(responder)
+    responder.peer.close()
 
 
-def _until_close(turn: Turn, media_type: str, body: bytes) -> None:
-    turn.write(turn.head(200, {"Content-Type": media_type, "Connection": "close"}) + body)
-    turn.peer.close()
+def _until_close(responder: Responder, media_type: str, body: bytes) -> None:
+    responder.write(responder.head(200, {"Content-Type": media_type, "Connection": "close"}) + body)
+    responder.peer.close()
 
 
-def _json_respelt(turn: Turn) -> None:
+def _json_respelt(responder: Responder) -> None:
     """Other member order, white space, and escapes where none are needed."""
-    text = json.dumps(dict(reversed(turn.reply.items())), indent=1, separators=(" ,", " : "))
-    turn.send(text.replace('"nextCursor" : "c', '"nextCursor" : "\\u0063').encode() + b"\n")
+    text = json.dumps(dict(reversed(responder.reply.items())), indent=1, separators=(" ,", " : "))
+    responder.send(text.replace('"nextCursor" : "c', '"nextCursor" : "\\u0063').encode() + b"\n")
 
 
-def _json_lower_case(turn: Turn) -> None:
-    headers = turn.headers | {"Content-Type": JSON, "Content-Length": str(len(turn.body))}
-    turn.headers = {name.lower(): value for name, value in headers.items()}
-    turn.write(turn.head(200, {}) + turn.body)
+def _json_lower_case(responder: Responder) -> None:
+    headers = responder.headers | {"Content-Type": JSON, "Content-Length": str(len(responder.body))}
+    responder.headers = {name.lower(): value for name, value in headers.items()}
+    responder.write(responder.head(200, {}) + responder.body)
 
 
-def _json_extra_members(turn: Turn) -> None:
+def _json_extra_members(responder: Responder) -> None:
     """They come first, and hold names that a search for a substring would take for the real ones."""
-    if "result" in turn.reply:
+    if "result" in responder.reply:
         decoy = {"id": -1, "error": None, "protocolVersion": "none", "nextCursor": None}
-        turn.reply["result"] = {"_meta": {"com.example/note": decoy}, "unheardOf": [], **turn.reply["result"]}
-    plain_json(turn)
+        responder.reply["result"] = {
+            "_meta": {"com.example/note": decoy},
+            "unheardOf": [],
+            **responder.reply["result"],
+        }
+    plain_json(responder)
 
 
-def _data_lines(turn: Turn) -> bytes:
-    return b"".join(b"data: %s\n" % line for line in json.dumps(turn.reply, indent=0).encode().splitlines())
+def _data_lines(responder: Responder) -> bytes:
+    return b"".join(
+        b"data: %s\n" % line for line in json.dumps(responder.reply, indent=0).encode().splitlines()
+    )
 
 
-def _stream_split(turn: Turn) -> None:
+def _stream_split(responder: Responder) -> None:
     """One cut falls between a CR and its LF, in the middle of the event."""
-    whole = b"data: {\r\ndata: %s\r\n\r\n" % turn.body[1:]
-    turn.begin()
+    whole = b"data: {\r\ndata: %s\r\n\r\n" % responder.body[1:]
+    responder.begin()
     for piece in _cut(whole, 2, whole.index(b"\n"), len(whole) // 2, len(whole) - 2):
-        turn.more(piece)
+        responder.more(piece)
         time.sleep(_PAUSE_S)
-    turn.finish()
+    responder.finish()
 
 
 def _stream_after(preamble: bytes) -> Form:
-    def form(turn: Turn) -> None:
-        turn.begin()
-        turn.more(preamble)
-        turn.finish(event(turn.reply))
+    def form(responder: Responder) -> None:
+        responder.begin()
+        responder.more(preamble)
+        responder.finish(event(responder.reply))
 
     return form
 
 
-JSON_FORMS: dict[str, Form] = {
-    "charset": lambda turn: turn.send(turn.body, f"{JSON}; charset=utf-8"),
+JSON_ENCODINGS: dict[str, Form] = {
+    "charset": lambda responder: responder.send(responder.body, f"{JSON}; charset=utf-8"),
     "chunked": _json_chunked,
     "split": _json_split,
     "connection-close": _json_then_close,
-    "no-length": lambda turn: _until_close(turn, JSON, turn.body),
+    "no-length": lambda responder: _until_close(responder, JSON, responder.body),
     "respelt": _json_respelt,
     "lower-case-headers": _json_lower_case,
     "extra-members": _json_extra_members,
 }
 
-STREAM_FORMS: dict[str, Form] = {
-    "with-length": lambda turn: turn.send(event(turn.reply), f"{STREAM}; charset=utf-8"),
-    "no-length": lambda turn: _until_close(turn, STREAM, event(turn.reply)),
-    "bare-data": lambda turn: turn.stream(b"data:%s\n\n" % turn.body),
-    "comments": lambda turn: turn.stream(b": hello\n\n: again\ndata: %s\n: inside\n\n" % turn.body),
-    "crlf": lambda turn: turn.stream(event(turn.reply).replace(b"\n", b"\r\n")),
-    "cr": lambda turn: turn.stream(event(turn.reply).replace(b"\n", b"\r") + b": end\r"),
-    "several-data-lines": lambda turn: turn.stream(_data_lines(turn) + b"\n"),
+STREAM_ENCODINGS: dict[str, Form] = {
+    "with-length": lambda responder: responder.send(event(responder.reply), f"{STREAM}; charset=utf-8"),
+    "no-length": lambda responder: _until_close(responder, STREAM, event(responder.reply)),
+    "bare-data": lambda responder: responder.stream(b"data:%s\n\n" % responder.body),
+    "comments": lambda responder: responder.stream(
+        b": hello\n\n: again\ndata: %s\n: inside\n\n" % responder.body
+    ),
+    "crlf": lambda responder: responder.stream(event(responder.reply).replace(b"\n", b"\r\n")),
+    "cr": lambda responder: responder.stream(event(responder.reply).replace(b"\n", b"\r") + b": end\r"),
+    "several-data-lines": lambda responder: responder.stream(_data_lines(responder) + b"\n"),
     "split": _stream_split,
     "notifications-first": _stream_after(event(LOG) * 2),
 }

@@ -4,7 +4,7 @@ import random
 from typing import Any
 
 from hil.mock_server import encodings
-from hil.mock_server.responder import JSON, Turn, event
+from hil.mock_server.responder import JSON, Responder, event
 from hil.mock_server.script import Form
 from hil.wire import jsonrpc
 
@@ -16,59 +16,65 @@ _ODD_VALUES: tuple[Any, ...] = (
 
 
 def _instead(**members: Any) -> Form:
-    return lambda turn: turn.send(jsonrpc.encode({"jsonrpc": "2.0", "id": turn.reply["id"], **members}))
+    return lambda responder: responder.send(
+        jsonrpc.encode({"jsonrpc": "2.0", "id": responder.reply["id"], **members})
+    )
 
 
 def _raw(data: bytes) -> Form:
-    def form(turn: Turn) -> None:
-        turn.write(data)
-        turn.peer.close()
+    def form(responder: Responder) -> None:
+        responder.write(data)
+        responder.peer.close()
 
     return form
 
 
 def _claiming(length: int) -> Form:
-    def form(turn: Turn) -> None:
-        _raw(turn.head(200, {"Content-Type": JSON, "Content-Length": str(length)}) + turn.body)(turn)
+    def form(responder: Responder) -> None:
+        _raw(responder.head(200, {"Content-Type": JSON, "Content-Length": str(length)}) + responder.body)(
+            responder
+        )
 
     return form
 
 
 def _broken_stream(data: bytes) -> Form:
-    def form(turn: Turn) -> None:
-        turn.begin()
-        _raw(data)(turn)
+    def form(responder: Responder) -> None:
+        responder.begin()
+        _raw(data)(responder)
 
     return form
 
 
-def _long_header(turn: Turn) -> None:
-    turn.headers["Mcp-Session-Id"] = "s" * 6000
-    encodings.plain_json(turn)
+def _long_header(responder: Responder) -> None:
+    responder.headers["Mcp-Session-Id"] = "s" * 6000
+    encodings.plain_json(responder)
 
 
-def _deep(turn: Turn) -> None:
+def _deep(responder: Responder) -> None:
     nest = b"[" * 900 + b"]" * 900  # cJSON's own limit is 1000
-    turn.send(b'{"jsonrpc":"2.0","id":%s,"result":{"a":%s}}' % (jsonrpc.encode(turn.reply["id"]), nest))
+    responder.send(
+        b'{"jsonrpc":"2.0","id":%s,"result":{"a":%s}}' % (jsonrpc.encode(responder.reply["id"]), nest)
+    )
 
 
-ABUSES: dict[str, Form] = {
+MALFORMED: dict[str, Form] = {
     "error": _instead(error={"code": jsonrpc.INTERNAL_ERROR, "message": "Internal error", "data": [1]}),
     "shapeless-error": _instead(error={"code": "bad", "message": None}),
     "null-result": _instead(result=None),
     "empty-result": _instead(result={}),
     "wrong-id": _instead(id="nobody-asked", result={}),
-    "answered-twice": lambda turn: turn.stream(event(turn.reply) * 2),
-    "http-500": lambda turn: turn.send(b"<html><h1>Oops</h1></html>", "text/html", 500),
-    "http-401": lambda turn: turn.refuse(401),
-    "http-202": lambda turn: turn.send(b"", status=202),
-    "empty-body": lambda turn: turn.send(b""),
-    "not-json": lambda turn: turn.send(b"\xff\x00{]%s" * 20),
-    "half-json": lambda turn: turn.send(turn.body[: len(turn.body) // 2]),
+    "answered-twice": lambda responder: responder.stream(event(responder.reply) * 2),
+    "http-500": lambda responder: responder.send(b"<html><h1>Oops</h1></html>", "text/html", 500),
+    "http-401": lambda responder: responder.refuse(401),
+    "http-202": lambda responder: responder.send(b"", status=202),
+    "empty-body": lambda responder: responder.send(b""),
+    "not-json": lambda responder: responder.send(b"\xff\x00{]%s" * 20),
+    "half-json": lambda responder: responder.send(responder.body[: len(responder.body) // 2]),
     "deep-json": _deep,
-    "huge-json": lambda turn: _instead(result={"a": "x" * 300_000})(turn),
-    "endless-event": lambda turn: turn.stream(b"data: " + b"x" * 300_000),
-    "junk-events": lambda turn: turn.stream(
+    "huge-json": lambda responder: _instead(result={"a": "x" * 300_000})(responder),
+    "endless-event": lambda responder: responder.stream(b"data: " + b"x" * 300_000),
+    "junk-events": lambda responder: responder.stream(
         b"data: {\n\ndata: 7\n\nretry: x\nevent: %s\ndata\n\n" % (b"e" * 300)
     ),
     "long-header": _long_header,
@@ -78,22 +84,22 @@ ABUSES: dict[str, Form] = {
     "bad-chunk": _broken_stream(b"zz\r\ndata: {}\n\n\r\n"),
     "half-event": _broken_stream(b'40\r\ndata: {"jsonrpc":"2.0",'),
     "closed": _raw(b""),
-    "reset": lambda turn: turn.peer.abort(),
+    "reset": lambda responder: responder.peer.abort(),
 }
 
 
 def fuzzed(seed: str, *, handshake: bool) -> Form:
     """Each result has one member replaced or removed, as the seed and the client's step decide."""
 
-    def form(turn: Turn) -> None:
-        if "result" in turn.reply and (handshake or turn.call.method != "initialize"):
-            chance = random.Random(f"{seed} {turn.call.step!a}")
-            holder, key = chance.choice(_places(turn.reply, "result"))
+    def form(responder: Responder) -> None:
+        if "result" in responder.reply and (handshake or responder.call.method != "initialize"):
+            chance = random.Random(f"{seed} {responder.call.step!a}")
+            holder, key = chance.choice(_places(responder.reply, "result"))
             if chance.random() < 0.2:
                 del holder[key]
             else:
                 holder[key] = chance.choice(_ODD_VALUES)
-        encodings.plain_json(turn)
+        encodings.plain_json(responder)
 
     return form
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from http import HTTPStatus
 
-from hil.mock_server.client_run import Call, Visit
+from hil.mock_server.client_run import Call, ClientRun
 from hil.mock_server.listener import Peer
 from hil.wire import jsonrpc
 from hil.wire.jsonrpc import Json
@@ -20,9 +20,9 @@ def chunk(data: bytes) -> bytes:
 
 
 @dataclass
-class Turn:
+class Responder:
     peer: Peer
-    visit: Visit
+    run: ClientRun
     call: Call
     reply: Json = field(default_factory=dict)  # what a plain server would answer
     headers: dict[str, str] = field(default_factory=dict)
@@ -38,7 +38,7 @@ class Turn:
         return "\r\n".join([f"HTTP/1.1 {status} {HTTPStatus(status).phrase}", *lines, "", ""]).encode()
 
     def write(self, data: bytes) -> None:
-        self.visit.note(self.call, "sent", data)
+        self.run.note(self.call, "sent", data)
         self.peer.write(data)
 
     def whole(self, body: bytes, media_type: str | None = JSON, status: int = 200) -> bytes:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 from urllib.parse import unquote
 
-from hil.mock_server.client_run import CANCELLED, INITIALIZED, Call, Session, Visit
+from hil.mock_server.client_run import CANCELLED, INITIALIZED, Call, ClientRun, Session
 from hil.mock_server.offerings import LISTS
 from hil.mock_server.responder import JSON, STREAM
 from hil.wire import jsonrpc, schemas
@@ -18,18 +18,18 @@ _BATCHING = "2025-03-26"
 _DRAFT = "2024-10-07"  # older than the specification, and still known to its SDKs
 
 
-def judge_call(visit: Visit, call: Call, decoded: Decoded) -> None:
-    if visit.script.legal and not call.is_probe:
-        for requirement, case, problem in _judgements(visit, call, decoded):
-            visit.record.judge(f"client.{requirement}", case, problem)
-    elif call.method == CANCELLED and _cancels_initialize(visit, call):  # which only a bad server provokes
-        visit.record.judge("client.cancels-own-requests", "initialize", "The client cancelled initialize.")
+def judge_call(run: ClientRun, call: Call, decoded: Decoded) -> None:
+    if run.script.legal and not call.is_probe:
+        for requirement, case, problem in _judgements(run, call, decoded):
+            run.transcript.judge(f"client.{requirement}", case, problem)
+    elif call.method == CANCELLED and _cancels_initialize(run, call):  # which only a bad server provokes
+        run.transcript.judge("client.cancels-own-requests", "initialize", "The client cancelled initialize.")
 
 
-def _cancels_initialize(visit: Visit, call: Call) -> bool:
+def _cancels_initialize(run: ClientRun, call: Call) -> bool:
     named = call.params.get("requestId")
     methods = {
-        each.method for each in visit.calls if each.is_request and jsonrpc.same_id(each.message["id"], named)
+        each.method for each in run.calls if each.is_request and jsonrpc.same_id(each.message["id"], named)
     }
     return methods == {"initialize"}
 
@@ -38,12 +38,12 @@ def _unless(kept: object, requirement: str, case: str, problem: str) -> Judgemen
     return requirement, case, None if kept else problem
 
 
-def _judgements(visit: Visit, call: Call, decoded: Decoded) -> Iterator[Judgement]:
+def _judgements(run: ClientRun, call: Call, decoded: Decoded) -> Iterator[Judgement]:
     request, session = call.request, call.session
     yield _unless(not request.problem, "valid-http", "request", f"Not an HTTP request: {request.problem}.")
     if request.problem or (session and session.revision not in HANDSHAKE_REVISIONS):
         return
-    yield from _headers(visit, call)
+    yield from _headers(run, call)
     if request.verb != "POST":
         return
     problem = decoded.utf8_problem or decoded.json_problem or _envelope_problem(call.message)
@@ -52,19 +52,19 @@ def _judgements(visit: Visit, call: Call, decoded: Decoded) -> Iterator[Judgemen
     batched = isinstance(decoded.value, list)
     yield _unless(may_batch or not batched, "single-message", "array", "A POST holds an array of messages.")
     if call.method:
-        yield from _order(visit, call)
+        yield from _order(run, call)
         yield from _params(call)
         if session:
-            yield from _references(visit, call, session)
+            yield from _references(run, call, session)
     elif not problem:
-        known = any(jsonrpc.same_id(call.message.get("id"), asked["id"]) for asked in visit.asked)
-        case = "another id" if visit.asked else "unasked"
+        known = any(jsonrpc.same_id(call.message.get("id"), asked["id"]) for asked in run.asked)
+        case = "another id" if run.asked else "unasked"
         yield _unless(
             known, "response-id", case, "A response carries an id that no request of the server had."
         )
 
 
-def _headers(visit: Visit, call: Call) -> Iterator[Judgement]:
+def _headers(run: ClientRun, call: Call) -> Iterator[Judgement]:
     verb, headers, session = call.request.verb, call.request.headers, call.session
     accepted = {entry.partition(";")[0].strip().lower() for entry in headers.get("accept", "").split(",")}
     if wanted := {"POST": [JSON, STREAM], "GET": [STREAM]}.get(verb):
@@ -75,13 +75,13 @@ def _headers(visit: Visit, call: Call) -> Iterator[Judgement]:
     if verb == "POST":
         is_json = headers.get("content-type", "").partition(";")[0].strip().lower() == JSON
         yield _unless(is_json, "content-type", verb, f"The Content-Type of a POST is not {JSON}.")
-    if token := visit.script.token:
+    if token := run.script.token:
         in_url = token in unquote(call.request.target)
         yield _unless(not in_url, "no-token-in-url", "query", "The access token is in the URL.")
     if not session or call.early or call.method == "initialize" or session.ended:
         return
     kind = verb if verb != "POST" else "request" if call.is_request else "notification or response"
-    if call.method == "ping" and not any(each.method == INITIALIZED for each in visit.calls):
+    if call.method == "ping" and not any(each.method == INITIALIZED for each in run.calls):
         return  # it may have left before the reply to initialize was read
     if session.id and session.revision > OLDEST:
         given = headers.get("mcp-session-id")
@@ -124,8 +124,8 @@ def _response_problem(message: Json) -> str | None:
     )
 
 
-def _order(visit: Visit, call: Call) -> Iterator[Judgement]:
-    if visit.script.from_silence and call.method != "ping":
+def _order(run: ClientRun, call: Call) -> Iterator[Judgement]:
+    if run.script.from_silence and call.method != "ping":
         in_turn = call.session or call.method == "initialize"
         yield _unless(in_turn, "initialize-first", "order", f"{call.name} came before initialize.")
     if call.method == "initialize" and isinstance(asked := call.params.get("protocolVersion"), str):
@@ -133,7 +133,7 @@ def _order(visit: Visit, call: Call) -> Iterator[Judgement]:
         problem = f"initialize asks for {asked[:40]!r}, which is no revision of MCP."
         yield _unless(later or asked in (*HANDSHAKE_REVISIONS, _DRAFT), "version-asked", "unknown", problem)
     if call.method == INITIALIZED and call.session:
-        earlier = [each for each in visit.calls[:-1] if each.session is call.session]
+        earlier = [each for each in run.calls[:-1] if each.session is call.session]
         again = any(each.method == INITIALIZED for each in earlier)
         yield _unless(not again, "initialized-once", "repeated", f"{INITIALIZED} came twice in one session.")
         overtaken = not again and any(each.is_work and not each.early for each in earlier)
@@ -154,22 +154,22 @@ def _params(call: Call) -> Iterator[Judgement]:
         yield "params", f"{call.name} {problem.path}", f"{call.name} {problem.path}: {problem.message}"
 
 
-def _references(visit: Visit, call: Call, session: Session) -> Iterator[Judgement]:
+def _references(run: ClientRun, call: Call, session: Session) -> Iterator[Judgement]:
     request_id: Any = call.message.get("id")
     if call.is_request and jsonrpc.is_request_id(request_id) and not session.ended:
-        fresh = request_id not in session.request_ids or _is_retry(visit, call)
+        fresh = request_id not in session.request_ids or _is_retry(run, call)
         yield _unless(fresh, "unique-ids", "reused", "A request has the id of an earlier one in its session.")
         session.request_ids.add(request_id)
     if call.method in LISTS and isinstance(cursor := call.params.get("cursor"), str) and cursor:
         problem = "A cursor is not one that the server gave out in this session."
         yield _unless(call.page is not None, "cursor-opaque", "changed", problem)
     if call.method == CANCELLED and jsonrpc.is_request_id(named := call.params.get("requestId")):
-        sent = (each for each in visit.calls if each.is_request and each.method != "initialize")
+        sent = (each for each in run.calls if each.is_request and each.method != "initialize")
         known = any(jsonrpc.same_id(each.message["id"], named) for each in sent)
         problem = "A cancellation names initialize, or a request that was never sent."
         yield _unless(known, "cancels-own-requests", "requestId", problem)
 
 
-def _is_retry(visit: Visit, call: Call) -> bool:
+def _is_retry(run: ClientRun, call: Call) -> bool:
     """An HTTP library may send a request again whose connection broke."""
-    return visit.twisted is not None and visit.twisted.message == call.message
+    return run.twisted is not None and run.twisted.message == call.message

@@ -1,13 +1,13 @@
-"""What the server does during one visit of the client."""
+"""What the server does during one run of the client."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from hil.mock_server.responder import Turn
+    from hil.mock_server.responder import Responder
 
-Form = Callable[["Turn"], None]
+Form = Callable[["Responder"], None]
 """Answers one HTTP request."""
 
 
@@ -27,4 +27,4 @@ class Script:
     offers_stream: bool = False
     http_sse: bool = False  # the transport of 2024-11-05, whose stream begins with the place to POST to
     legal: bool = True  # if not, the client's answers to it are not held against the rules
-    from_silence: bool = False  # no earlier conversation can still be going on
+    from_silence: bool = False  # no earlier session can still be going on

@@ -5,11 +5,11 @@ import time
 from typing import Any
 from urllib.parse import urlsplit
 
-from hil.client.transcript import Record
+from hil.client.transcript import Transcript
 from hil.mock_server import encodings, offerings
-from hil.mock_server.client_run import MAX_CALLS, Call, Session, Visit
+from hil.mock_server.client_run import MAX_CALLS, Call, ClientRun, Session
 from hil.mock_server.listener import Listener, Peer, Request
-from hil.mock_server.responder import Turn, event
+from hil.mock_server.responder import Responder, event
 from hil.mock_server.rules import judge_call
 from hil.mock_server.script import Script
 from hil.wire import jsonrpc
@@ -26,22 +26,22 @@ class ScriptedServer:
         self.diverted: tuple[str, int] | None = None  # where new connections are passed on to
         self._path = path.rstrip("/")
         self._sessions: dict[str, Session] = {}
-        self._visit = Visit(Script(), Record())
+        self._run = ClientRun(Script(), Transcript())
         self._listener = Listener(host, port, self._serve)
         self.port = self._listener.port
 
-    def begin(self, script: Script, record: Record) -> Visit:
-        """Ends the present visit, and starts the next."""
-        self._visit.end()
-        self._visit = Visit(script, record)
-        return self._visit
+    def begin(self, script: Script, transcript: Transcript) -> ClientRun:
+        """Ends the present run, and starts the next."""
+        self._run.end()
+        self._run = ClientRun(script, transcript)
+        return self._run
 
     def rest(self) -> None:
-        """Between visits, it serves whoever comes, off the record."""
-        self.begin(Script(), Record())
+        """Between runs, it serves whoever comes, off the record."""
+        self.begin(Script(), Transcript())
 
     def close(self) -> None:
-        self._visit.end()
+        self._run.end()
         self._listener.close()
 
     def _serve(self, peer: Peer) -> None:
@@ -59,39 +59,37 @@ class ScriptedServer:
         decoded = jsonrpc.decode(request.body) if request.verb == "POST" else jsonrpc.Decoded({})
         messages = [each if isinstance(each, dict) else {} for each in decoded.members[:_MAX_BATCH]] or [{}]
         calls = [Call(request, message) for message in messages]
-        visit = self._visit_of(calls[0])
-        with visit.changed:
+        run = self._run_of(calls[0])
+        with run.changed:
             for call in calls:
-                self._place(visit, call)
-                visit.add(call)
-                if not visit.over:
-                    judge_call(visit, call, decoded)
-        turn = Turn(peer, visit, calls[0])
-        if not self._admit(turn):
+                self._place(run, call)
+                run.add(call)
+                if not run.over:
+                    judge_call(run, call, decoded)
+        responder = Responder(peer, run, calls[0])
+        if not self._admit(responder):
             return
         if request.verb == "GET":
-            _open_stream(turn, self._path or "/")
+            _open_stream(responder, self._path or "/")
         elif request.verb == "DELETE":
-            if turn.call.session:
-                turn.call.session.deleted = True
-            turn.send(b"")
+            if responder.call.session:
+                responder.call.session.deleted = True
+            responder.send(b"")
         elif not any(call.is_request for call in calls):
-            turn.send(b"", status=202 if turn.call.message else 400)
+            responder.send(b"", status=202 if responder.call.message else 400)
         elif isinstance(decoded.value, list):
-            turn.send(jsonrpc.encode([_reply(visit, call) for call in calls if call.is_request]))
+            responder.send(jsonrpc.encode([_reply(run, call) for call in calls if call.is_request]))
         else:
-            _deliver(turn)
+            _deliver(responder)
 
-    def _visit_of(self, call: Call) -> Visit:
-        """What is left of an earlier conversation, or is not for MCP, gets a visit that nobody reads."""
-        visit, request = self._visit, call.request
+    def _run_of(self, call: Call) -> ClientRun:
+        """What is left of an earlier session, or is not for MCP, gets a run that nobody reads."""
+        run, request = self._run, call.request
         named = self._sessions.get(request.headers.get("mcp-session-id", ""))
-        left_over = (
-            named not in visit.sessions if named else not (visit.sessions or visit.script.from_silence)
-        )
-        opens = call.method == "initialize" or (visit.script.http_sse and request.verb == "GET")
+        left_over = named not in run.sessions if named else not (run.sessions or run.script.from_silence)
+        opens = call.method == "initialize" or (run.script.http_sse and request.verb == "GET")
         ours = request.problem or (self._is_endpoint(request) and (opens or not left_over))
-        return visit if ours and len(visit.calls) < MAX_CALLS else Visit(Script(), Record())
+        return run if ours and len(run.calls) < MAX_CALLS else ClientRun(Script(), Transcript())
 
     def _is_endpoint(self, request: Request) -> bool:
         try:
@@ -99,91 +97,91 @@ class ScriptedServer:
         except ValueError:
             return False
 
-    def _place(self, visit: Visit, call: Call) -> None:
-        if call.method == "initialize" and call.is_request and _authorised(visit, call.request):
+    def _place(self, run: ClientRun, call: Call) -> None:
+        if call.method == "initialize" and call.is_request and _authorised(run, call.request):
             asked = call.params.get("protocolVersion")
-            revision = visit.script.revision or (asked if asked in HANDSHAKE_REVISIONS else LAST_HANDSHAKE)
-            call.session = visit.open_session(call, revision)
+            revision = run.script.revision or (asked if asked in HANDSHAKE_REVISIONS else LAST_HANDSHAKE)
+            call.session = run.open_session(call, revision)
             if call.session.id:
                 self._sessions[call.session.id] = call.session
             if len(self._sessions) > _REMEMBERED_SESSIONS:
                 del self._sessions[next(iter(self._sessions))]
         elif call.method != "initialize":
             named = self._sessions.get(call.request.headers.get("mcp-session-id", ""))
-            call.session = named or (visit.sessions[-1] if visit.sessions else None)
+            call.session = named or (run.sessions[-1] if run.sessions else None)
             call.early = call.session is not None and not call.session.answered
 
-    def _admit(self, turn: Turn) -> bool:
-        request, session = turn.call.request, turn.call.session
-        if request.problem or turn.call.is_probe:
-            turn.refuse(400)
+    def _admit(self, responder: Responder) -> bool:
+        request, session = responder.call.request, responder.call.session
+        if request.problem or responder.call.is_probe:
+            responder.refuse(400)
         elif not self._is_endpoint(request):
-            turn.refuse(404)
-        elif not _authorised(turn.visit, request):
-            turn.headers["WWW-Authenticate"] = 'Bearer realm="pytest-mcp-hil"'
-            turn.refuse(401)
+            responder.refuse(404)
+        elif not _authorised(responder.run, request):
+            responder.headers["WWW-Authenticate"] = 'Bearer realm="pytest-mcp-hil"'
+            responder.refuse(401)
         elif session and session.ended:
-            turn.refuse(404)
+            responder.refuse(404)
         elif request.verb not in ("POST", "GET", "DELETE"):
-            turn.refuse(405)
+            responder.refuse(405)
         else:
             return True
         return False
 
 
-def _authorised(visit: Visit, request: Request) -> bool:
+def _authorised(run: ClientRun, request: Request) -> bool:
     """Once it has a session, a client is let in without its token, so that this is its only failure."""
-    token = visit.script.token
+    token = run.script.token
     shown = " ".join([request.target, *request.headers.values()])
-    return token is None or bool(visit.sessions) or token in shown
+    return token is None or bool(run.sessions) or token in shown
 
 
-def _deliver(turn: Turn) -> None:
-    visit, call, script = turn.visit, turn.call, turn.visit.script
-    with visit.changed:
-        turn.reply = _reply(visit, call)
+def _deliver(responder: Responder) -> None:
+    run, call, script = responder.run, responder.call, responder.run.script
+    with run.changed:
+        responder.reply = _reply(run, call)
         due = call.method == "initialize" if script.twist_handshake else call.is_work
-        twist = script.twist if due and visit.twisted is None else None
+        twist = script.twist if due and run.twisted is None else None
         if twist:
-            visit.twisted, visit.twisted_at = call, time.monotonic()
-        awaited = twist is not None or visit.progress_at == call.at
-        visit.busy += awaited
+            run.twisted, run.twisted_at = call, time.monotonic()
+        awaited = twist is not None or run.progress_at == call.at
+        run.busy += awaited
     if call.method == "initialize" and call.session and call.session.id:
-        turn.headers["Mcp-Session-Id"] = call.session.id
+        responder.headers["Mcp-Session-Id"] = call.session.id
     try:
         special = script.handshake_form if call.method == "initialize" else None
-        (twist or special or script.form or encodings.plain_json)(turn)
+        (twist or special or script.form or encodings.plain_json)(responder)
     finally:
-        with visit.changed:
-            visit.busy -= awaited
+        with run.changed:
+            run.busy -= awaited
             if awaited:
-                visit.progress_at = time.monotonic()
+                run.progress_at = time.monotonic()
 
 
-def _open_stream(turn: Turn, path: str) -> None:
-    visit, last_event = turn.visit, turn.call.request.headers.get("last-event-id")
-    if last_event is not None and visit.resumable:
-        turn.stream(b"id: resumed\n" + event(visit.resumable.popitem()[1]))
-    elif visit.script.offers_stream or visit.script.http_sse:
-        turn.begin()
-        if visit.script.http_sse:
-            turn.more(b"event: endpoint\ndata: %s?session=1\n\n" % path.encode())
-        with visit.changed:
-            visit.streams = number = visit.streams + 1
+def _open_stream(responder: Responder, path: str) -> None:
+    run, last_event = responder.run, responder.call.request.headers.get("last-event-id")
+    if last_event is not None and run.resumable:
+        responder.stream(b"id: resumed\n" + event(run.resumable.popitem()[1]))
+    elif run.script.offers_stream or run.script.http_sse:
+        responder.begin()
+        if run.script.http_sse:
+            responder.more(b"event: endpoint\ndata: %s?session=1\n\n" % path.encode())
+        with run.changed:
+            run.streams = number = run.streams + 1
 
         def ended() -> bool:
-            return visit.streams != number or turn.peer.has_left()  # only the newest is served
+            return run.streams != number or responder.peer.has_left()  # only the newest is served
 
-        while visit.wait(lambda: visit.pushed or ended(), _STREAM_S) and not ended():
-            turn.more(event(visit.pushed.pop(0)))
-        turn.finish()
+        while run.wait(lambda: run.pushed or ended(), _STREAM_S) and not ended():
+            responder.more(event(run.pushed.pop(0)))
+        responder.finish()
     else:
-        turn.headers["Allow"] = "POST, DELETE"
-        turn.refuse(405)
+        responder.headers["Allow"] = "POST, DELETE"
+        responder.refuse(405)
 
 
-def _reply(visit: Visit, call: Call) -> Json:
-    script, session, method = visit.script, call.session, call.method
+def _reply(run: ClientRun, call: Call) -> Json:
+    script, session, method = run.script, call.session, call.method
     outcome: dict[str, Any]
     if method == "initialize" and session:
         outcome = {"result": offerings.greeting(script, session.revision)}

@@ -9,7 +9,7 @@ from typing import Literal
 
 import httptools
 
-from hil.client.session import Conversation
+from hil.client.session import ClientSession
 from hil.transports.base import Delivery
 from hil.transports.http.transport import HttpTransport
 from hil.wire import jsonrpc
@@ -39,7 +39,7 @@ class Timing:
 class Caller(ABC):
     """One connection, with one request at a time. It applies no rules and no tool policy."""
 
-    def __init__(self, mcp: Conversation) -> None:
+    def __init__(self, mcp: ClientSession) -> None:
         self.mcp = mcp
         self.timeout = mcp.transport.endpoint.timeout
 
@@ -49,10 +49,10 @@ class Caller(ABC):
 
     @abstractmethod
     def close(self) -> None:
-        """Gives the conversation back as it was."""
+        """Gives the session back as it was."""
 
 
-def open_caller(mcp: Conversation, *, quick_ack: bool = False) -> Caller:
+def open_caller(mcp: ClientSession, *, quick_ack: bool = False) -> Caller:
     """With `quick_ack`, the device never waits for a delayed ACK: faster, but unlike real clients."""
     if isinstance(mcp.transport, HttpTransport) and mcp.transport.finishes_deliveries:
         return HttpCaller(mcp, quick_ack=quick_ack)
@@ -87,7 +87,7 @@ class _HttpResponse:
 class HttpCaller(Caller):
     """POSTs on a bare socket, as a general HTTP client would cost as much time as a fast device does."""
 
-    def __init__(self, mcp: Conversation, *, quick_ack: bool = False) -> None:
+    def __init__(self, mcp: ClientSession, *, quick_ack: bool = False) -> None:
         super().__init__(mcp)
         assert isinstance(mcp.transport, HttpTransport)
         self._client = mcp.transport.client
@@ -187,7 +187,7 @@ class HttpCaller(Caller):
 class TransportCaller(Caller):
     """Any transport, timed by taking the place of its observer. It cannot see the first byte."""
 
-    def __init__(self, mcp: Conversation) -> None:
+    def __init__(self, mcp: ClientSession) -> None:
         super().__init__(mcp)
         self._arrivals: list[tuple[float, bytes]] = []
         self._notified: dict[str, float] = {}
@@ -248,5 +248,5 @@ class TransportCaller(Caller):
     def judge(self, requirement: str, case: str, problem: str | None) -> None:
         pass
 
-    def suspect(self) -> None:
-        self._observer.suspect()
+    def request_health_check(self) -> None:
+        self._observer.request_health_check()

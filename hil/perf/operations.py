@@ -1,12 +1,12 @@
-"""Requests to repeat, each tried once through the conversation first."""
+"""Requests to repeat, each tried once through the session first."""
 
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from hil.client.connection import next_id
-from hil.client.session import Conversation
-from hil.errors import Unavailable, Violation
+from hil.client.session import ClientSession
+from hil.errors import SkipCheck, Violation
 from hil.perf.callers import Caller, HttpCaller, Timing
 from hil.wire import jsonrpc
 from hil.wire.jsonrpc import Json, dig
@@ -37,12 +37,12 @@ class Operation:
         if timing.failure is None and not self.refused and not _succeeded(timing.reply, request_id):
             timing.failure = "error"
         if timing.failure == "timeout" or (timing.reply is None and not self.refused):
-            caller.mcp.record.suspect = True
-            caller.mcp.record.last_sent_at = time.monotonic()  # timed calls bypass the record
+            caller.mcp.transcript.needs_health_check = True
+            caller.mcp.transcript.last_sent_at = time.monotonic()  # timed calls bypass the record
         return timing
 
 
-def rehearse(mcp: Conversation, operation: Operation) -> Operation | None:
+def rehearse(mcp: ClientSession, operation: Operation) -> Operation | None:
     """None if the device does not answer it as expected. This is where the tool policy is applied."""
     started = time.monotonic()
     try:
@@ -50,7 +50,7 @@ def rehearse(mcp: Conversation, operation: Operation) -> Operation | None:
             refused = mcp.probe(operation.payload(next_id(), mcp.encode)).refused
         else:
             refused = mcp.request(operation.method, operation.params).refused
-    except (Violation, Unavailable):
+    except (Violation, SkipCheck):
         return None  # the conformance checks say what is wrong with it
     return replace(operation, seconds=time.monotonic() - started) if refused == operation.refused else None
 

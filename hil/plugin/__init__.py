@@ -7,12 +7,12 @@ import pytest
 
 from hil.errors import ConfigError
 from hil.plugin import options
-from hil.plugin.fixtures import _mcp_route, mcp, mcp_board, mcp_transport, mcp_trial
+from hil.plugin.fixtures import _mcp_route, mcp, mcp_board, mcp_context, mcp_transport
 
 if TYPE_CHECKING:
     from hil.plugin.runner import Runner
 
-__all__ = ["_mcp_route", "mcp", "mcp_board", "mcp_transport", "mcp_trial", "requirement"]
+__all__ = ["_mcp_route", "mcp", "mcp_board", "mcp_context", "mcp_transport", "requirement"]
 
 _MARKERS = (
     "conformance: MCP server checks, of the protocol and of its transports",
@@ -67,7 +67,7 @@ class _Activation:
             self._raise_error()
 
     def pytest_generate_tests(self, metafunc: pytest.Metafunc) -> None:
-        if "mcp_trial" in metafunc.fixturenames and (runner := self._activate()):
+        if "mcp_context" in metafunc.fixturenames and (runner := self._activate()):
             runner.parametrize(metafunc)
 
     @pytest.hookimpl(wrapper=True)

@@ -6,21 +6,21 @@ import pytest
 
 if TYPE_CHECKING:
     from hil.bench import Console
-    from hil.client.session import Conversation
-    from hil.device.context import Trial
+    from hil.client.session import ClientSession
+    from hil.device.context import CheckContext
     from hil.transports.base import Transport
 
-TRIAL = pytest.StashKey["Trial"]()
+CONTEXT = pytest.StashKey["CheckContext"]()
 
 
 class BoardControl:
-    def __init__(self, trial: "Trial") -> None:
-        self.console: Console = trial.board.console
-        self._trial = trial
+    def __init__(self, context: "CheckContext") -> None:
+        self.console: Console = context.board.console
+        self._context = context
 
     def reset(self) -> None:
         """Resets the board and waits until it serves. `mcp` then has a new session."""
-        self._trial.reset()
+        self._context.reset()
 
 
 @pytest.fixture
@@ -29,33 +29,33 @@ def _mcp_route() -> None:
 
 
 @pytest.fixture
-def mcp_trial(request: pytest.FixtureRequest, _mcp_route: None) -> "Trial":
+def mcp_context(request: pytest.FixtureRequest, _mcp_route: None) -> "CheckContext":
     """This test's use of the device. For the packaged suites; not a stable interface."""
     from hil.wire.requirements import catalogue
 
-    if TRIAL not in request.node.stash:
+    if CONTEXT not in request.node.stash:
         pytest.fail(
             "Name the mcp fixtures as arguments; getfixturevalue is too late for them.", pytrace=False
         )
-    trial: Trial = request.node.stash[TRIAL]
+    context: CheckContext = request.node.stash[CONTEXT]
     marker = request.node.get_closest_marker("mcp_requirement")
-    trial.begin(catalogue()[marker.args[0]] if marker else None)
-    return trial
+    context.begin(catalogue()[marker.args[0]] if marker else None)
+    return context
 
 
 @pytest.fixture
-def mcp(mcp_trial: "Trial") -> "Conversation":
-    """An initialised MCP conversation with the device."""
-    return mcp_trial.connect()
+def mcp(mcp_context: "CheckContext") -> "ClientSession":
+    """An initialised MCP session with the device."""
+    return mcp_context.connect()
 
 
 @pytest.fixture
-def mcp_transport(mcp_trial: "Trial", mcp: "Conversation") -> "Transport":
+def mcp_transport(mcp_context: "CheckContext", mcp: "ClientSession") -> "Transport":
     """The transport under `mcp`, for raw bytes and headers."""
     return mcp.transport
 
 
 @pytest.fixture
-def mcp_board(mcp_trial: "Trial") -> BoardControl:
+def mcp_board(mcp_context: "CheckContext") -> BoardControl:
     """The board's console and reset line."""
-    return BoardControl(mcp_trial)
+    return BoardControl(mcp_context)

@@ -21,7 +21,7 @@ def route_id(route: Route) -> str:
 
 
 def uses_device(item: pytest.Item) -> bool:
-    return "mcp_trial" in getattr(item, "fixturenames", ()) and not item.get_closest_marker("skip")
+    return "mcp_context" in getattr(item, "fixturenames", ()) and not item.get_closest_marker("skip")
 
 
 def chip_of(item: pytest.Item) -> str:
@@ -29,7 +29,7 @@ def chip_of(item: pytest.Item) -> str:
     return getattr(route_of(item), "chip", "")
 
 
-def wish_of(item: pytest.Item) -> Firmware | None:
+def requested_firmware_of(item: pytest.Item) -> Firmware | None:
     marker = item.get_closest_marker("mcp_firmware")
     return Firmware(*marker.args[0].split(":")) if marker else None
 

@@ -12,7 +12,7 @@ from hil.report.results import Results, save_results
 from hil.report.terminal import summary
 from hil.text import printable
 from hil.verdict.baseline import REGRESSION, hold_against
-from hil.verdict.collector import Ledger
+from hil.verdict.collector import ResultCollector
 from hil.verdict.judge import Verdict
 
 
@@ -31,26 +31,30 @@ class Reporter:
         self._config = config
         self._baseline = baseline
         self._folder = folder
-        self._ledger = Ledger(naming.command(config))
+        self._collector = ResultCollector(naming.command(config))
         self._write_error: OSError | None = None
         self._loop_interrupted = False
 
     @property
     def _has_news(self) -> bool:
         """If it was stopped during a build, the last run's report must not pass for this one's."""
-        return bool(self._ledger.results.outcomes or self._ledger.results.trouble or self._loop_interrupted)
+        return bool(
+            self._collector.results.outcomes or self._collector.results.trouble or self._loop_interrupted
+        )
 
     def add(self, report: pytest.TestReport) -> None:
-        self._ledger.add(Verdict.model_validate(vars(report)["mcp_verdict"]))
+        self._collector.add(Verdict.model_validate(vars(report)["mcp_verdict"]))
 
-    def add_trouble(self, message: str, board: str) -> None:
-        self._ledger.add_trouble("\n".join(printable(line, 2000) for line in message.splitlines()), board)
+    def add_bench_error(self, message: str, board: str) -> None:
+        self._collector.add_bench_error(
+            "\n".join(printable(line, 2000) for line in message.splitlines()), board
+        )
 
     def report_rules(self, session: pytest.Session) -> None:
         self._loop_interrupted = isinstance(sys.exception(), KeyboardInterrupt)
-        by_rule = self._ledger.close_rules()
-        if self._baseline is not None and self._ledger.results.devices:
-            by_rule[REGRESSION] = [hold_against(self._baseline, self._ledger.results)]
+        by_rule = self._collector.close_rules()
+        if self._baseline is not None and self._collector.results.devices:
+            by_rule[REGRESSION] = [hold_against(self._baseline, self._collector.results)]
         session.testscollected += len(by_rule)
         for rule, outcomes in by_rule.items():
             item = RuleItem.from_parent(session, name=rule, nodeid=f"rules::{rule}")
@@ -64,13 +68,13 @@ class Reporter:
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         if not self._has_news:
             return
-        session.exitstatus = self._ledger.finish(int(session.exitstatus))
-        if self._ledger.config_error:
+        session.exitstatus = self._collector.finish(int(session.exitstatus))
+        if self._collector.config_error:
             return  # an earlier run's results are worth more than these
         try:
             self._folder.mkdir(parents=True, exist_ok=True)
-            save_results(self._ledger.results, self._folder / "results.json")
-            write_reports(self._ledger.results, self._folder)
+            save_results(self._collector.results, self._folder / "results.json")
+            write_reports(self._collector.results, self._folder)
         except OSError as error:
             self._write_error = error
 
@@ -79,11 +83,13 @@ class Reporter:
         if not self._has_news:
             return
         terminalreporter.section("MCP")
-        if self._ledger.config_error:
-            terminalreporter.write_line(f"ERROR: {self._ledger.config_error}", red=True)
+        if self._collector.config_error:
+            terminalreporter.write_line(f"ERROR: {self._collector.config_error}", red=True)
             return
         folder = Path(os.path.relpath(self._folder, self._config.invocation_params.dir))
-        for line, colour in summary(self._ledger.results, self._folder if ".." in folder.parts else folder):
+        for line, colour in summary(
+            self._collector.results, self._folder if ".." in folder.parts else folder
+        ):
             terminalreporter.write_line(line, **({colour: True} if colour else {}))
         if self._write_error:
             terminalreporter.write_line(f"The report could not be written: {self._write_error}", red=True)

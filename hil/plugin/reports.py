@@ -4,20 +4,20 @@ from typing import Any, Literal
 
 import pytest
 
-from hil.errors import BenchError, ConfigError, DeviceError, Unavailable
+from hil.errors import BenchError, ConfigError, DeviceError, SkipCheck
 from hil.report.failure import explain
 from hil.report.results import Outcome
 from hil.text import Secrets, printable
 from hil.verdict.judge import Attempt, Verdict
 
-_OURS = (BenchError, ConfigError, DeviceError, Unavailable)
+_OURS = (BenchError, ConfigError, DeviceError, SkipCheck)
 _WORST_FIRST = ("failed", "known", "warning", "passed", "skipped", "not-run")
 _MAX_CONSOLE_LINES = 200
 
 
 def needs_no_traceback(error: BaseException, attempt: Attempt) -> bool:
     if attempt.requirement is None:
-        return isinstance(error, BenchError | ConfigError | Unavailable)
+        return isinstance(error, BenchError | ConfigError | SkipCheck)
     return isinstance(error, (*_OURS, AssertionError))
 
 

@@ -12,14 +12,14 @@ from _pytest.runner import runtestprotocol
 from hil.config.firmware import DEFAULT_FIRMWARE, Firmware
 from hil.config.settings import Settings, read_settings
 from hil.device import health
-from hil.device.context import Route, Trial
-from hil.device.pool import DID_NOT_COME_UP, Lab
-from hil.errors import BenchError, ConfigError, Unavailable
+from hil.device.context import CheckContext, Route
+from hil.device.pool import DID_NOT_COME_UP, DevicePool
+from hil.errors import BenchError, ConfigError, SkipCheck
 from hil.fuzz_runner.options import read_fuzz_options
 from hil.plugin import embedded, naming, options, reports
-from hil.plugin.fixtures import TRIAL
+from hil.plugin.fixtures import CONTEXT
 from hil.plugin.fuzzing import FUZZ_OPTIONS
-from hil.plugin.rack_scheduler import Share
+from hil.plugin.rack_scheduler import RackScheduler
 from hil.plugin.reporter import Reporter
 from hil.plugin.signals import end_gracefully
 from hil.plugin.xdist import Controller
@@ -43,11 +43,11 @@ class Runner:
         config.stash[FUZZ_OPTIONS] = read_fuzz_options(values, self.settings)
         worker = getattr(config, "workerinput", {}).get("workerid")
         self._chips = rack.chips if rack else []
-        self._share = Share(config, rack, self._show_progress) if rack else None
-        self._labs: list[Lab] = (
-            [*self._share.labs.values()]
-            if self._share
-            else [Lab(_for_this_process(config, self.settings), self._show_progress)]
+        self._scheduler = RackScheduler(config, rack, self._show_progress) if rack else None
+        self._pools: list[DevicePool] = (
+            [*self._scheduler.pools.values()]
+            if self._scheduler
+            else [DevicePool(_for_this_process(config, self.settings), self._show_progress)]
         )
         self._transcripts = Transcripts(self.settings.report_dir, worker)
         baseline = read_baseline(values.get("--mcp-baseline"))
@@ -59,8 +59,8 @@ class Runner:
         if rack and self.reporter and config.pluginmanager.has_plugin("dsession"):
             config.pluginmanager.register(Controller(config, self.reporter))
         end_gracefully(config)
-        for lab in self._labs:
-            config.add_cleanup(lab.close)
+        for pool in self._pools:
+            config.add_cleanup(pool.close)
 
     def parametrize(self, metafunc: pytest.Metafunc) -> None:
         """From options alone, since collection comes before boot."""
@@ -93,13 +93,19 @@ class Runner:
             and self.settings.runs_reference_firmware
             and not self.settings.firmware
         ):
-            wish, variant = pytest.mark.mcp_firmware(also.args[0]), also.args[0].partition(":")[2]
+            requested_firmware, variant = (
+                pytest.mark.mcp_firmware(also.args[0]),
+                also.args[0].partition(":")[2],
+            )
             ids = ["-".join(filter(None, [variant, naming.route_id(route)])) for route in routes]
-            cases += [pytest.param(route, id=id, marks=wish) for route, id in zip(routes, ids, strict=True)]
+            cases += [
+                pytest.param(route, id=id, marks=requested_firmware)
+                for route, id in zip(routes, ids, strict=True)
+            ]
         metafunc.parametrize("_mcp_route", cases, indirect=True)
 
     def pytest_itemcollected(self, item: pytest.Item) -> None:
-        if "mcp_trial" in getattr(item, "fixturenames", ()):
+        if "mcp_context" in getattr(item, "fixturenames", ()):
             item.extra_keyword_matches.add(naming.requirement_of(item) or item.name)  # for -k
             item.add_marker(embedded.QUIET)
 
@@ -110,35 +116,37 @@ class Runner:
             if (name := naming.requirement_of(item)) and name not in catalogue():
                 raise pytest.UsageError(f"{item.nodeid}: the catalogue has no requirement {name!r}.")
         names = {
-            (naming.wish_of(item) or DEFAULT_FIRMWARE).name for item in items if naming.uses_device(item)
+            (naming.requested_firmware_of(item) or DEFAULT_FIRMWARE).name
+            for item in items
+            if naming.uses_device(item)
         }
-        for lab in self._labs if len(names) == 1 else ():
-            lab.usual = Firmware(*names)
-        if self._share:
-            self._share.order(items)
+        for pool in self._pools if len(names) == 1 else ():
+            pool.default_firmware = Firmware(*names)
+        if self._scheduler:
+            self._scheduler.order(items)
         items.sort(key=_risk)  # with only a URL, a crash can end the run
         if not self.settings.simulated:  # so that a board is flashed once with each firmware
             items.sort(key=self._flash_order)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_protocol(self, item: pytest.Item, nextitem: pytest.Item | None) -> bool | None:
-        if self._share and not self._share.claim(item):
+        if self._scheduler and not self._scheduler.claim(item):
             item.session._setupstate.teardown_exact(nextitem)
             return True
         if not naming.uses_device(item):
             return None
-        lab = self._share.lab(item) if self._share else self._labs[0]
+        pool = self._scheduler.pool(item) if self._scheduler else self._pools[0]
         attempt = Attempt(naming.requirement_of(item), naming.case_of(item), naming.rerun_line(item))
-        with contextlib.ExitStack() as air:
-            if trial := self._start(item, lab, air):
-                phases, verdict = self._run(item, nextitem, lab, trial, attempt)
+        with contextlib.ExitStack() as radio:
+            if context := self._start(item, pool, radio):
+                phases, verdict = self._run(item, nextitem, pool, context, attempt)
             else:
-                attempt.error, lab.unreported = lab.unreported, None
-                verdict = without_device(attempt, lab.given_up or DID_NOT_COME_UP)
+                attempt.error, pool.unreported = pool.unreported, None
+                verdict = without_device(attempt, pool.abort_reason or DID_NOT_COME_UP)
                 phases = reports.without_running(item, [verdict.outcome])
                 item.session._setupstate.teardown_exact(nextitem)
         for outcome in (verdict.outcome, *verdict.breaches, *verdict.expected):
-            outcome.chip, outcome.board = naming.chip_of(item), lab.name
+            outcome.chip, outcome.board = naming.chip_of(item), pool.name
         reports.log(item, phases, verdict)
         return True
 
@@ -155,9 +163,9 @@ class Runner:
             call.excinfo = reports.without_traceback(raised)
         report = yield
         if attempt.error is None and (raised is not None or call.when == "call"):
-            attempt.evidence = item.stash[TRIAL].record.evidence(getattr(raised, "found_at", None))
+            attempt.evidence = item.stash[CONTEXT].transcript.evidence(getattr(raised, "found_at", None))
             if report.skipped:
-                attempt.error = Unavailable(getattr(report, "wasxfail", None) or str(raised))
+                attempt.error = SkipCheck(getattr(report, "wasxfail", None) or str(raised))
             elif isinstance(raised, pytest.fail.Exception):
                 attempt.error = AssertionError(raised.msg)
             else:
@@ -165,59 +173,66 @@ class Runner:
         return report
 
     def pytest_sessionfinish(self) -> None:
-        if self._share:
-            self._share.hand_in_trouble()
-        for lab in self._labs:
-            lab.close()
+        if self._scheduler:
+            self._scheduler.send_bench_error()
+        for pool in self._pools:
+            pool.close()
 
-    def _start(self, item: pytest.Item, lab: Lab, air: contextlib.ExitStack) -> Trial | None:
-        if lab.given_up:
+    def _start(self, item: pytest.Item, pool: DevicePool, radio: contextlib.ExitStack) -> CheckContext | None:
+        if pool.abort_reason:
             return None
         try:
             self._transcripts.prepare()
-            if self._share:
-                air.enter_context(self._share.air(item, alone=False))
-            device = lab.device(naming.wish_of(item))
-            if device and self._share and item.get_closest_marker("perf"):
-                air.close()
-                air.enter_context(self._share.air(item, alone=True))
+            if self._scheduler:
+                radio.enter_context(self._scheduler.radio(item, alone=False))
+            device = pool.device(naming.requested_firmware_of(item))
+            if device and self._scheduler and item.get_closest_marker("perf"):
+                radio.close()
+                radio.enter_context(self._scheduler.radio(item, alone=True))
         except (BenchError, ConfigError) as error:
-            lab.given_up, lab.unreported = "the run could not start", error
+            pool.abort_reason, pool.unreported = "the run could not start", error
             return None
-        return Trial(device, naming.route_of(item)) if device else None
+        return CheckContext(device, naming.route_of(item)) if device else None
 
     def _run(
-        self, item: pytest.Item, nextitem: pytest.Item | None, lab: Lab, trial: Trial, attempt: Attempt
+        self,
+        item: pytest.Item,
+        nextitem: pytest.Item | None,
+        pool: DevicePool,
+        context: CheckContext,
+        attempt: Attempt,
     ) -> tuple[list[pytest.TestReport], Verdict]:
-        item.stash[TRIAL], item.stash[_ATTEMPT] = trial, attempt
+        item.stash[CONTEXT], item.stash[_ATTEMPT] = context, attempt
         item.ihook.pytest_runtest_logstart(nodeid=item.nodeid, location=item.location)
         started = time.monotonic()
         try:
             phases = runtestprotocol(item, log=False, nextitem=nextitem)
         finally:
-            del item.stash[TRIAL], item.stash[_ATTEMPT]
-        last = nextitem is None or (trial.device.console_lags and not self._keeps_device(item, lab))
-        after = health.inspect(trial, lab, attempt.error, last=last)
+            del item.stash[CONTEXT], item.stash[_ATTEMPT]
+        last = nextitem is None or (context.device.console_lags and not self._keeps_device(item, pool))
+        after = health.inspect(context, pool, attempt.error, last=last)
         attempt.seconds = round(time.monotonic() - started, 4)
-        verdict = judge(attempt, trial, after)
+        verdict = judge(attempt, context, after)
         if verdict.tested:
-            verdict.tested.name = lab.name or None
+            verdict.tested.name = pool.name or None
         if not after.revived:
-            lab.given_up = lab.given_up or verdict.stop or after.futile
-        self._transcripts.write(item.nodeid, verdict.outcome.status, trial.record)
-        reports.restate(item, phases, verdict, attempt.error, after.console, lab.settings.secrets)
+            pool.abort_reason = pool.abort_reason or verdict.stop or after.abort_reason
+        self._transcripts.write(item.nodeid, verdict.outcome.status, context.transcript)
+        reports.restate(item, phases, verdict, attempt.error, after.console, pool.settings.secrets)
         return phases, verdict
 
-    def _keeps_device(self, item: pytest.Item, lab: Lab) -> bool:
+    def _keeps_device(self, item: pytest.Item, pool: DevicePool) -> bool:
         """Whether this board has another test to run, on the same firmware."""
         items = item.session.items
         for later in items[items.index(item) + 1 :]:
-            if naming.uses_device(later) and (not self._share or self._share.may_run(later, lab)):
-                return lab.firmware_for(naming.wish_of(later)) == lab.firmware_for(naming.wish_of(item))
+            if naming.uses_device(later) and (not self._scheduler or self._scheduler.may_run(later, pool)):
+                return pool.firmware_for(naming.requested_firmware_of(later)) == pool.firmware_for(
+                    naming.requested_firmware_of(item)
+                )
         return False
 
     def _flash_order(self, item: pytest.Item) -> tuple[bool, Firmware]:
-        firmware = self._labs[0].firmware_for(naming.wish_of(item)) or DEFAULT_FIRMWARE
+        firmware = self._pools[0].firmware_for(naming.requested_firmware_of(item)) or DEFAULT_FIRMWARE
         return firmware != DEFAULT_FIRMWARE, firmware
 
     def _show_progress(self, text: str) -> None:
@@ -229,7 +244,7 @@ class Runner:
 
 
 def _risk(item: pytest.Item) -> tuple[bool, bool]:
-    if "mcp_trial" not in getattr(item, "fixturenames", ()):
+    if "mcp_context" not in getattr(item, "fixturenames", ()):
         return False, False
     return item.get_closest_marker("fuzz") is not None, item.get_closest_marker("mcp_may_kill") is not None
 

@@ -17,7 +17,11 @@ from hil.plugin.reporter import Reporter
 from hil.rack.boards import read_rack
 from hil.rack.scheduling import Claims
 
-BOARD, CLAIMS, TROUBLE = "mcp_board", "mcp_claims", "mcp_trouble"  # keys of what workers are told, and tell
+BOARD, CLAIMS, BENCH_ERROR = (
+    "mcp_board",
+    "mcp_claims",
+    "mcp_bench_error",
+)  # keys of what workers are told, and tell
 
 
 def plan_workers(config: pytest.Config) -> None:
@@ -69,12 +73,14 @@ class Controller:
         if error:
             self._worker_died = True
             Claims(self._folder).withdraw(board)
-            self._reporter.add_trouble("Its worker process died.", board)
-        elif trouble := node.workeroutput.get(TROUBLE):
-            self._reporter.add_trouble(trouble, board)
+            self._reporter.add_bench_error("Its worker process died.", board)
+        elif bench_error := node.workeroutput.get(BENCH_ERROR):
+            self._reporter.add_bench_error(bench_error, board)
         if self._worker_died and self._unfinished and not self._pids:
             first = min(self._unfinished)
-            self._reporter.add_trouble(f"Tests with no result: {len(self._unfinished)}, such as {first}.", "")
+            self._reporter.add_bench_error(
+                f"Tests with no result: {len(self._unfinished)}, such as {first}.", ""
+            )
 
     def pytest_keyboard_interrupt(self) -> None:
         Claims(self._folder).stop()

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from hil.bench import normalise_chip
-from hil.config.addresses import CONSOLE, SerialPlace, parse_endpoint
+from hil.config.addresses import CONSOLE, SerialAddress, parse_endpoint
 from hil.config.profile import Profile
 from hil.config.settings import Settings, read_settings
 from hil.device.context import Route
@@ -40,7 +40,7 @@ class Rack:
         if build_dir := values.get("--build-dir"):
             values["--build-dir"] = str(build_dir).replace("{chip}", slot.chip)
         settings = read_settings(values)
-        if isinstance(settings.endpoint, SerialPlace):
+        if isinstance(settings.endpoint, SerialAddress):
             raise ConfigError(f"--mcp-endpoint: list each board's serial ports in {self.path} instead.")
         assert settings.bench is not None
         return replace(
@@ -82,6 +82,10 @@ def read_rack(values: Mapping[str, Any]) -> Rack | None:
 
 def _without_serial_ports(profile: Profile) -> Profile:
     """They lead to some one board, and only the inventory says which ports may be opened."""
-    places = {name: parse_endpoint(name, text) for name, text in profile.endpoints.items()}
-    kept = [name for name, place in places.items() if place == CONSOLE or not isinstance(place, SerialPlace)]
+    addresses = {name: parse_endpoint(name, text) for name, text in profile.endpoints.items()}
+    kept = [
+        name
+        for name, address in addresses.items()
+        if address == CONSOLE or not isinstance(address, SerialAddress)
+    ]
     return profile.model_copy(update={"endpoints": {name: profile.endpoints[name] for name in kept}})

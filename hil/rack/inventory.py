@@ -10,7 +10,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints, 
 
 from hil.bench.backends.ports import Port
 from hil.bench.options import normalise_chip, normalise_mac
-from hil.config.addresses import CONSOLE, parse_serial_place
+from hil.config.addresses import CONSOLE, parse_serial_address
 from hil.config.files import Table, load_toml
 from hil.errors import ConfigError
 from hil.rack.labgrid import LabgridLease
@@ -46,9 +46,9 @@ def _port(text: str) -> str:
 
 
 def _wire(text: str) -> str:
-    place = parse_serial_place(text)
-    Port(place.port).identity()  # raises for a malformed URL
-    return str(place)
+    address = parse_serial_address(text)
+    Port(address.port).identity()  # raises for a malformed URL
+    return str(address)
 
 
 def _words(command: object) -> object:
@@ -106,7 +106,7 @@ class Slot(Table):
 
     @property
     def wiring(self) -> dict[str, str]:
-        return {name: place for name in WIRED_TRANSPORTS if (place := getattr(self, name))}
+        return {name: address for name in WIRED_TRANSPORTS if (address := getattr(self, name))}
 
     def lease(self, folder: Path) -> Lease:
         if self.address is None:
@@ -123,7 +123,7 @@ class Inventory(Table):
 def load_inventory(path: Path) -> Inventory:
     inventory = load_toml(path, Inventory, newest_format=FORMAT)
     boards = inventory.boards
-    wires = [parse_serial_place(place) for slot in boards for place in slot.wiring.values()]
+    wires = [parse_serial_address(address) for slot in boards for address in slot.wiring.values()]
     ports = [*(slot.address for slot in boards), *(wire.port for wire in wires if wire != CONSOLE)]
     _refuse_repeats(path, "name", [slot.name for slot in boards])
     _refuse_repeats(path, "MAC address", [slot.mac for slot in boards])

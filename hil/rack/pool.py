@@ -5,11 +5,11 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from hil.bench.errors import Unresponsive
-from hil.config.addresses import parse_serial_place
+from hil.config.addresses import parse_serial_address
 from hil.config.firmware import Firmware
 from hil.device.client_device import device_class
 from hil.device.device import Device
-from hil.device.pool import Lab
+from hil.device.pool import DevicePool
 from hil.errors import BenchError
 from hil.rack.boards import Rack
 from hil.rack.inventory import WIRED_TRANSPORTS, Slot
@@ -19,7 +19,7 @@ class _NotNeeded(Exception):
     pass
 
 
-class RackLab(Lab):
+class RackDevicePool(DevicePool):
     def __init__(self, rack: Rack, slot: Slot, progress: Callable[[str], None]) -> None:
         super().__init__(rack.settings(slot), lambda text: progress(f"[{slot.name}] {text}"))
         self.name, self.slot = slot.name, slot
@@ -48,12 +48,12 @@ class RackLab(Lab):
             self._lease.take(waiting)
             self.taken = True
         except _NotNeeded:
-            self.given_up = "the board was busy"
+            self.abort_reason = "the board was busy"
         except BenchError as error:
-            self.given_up, self.unreported = "the board could not be had", error
+            self.abort_reason, self.unreported = "the board could not be had", error
 
-    def firmware_for(self, wish: Firmware | None) -> Firmware | None:
-        firmware = super().firmware_for(wish)
+    def firmware_for(self, requested_firmware: Firmware | None) -> Firmware | None:
+        firmware = super().firmware_for(requested_firmware)
         if firmware == Firmware("service_hub") and self.slot.sdio and self.settings.firmware is None:
             return Firmware("service_hub", "sdio")  # the same, with one more transport
         return firmware
@@ -80,7 +80,7 @@ class RackLab(Lab):
     def _open(self, firmware: Firmware | None) -> Device:
         assert self.settings.bench is not None
         bench = replace(self.settings.bench, port=self._lease.port(), port_mac=self.slot.mac)
-        wiring = {name: parse_serial_place(place) for name, place in self._lease.wiring().items()}
+        wiring = {name: parse_serial_address(address) for name, address in self._lease.wiring().items()}
         named = self.settings.transports
         # The checks of a transport that this board is not wired for go to another, or are skipped.
         carried = tuple(name for name in named if name in wiring or name not in WIRED_TRANSPORTS)

@@ -13,7 +13,7 @@ from hil.rack.boards import Rack
 
 T = TypeVar("T")
 
-_AIR_SECONDS = 4 * 3600  # a board may be building, or fuzzing, when another wants the air
+_RADIO_SECONDS = 4 * 3600  # a board may be building, or fuzzing, when another wants the air
 
 
 @dataclass(frozen=True)
@@ -72,7 +72,7 @@ class Claims:
         return self._folder / hashlib.sha256(batch.key.encode()).hexdigest()
 
 
-class Air:
+class RadioLock:
     """Among the runs of one inventory, a timing waits for other boards' tests, and holds back their next."""
 
     def __init__(self, rack: Rack) -> None:
@@ -86,7 +86,7 @@ class Air:
         locks = [self._turnstile, *(self._boards.values() if alone else [self._boards[board]])]
         try:
             for lock in locks:
-                if not acquire(lock, _AIR_SECONDS):
+                if not acquire(lock, _RADIO_SECONDS):
                     raise BenchError("Another board has been in one test for hours.", "End its run.")
             self._turnstile.release()
             yield

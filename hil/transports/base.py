@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import ClassVar, Literal, Protocol
 
-from hil.transports.capacity import Room
+from hil.transports.capacity import Capacity
 from hil.transports.serial.line import Line
 from hil.wire.mcp_headers import Marks
 
@@ -32,7 +32,7 @@ class Endpoint:
     headers: Mapping[str, str] = field(default_factory=dict, repr=False)
     tls: ssl.SSLContext | None = None
     slots: StreamSlots = field(default_factory=StreamSlots)  # one for all endpoints of a device
-    room: Room = field(default_factory=Room)  # likewise
+    capacity: Capacity = field(default_factory=Capacity)  # likewise
     line: Line | None = None  # for a serial port or the console, whose name is then in `url`
     marks: dict[str, Marks] = field(default_factory=dict)  # by tool: the arguments that headers repeat
 
@@ -71,7 +71,7 @@ class Delivery:
 
 
 class Observer(Protocol):
-    """The conversation on top. It is told of all traffic, also of what a test sends around it."""
+    """The session on top. It is told of all traffic, also of what a test sends around it."""
 
     def sending(self, payload: bytes, delivery: Delivery) -> None:
         """Called before any byte leaves; raises to forbid the payload."""
@@ -85,7 +85,7 @@ class Observer(Protocol):
     def judge(self, requirement: str, case: str, problem: str | None) -> None:
         """The result of applying a rule that only the transport can apply."""
 
-    def suspect(self) -> None:
+    def request_health_check(self) -> None:
         """A connection broke or a deadline passed, so the device may be down."""
 
 

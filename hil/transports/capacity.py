@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
 
 @dataclass
-class Room:
+class Capacity:
     """One for all endpoints of a device. None stands for as many as any check needs."""
 
     sockets: int | None = None

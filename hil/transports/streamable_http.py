@@ -2,7 +2,7 @@
 
 import contextlib
 
-from hil.errors import Unavailable
+from hil.errors import SkipCheck
 from hil.transports.base import Delivery, Endpoint, Observer
 from hil.transports.http import mcp_c_sdk
 from hil.transports.http.exchange import HttpExchange
@@ -70,7 +70,7 @@ class StreamableHttp(HttpTransport):
     def listen(self) -> bool:
         if is_stateless(self.revision):  # a subscription is a POST like any other
             return True
-        if self.endpoint.room.sockets == 1:  # a stream would shut every request out
+        if self.endpoint.capacity.sockets == 1:  # a stream would shut every request out
             return False
         if self.stream is None or (self.stream.is_stream and self.stream.finished):
             self.stream = self.open_stream()
@@ -134,19 +134,19 @@ class StreamableHttp(HttpTransport):
     def close(self) -> None:
         # Some firmware opens a session for any POST without one, and has room for only a few.
         self.poll(0)
-        with contextlib.suppress(Unavailable):
+        with contextlib.suppress(SkipCheck):
             mcp_c_sdk.end_streams(self, self._session_streams, SESSION_HEADER)
         self._session_streams.clear()
         for exchange in self.client.open_exchanges:
             if exchange is not self.stream:
                 exchange.close()
-        if self.stream is not None and self.endpoint.room.sockets:
+        if self.stream is not None and self.endpoint.capacity.sockets:
             self.stream.close()
-        with contextlib.suppress(Unavailable):
+        with contextlib.suppress(SkipCheck):
             for session in list(self._sessions_seen):
                 deletion = self.start("DELETE", headers={SESSION_HEADER: session})
                 if self.finish(deletion, min(self.endpoint.timeout, 3)).failure:
                     break
-                self.endpoint.room.keeps_sessions |= deletion.status in _NO_DELETE
+                self.endpoint.capacity.keeps_sessions |= deletion.status in _NO_DELETE
         self._sessions_seen.clear()
         super().close()

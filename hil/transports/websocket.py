@@ -202,7 +202,7 @@ class WebSocket(ByteStreamTransport):
         if self._leaving:
             return
         self.observer.note("received", f"({reason})")
-        self.observer.suspect()
+        self.observer.request_health_check()
         if self.status == 101:
             for provocation in self.pairing.provocations():
                 provocation.turned_down, self.spent = reason, True

@@ -14,7 +14,7 @@ EXIT_CONFIG = 4
 EXIT_BENCH = 10
 
 
-class Ledger:
+class ResultCollector:
     def __init__(self, command: str) -> None:
         started = datetime.now(UTC).isoformat(timespec="seconds")
         self.results = Results(tool_version=version("pytest-mcp-hil"), started=started, command=command)
@@ -23,7 +23,7 @@ class Ledger:
         self._breaches: dict[tuple[object, ...], Outcome] = {}
         self._expected: list[Outcome] = []
         self._examined: Counter[str] = Counter()
-        self._troubled: dict[str, set[str]] = {}  # the boards that each message is about
+        self._bench_errors: dict[str, set[str]] = {}  # the boards that each message is about
 
     def add(self, verdict: Verdict) -> None:
         device = self._index(verdict.tested) if verdict.tested else 0
@@ -38,16 +38,16 @@ class Ledger:
                 self._breaches[key] = breach
         self._expected += verdict.expected
         self._examined.update(verdict.examined)
-        if verdict.trouble:
-            self.add_trouble(verdict.trouble, verdict.outcome.board)
+        if verdict.bench_error:
+            self.add_bench_error(verdict.bench_error, verdict.outcome.board)
         self.config_error = self.config_error or verdict.config_error
 
-    def add_trouble(self, message: str, board: str) -> None:
+    def add_bench_error(self, message: str, board: str) -> None:
         """What befalls several boards, such as a failed build, is said once."""
-        self._troubled.setdefault(message, set()).update(filter(None, [board]))
+        self._bench_errors.setdefault(message, set()).update(filter(None, [board]))
         self.results.trouble = [
             f"{', '.join(sorted(boards))}: {text}" if boards else text
-            for text, boards in self._troubled.items()
+            for text, boards in self._bench_errors.items()
         ]
 
     def close_rules(self) -> dict[str, list[Outcome]]:

@@ -6,10 +6,10 @@ from pydantic import BaseModel, Field
 
 from hil.client.tool_policy import allow_options
 from hil.client.transcript import Entry
-from hil.device.context import Trial
+from hil.device.context import CheckContext
 from hil.device.device import Device
-from hil.device.health import CRASH, Aftermath
-from hil.errors import BenchError, Blocked, ConfigError, DeviceError, NoReply, Unavailable, Violation
+from hil.device.health import CRASH, HealthCheck
+from hil.errors import BenchError, Blocked, ConfigError, DeviceError, NoReply, SkipCheck, Violation
 from hil.report.results import Outcome, Tested
 from hil.text import printable
 from hil.transports.http.transport import WELL_FORMED
@@ -28,7 +28,7 @@ class Verdict(BaseModel):
     expected: list[Outcome] = Field(default_factory=list)  # stale, unless some test sees that breach
     examined: dict[str, int] = Field(default_factory=dict)
     tested: Tested | None = None
-    trouble: str | None = None
+    bench_error: str | None = None
     config_error: str | None = None
     stop: str | None = None  # why no later test can run
 
@@ -48,48 +48,48 @@ class Attempt:
         return Outcome(requirement=self.requirement, case=self.case, status="passed", rerun=self.rerun)
 
 
-def without_device(attempt: Attempt, given_up: str) -> Verdict:
+def without_device(attempt: Attempt, abort_reason: str) -> Verdict:
     """For a test whose device did not come up, or is gone."""
-    verdict = Verdict(outcome=attempt.outcome(), stop=given_up)
+    verdict = Verdict(outcome=attempt.outcome(), stop=abort_reason)
     outcome = verdict.outcome
     if isinstance(attempt.error, DeviceError):
         first, *rest = str(attempt.error).splitlines()
         outcome.findings, outcome.console = [printable(first)], [printable(line) for line in rest]
-        _convict(outcome, CRASH, strict=False)
+        _mark_failed(outcome, CRASH, strict=False)
     else:
-        outcome.status, outcome.reason = "not-run", given_up
-        _note_trouble(verdict, attempt.error)
+        outcome.status, outcome.reason = "not-run", abort_reason
+        _note_bench_error(verdict, attempt.error)
     return verdict
 
 
-def judge(attempt: Attempt, trial: Trial, aftermath: Aftermath) -> Verdict:
+def judge(attempt: Attempt, context: CheckContext, health: HealthCheck) -> Verdict:
     outcome = attempt.outcome()
-    outcome.perf = trial.data.pop("perf", None)
-    discoveries = trial.data.pop("outcomes", [])
-    outcome.transport, outcome.seconds, outcome.data = trial.transport, attempt.seconds, trial.data
-    outcome.revision = trial.revision if trial.revision in REVISIONS else ""
-    verdict = Verdict(outcome=outcome, tested=describe(trial.device))
-    if aftermath.bench_fault:
+    outcome.perf = context.data.pop("perf", None)
+    discoveries = context.data.pop("outcomes", [])
+    outcome.transport, outcome.seconds, outcome.data = context.transport, attempt.seconds, context.data
+    outcome.revision = context.revision if context.revision in REVISIONS else ""
+    verdict = Verdict(outcome=outcome, tested=describe(context.device))
+    if health.bench_fault:
         outcome.status, outcome.reason = "not-run", "the bench disturbed it"
-        verdict.trouble = f"{printable(aftermath.bench_fault)} (during {attempt.case})"
-    elif aftermath.broke:
-        outcome.findings = [trial.settings.secrets.show(finding) for finding in aftermath.findings]
-        outcome.backtrace = [printable(frame) for frame in aftermath.backtrace]
-        _convict(outcome, aftermath.broke, strict=False)
+        verdict.bench_error = f"{printable(health.bench_fault)} (during {attempt.case})"
+    elif health.broke:
+        outcome.findings = [context.settings.secrets.show(finding) for finding in health.findings]
+        outcome.backtrace = [printable(frame) for frame in health.backtrace]
+        _mark_failed(outcome, health.broke, strict=False)
     elif attempt.error is not None:
-        _judge_error(verdict, attempt.error, attempt.evidence, trial)
-    if aftermath.lost is not None:
+        _judge_error(verdict, attempt.error, attempt.evidence, context)
+    if health.lost is not None:
         verdict.stop = "the device was lost"
-        _note_trouble(verdict, aftermath.lost)
+        _note_bench_error(verdict, health.lost)
     if outcome.status in ("failed", "warning"):
         outcome.traffic = _traffic(attempt.evidence)
-        outcome.console = _console_excerpt(aftermath)
+        outcome.console = _console_excerpt(health)
     elif outcome.status == "passed" and outcome.requirement:
         cite(outcome, outcome.requirement)
-    if not aftermath.bench_fault:
-        _add_rules(verdict, trial)
-    _add_discoveries(verdict, discoveries, trial)
-    apply_known(outcome, trial.profile.known_failures)
+    if not health.bench_fault:
+        _add_rules(verdict, context)
+    _add_discoveries(verdict, discoveries, context)
+    apply_known(outcome, context.profile.known_failures)
     return verdict
 
 
@@ -120,27 +120,29 @@ def describe(device: Device) -> Tested:
     )
 
 
-def _judge_error(verdict: Verdict, error: BaseException, evidence: list[Entry], trial: Trial) -> None:
-    outcome, record = verdict.outcome, trial.record
-    show = trial.settings.secrets.show
-    broken_rules = [requirement for requirement, _ in record.breaches]
-    if isinstance(error, Unavailable):
+def _judge_error(
+    verdict: Verdict, error: BaseException, evidence: list[Entry], context: CheckContext
+) -> None:
+    outcome, transcript = verdict.outcome, context.transcript
+    show = context.settings.secrets.show
+    broken_rules = [requirement for requirement, _ in transcript.breaches]
+    if isinstance(error, SkipCheck):
         outcome.status, outcome.reason = "skipped", show(str(error))
     elif isinstance(error, BenchError | ConfigError):
         outcome.status, outcome.reason = "not-run", "the run could not go on"
         verdict.stop = outcome.reason
-        _note_trouble(verdict, error)
+        _note_bench_error(verdict, error)
     elif outcome.requirement and WELL_FORMED in broken_rules:
         # Stray bytes on a connection hit whichever check is running, and say nothing about its subject.
         outcome.status, outcome.reason = "skipped", f"blocked by {WELL_FORMED}, which is reported once"
     elif isinstance(error, Blocked) and error.requirement:
         if error.requirement not in broken_rules:
-            record.judge(error.requirement, error.findings[0], error.findings[0], evidence)
+            transcript.judge(error.requirement, error.findings[0], error.findings[0], evidence)
         outcome.status, outcome.reason = "skipped", f"blocked by {error.requirement}, which is reported once"
     elif isinstance(error, DeviceError | AssertionError):
         lines = error.findings if isinstance(error, Violation) else str(error).splitlines()[:1]
         outcome.findings = [show(line) for line in dict.fromkeys(lines)] or ["The check failed."]
-        _convict(outcome, _blame(outcome, error), strict=trial.settings.strict)
+        _mark_failed(outcome, _blame(outcome, error), strict=context.settings.strict)
     elif outcome.requirement and "schema.result" in broken_rules:
         # A check may trust the shape that the schema promises.
         outcome.status, outcome.reason = "skipped", "blocked by schema.result, which is reported once"
@@ -157,7 +159,7 @@ def _blame(outcome: Outcome, error: BaseException) -> str | None:
     return outcome.requirement
 
 
-def _convict(outcome: Outcome, requirement_id: str | None, *, strict: bool) -> None:
+def _mark_failed(outcome: Outcome, requirement_id: str | None, *, strict: bool) -> None:
     outcome.status, outcome.broke = "failed", requirement_id
     if requirement_id is not None:
         cite(outcome, requirement_id)
@@ -165,9 +167,9 @@ def _convict(outcome: Outcome, requirement_id: str | None, *, strict: bool) -> N
             outcome.status = "warning"
 
 
-def _add_rules(verdict: Verdict, trial: Trial) -> None:
-    own, known_failures = verdict.outcome, trial.profile.known_failures
-    verdict.examined = dict(trial.record.examined)
+def _add_rules(verdict: Verdict, context: CheckContext) -> None:
+    own, known_failures = verdict.outcome, context.profile.known_failures
+    verdict.examined = dict(context.transcript.examined)
 
     def sighting(requirement: str, case: str) -> Outcome:
         shared = own.model_dump(include={"transport", "revision", "rerun"})
@@ -175,7 +177,7 @@ def _add_rules(verdict: Verdict, trial: Trial) -> None:
             requirement=requirement, case=case, status="passed", rule=True, seen_in=own.case, **shared
         )
 
-    for breach in trial.record.breaches.values():
+    for breach in context.transcript.breaches.values():
         reported_by_check = breach.requirement == own.broke
         if (
             reported_by_check
@@ -188,7 +190,7 @@ def _add_rules(verdict: Verdict, trial: Trial) -> None:
             breach.count,
             _traffic(breach.evidence),
         )
-        _convict(outcome, breach.requirement, strict=trial.settings.strict)
+        _mark_failed(outcome, breach.requirement, strict=context.settings.strict)
         apply_known(outcome, known_failures)
         verdict.breaches.append(outcome)
     if own.status == "passed":
@@ -199,7 +201,7 @@ def _add_rules(verdict: Verdict, trial: Trial) -> None:
                 mark_stale(outcome)
 
 
-def _add_discoveries(verdict: Verdict, discoveries: list[Outcome], trial: Trial) -> None:
+def _add_discoveries(verdict: Verdict, discoveries: list[Outcome], context: CheckContext) -> None:
     """Outcomes whose cases are known only once a test has run. They are reported as those of rules are."""
     own = verdict.outcome
     for outcome in discoveries:
@@ -208,29 +210,29 @@ def _add_discoveries(verdict: Verdict, discoveries: list[Outcome], trial: Trial)
         outcome.rerun = f"{own.rerun} {outcome.rerun}".strip()
         cite(outcome, outcome.requirement)
         if outcome.findings:
-            _convict(outcome, outcome.requirement, strict=trial.settings.strict)
-            apply_known(outcome, trial.profile.known_failures)
+            _mark_failed(outcome, outcome.requirement, strict=context.settings.strict)
+            apply_known(outcome, context.profile.known_failures)
         verdict.breaches.append(outcome)
 
 
-def _note_trouble(verdict: Verdict, error: BaseException | None) -> None:
+def _note_bench_error(verdict: Verdict, error: BaseException | None) -> None:
     if error is None:
         return
     message = "\n".join(printable(line, 2000) for line in str(error).splitlines())
     if isinstance(error, ConfigError):
         verdict.config_error = message
     else:
-        verdict.trouble = message
+        verdict.bench_error = message
 
 
 def _traffic(entries: list[Entry]) -> list[tuple[str, str]]:
     return [(entry.label, entry.text) for entry in entries]
 
 
-def _console_excerpt(aftermath: Aftermath) -> list[str]:
+def _console_excerpt(health: HealthCheck) -> list[str]:
     """The last lines, or those that lead up to a crash: its dump is in the backtrace and the log."""
-    lines = aftermath.console
-    if aftermath.broke == CRASH:
-        cause = aftermath.findings[0].partition(": ")[2]
+    lines = health.console
+    if health.broke == CRASH:
+        cause = health.findings[0].partition(": ")[2]
         lines = lines[: next((index + 1 for index, line in enumerate(lines) if cause in line), len(lines))]
     return [printable(line, 200) for line in lines[-_CONSOLE_LINES:]]

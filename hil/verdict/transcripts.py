@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from hil.client.transcript import Record
+from hil.client.transcript import Transcript
 from hil.errors import ConfigError
 from hil.text import printable
 
@@ -26,9 +26,9 @@ class Transcripts:
             ) from None
         self._prepared = True
 
-    def write(self, test: str, status: str, record: Record) -> None:
+    def write(self, test: str, status: str, transcript: Transcript) -> None:
         with self._path.open("a", encoding="utf-8") as file:
             file.write(f"== {printable(test)}: {status}\n")
             file.writelines(
-                f"{entry.seconds:8.3f} {entry.label:<9} {entry.text}\n" for entry in record.transcript
+                f"{entry.seconds:8.3f} {entry.label:<9} {entry.text}\n" for entry in transcript.entries
             )

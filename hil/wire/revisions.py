@@ -1,6 +1,6 @@
 """The MCP revisions. They are ISO dates, so they compare as strings."""
 
-# Those in which a conversation opens with initialize.
+# Those in which a session opens with initialize.
 HANDSHAKE_REVISIONS = ("2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25")
 # The first in which each request says for itself what the handshake used to.
 STATELESS = "2026-07-28"

@@ -8,8 +8,8 @@ import pytest
 
 from hil.config.files import suggest
 from hil.config.perf_profile import Budget
-from hil.device.context import Trial
-from hil.errors import Unavailable, Violation
+from hil.device.context import CheckContext
+from hil.errors import SkipCheck, Violation
 from hil.plugin import requirement
 from hil.report.metrics import Measurements
 from suites.perf.support import events, latency, leaks, throughput
@@ -18,7 +18,7 @@ from suites.support.checks import expect_none
 pytestmark = [pytest.mark.perf, pytest.mark.mcp_firmware("mcp_server:perf")]
 
 # The boot comes last, so that the heap figures after it do not depend on what ran before.
-TIMINGS: dict[str, Callable[[Trial], Measurements]] = {
+TIMINGS: dict[str, Callable[[CheckContext], Measurements]] = {
     "methods": latency.by_method,
     "payloads": latency.by_size,
     "concurrency": throughput.by_concurrency,
@@ -31,8 +31,8 @@ TIMINGS: dict[str, Callable[[Trial], Measurements]] = {
 
 @requirement("perf.served-under-load")
 @pytest.mark.parametrize("measure", TIMINGS.values(), ids=TIMINGS)
-def test_timing(mcp_trial: Trial, measure: Callable[[Trial], Measurements]) -> None:
-    measured = mcp_trial.data["perf"] = mcp_trial.once(measure)
+def test_timing(mcp_context: CheckContext, measure: Callable[[CheckContext], Measurements]) -> None:
+    measured = mcp_context.data["perf"] = mcp_context.once(measure)
     expect_none(
         f"{metric.name}: some calls {'timed out' if metric.timeouts else 'failed'}."
         for metric in measured.metrics
@@ -41,26 +41,26 @@ def test_timing(mcp_trial: Trial, measure: Callable[[Trial], Measurements]) -> N
 
 
 @requirement("perf.no-leak")
-def test_heap_comes_back(mcp_trial: Trial) -> None:
-    found = mcp_trial.once(leaks.survey)
-    mcp_trial.data["perf"] = found.measurements
+def test_heap_comes_back(mcp_context: CheckContext) -> None:
+    found = mcp_context.once(leaks.survey)
+    mcp_context.data["perf"] = found.measurements
     for note in found.measurements.notes:
-        mcp_trial.record.note("measured", note)
+        mcp_context.transcript.note("measured", note)
     if found.leaks:
-        with contextlib.suppress(Unavailable):
-            mcp_trial.reset_board()  # or a later test would be blamed for the lack of memory
+        with contextlib.suppress(SkipCheck):
+            mcp_context.reset_board()  # or a later test would be blamed for the lack of memory
     expect_none(f"The heap keeps shrinking with {name}." for name in found.leaks)
 
 
 @requirement("perf.budget")
-def test_figures_are_within_budget(mcp_trial: Trial) -> None:
-    budgets = mcp_trial.profile.perf.budgets
+def test_figures_are_within_budget(mcp_context: CheckContext) -> None:
+    budgets = mcp_context.profile.perf.budgets
     if not budgets:
-        raise Unavailable("the profile sets no budget: add [perf.budgets]")
+        raise SkipCheck("the profile sets no budget: add [perf.budgets]")
     figures: dict[str, float] = {}
-    for measure in (*TIMINGS.values(), lambda trial: trial.once(leaks.survey).measurements):
-        with contextlib.suppress(Unavailable, Violation):
-            for metric in mcp_trial.once(measure).metrics:
+    for measure in (*TIMINGS.values(), lambda context: context.once(leaks.survey).measurements):
+        with contextlib.suppress(SkipCheck, Violation):
+            for metric in mcp_context.once(measure).metrics:
                 figures |= metric.figures()
     expect_none(text for name, budget in budgets.items() for text in _overruns(name, budget, figures))
 

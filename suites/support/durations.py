@@ -6,7 +6,7 @@ import time
 from dataclasses import dataclass
 
 from hil.arguments.json_schema import schema_of
-from hil.device.context import Trial
+from hil.device.context import CheckContext
 from hil.wire.jsonrpc import Json, dig
 
 SHORTEST_MOMENT_S, LONGEST_MOMENT_S = 0.2, 1.5
@@ -49,31 +49,31 @@ class _Duration:
         return min(fitting, key=lambda option: abs(option - wanted), default=None)
 
 
-def moment(trial: Trial) -> float:
+def moment(context: CheckContext) -> float:
     """Seconds that are enough for a few round trips to this device."""
-    return trial.once(_measure_moment)
+    return context.once(_measure_moment)
 
 
-def takes_a_duration(trial: Trial, tool: Json) -> bool:
+def takes_a_duration(context: CheckContext, tool: Json) -> bool:
     """Whether `lasting` has any say. A profile's arguments are used as they are."""
-    return tool["name"] not in trial.profile.hints.arguments and bool(_durations(tool))
+    return tool["name"] not in context.profile.hints.arguments and bool(_durations(tool))
 
 
-def lasting(trial: Trial, tool: Json, seconds: float) -> Json | None:
+def lasting(context: CheckContext, tool: Json, seconds: float) -> Json | None:
     """Valid arguments that ask for about this long, as far as the tool has an argument for that.
 
     None if we have no valid arguments, or only ones that ask for a long time.
     """
-    arguments = trial.arguments(tool)
-    if arguments is None or not takes_a_duration(trial, tool):
+    arguments = context.arguments(tool)
+    if arguments is None or not takes_a_duration(context, tool):
         return arguments
     durations = _durations(tool)
     timed = {duration.name: duration.value(seconds / len(durations)) for duration in durations}
     return None if None in timed.values() else arguments | timed
 
 
-def briefest(trial: Trial, tool: Json) -> Json | None:
-    return lasting(trial, tool, 0.001)
+def briefest(context: CheckContext, tool: Json) -> Json | None:
+    return lasting(context, tool, 0.001)
 
 
 def time_units(tool: Json) -> dict[str, float]:
@@ -118,11 +118,11 @@ def _unit_among(words: list[str]) -> float | None:
     return max(named, default=None)
 
 
-def _measure_moment(trial: Trial) -> float:
-    mcp = trial.connect()
+def _measure_moment(context: CheckContext) -> float:
+    mcp = context.connect()
     started = time.monotonic()
     for _ in range(ROUND_TRIPS_IN_A_MOMENT // 2):
         mcp.fence()
     seconds = 2 * (time.monotonic() - started)
-    trial.release(mcp)
+    context.release(mcp)
     return min(max(seconds, SHORTEST_MOMENT_S), LONGEST_MOMENT_S)

@@ -11,10 +11,10 @@ from dataclasses import dataclass, field
 
 from hil.arguments.generate import valid_arguments
 from hil.client.reply import Reply, objects
-from hil.client.session import LISTS, Conversation
+from hil.client.session import LISTS, ClientSession
 from hil.client.transcript import Entry
-from hil.device.context import Trial
-from hil.errors import Unavailable, Violation
+from hil.device.context import CheckContext
+from hil.errors import SkipCheck, Violation
 from hil.transports.http.exchange import HttpExchange
 from hil.wire.jsonrpc import Json, dig
 from suites.support.durations import briefest
@@ -66,52 +66,52 @@ class _Discovery:
     effects: list[Effect] = field(default_factory=list)
     heard: list[Json] = field(default_factory=list)
     lag: float = 0.0  # the longest that a message took after the reply of the call that caused it
-    cut_short: list[Trial] = field(default_factory=list)  # the tests in which the device went down
+    cut_short: list[CheckContext] = field(default_factory=list)  # the tests in which the device went down
     complete: bool = False
 
 
-def effects(trial: Trial) -> list[Effect]:
+def effects(context: CheckContext) -> list[Effect]:
     """One for each allowed tool that needs no task and that we have arguments for. Skips without any."""
-    return _discovery(trial).effects
+    return _discovery(context).effects
 
 
-def causing(trial: Trial, method: str) -> Effect:
+def causing(context: CheckContext, method: str) -> Effect:
     """The quickest call that makes the device send `method`. Skips the test if none does."""
-    candidates = [effect for effect in effects(trial) if method in effect.causes]
+    candidates = [effect for effect in effects(context) if method in effect.causes]
     if not candidates:
-        raise Unavailable(f"no allowed tool makes the device send {method}: allow one that does")
+        raise SkipCheck(f"no allowed tool makes the device send {method}: allow one that does")
     return min(candidates, key=lambda effect: (effect.reply is None, effect.seconds))
 
 
-def overheard(trial: Trial, method: str) -> list[Json]:
+def overheard(context: CheckContext, method: str) -> list[Json]:
     """Each such message that came while the tools were tried, whatever caused it."""
-    return [message for message in _discovery(trial).heard if message["method"] == method]
+    return [message for message in _discovery(context).heard if message["method"] == method]
 
 
-def await_stragglers(trial: Trial, mcp: Conversation) -> None:
+def await_stragglers(context: CheckContext, mcp: ClientSession) -> None:
     """Waits until the device has been silent for as long as its messages were seen to trail a reply."""
-    lag, started = _discovery(trial).lag, time.monotonic()
+    lag, started = _discovery(context).lag, time.monotonic()
     mcp.fence()
     silence = 1.5 * lag + 2 * (time.monotonic() - started) + _MARGIN_S
-    calls, count = mcp.switchboard.calls, -1
+    calls, count = mcp.dispatcher.calls, -1
     while len(calls) > count and (count < 0 or time.monotonic() - started < ANNOUNCEMENT_S):
         count = len(calls)
         mcp.wait(lambda: False, silence)
 
 
-def full_client(trial: Trial, **more: Json) -> Conversation:
-    """A conversation that declares roots, sampling and elicitation, and answers them. Not yet listening."""
-    capabilities: Json = {"roots": {} if trial.stateless else {"listChanged": True}, "sampling": {}, **more}
-    if trial.revision >= "2025-06-18":
+def full_client(context: CheckContext, **more: Json) -> ClientSession:
+    """A session that declares roots, sampling and elicitation, and answers them. Not yet listening."""
+    capabilities: Json = {"roots": {} if context.stateless else {"listChanged": True}, "sampling": {}, **more}
+    if context.revision >= "2025-06-18":
         capabilities["elicitation"] = {}
-    mcp = trial.connect(capabilities)
+    mcp = context.connect(capabilities)
     mcp.handlers["roots/list"] = lambda _: {"result": ROOTS}
     mcp.handlers["sampling/createMessage"] = lambda _: {"result": SAMPLE}
     mcp.handlers["elicitation/create"] = fill_in_form
     return mcp
 
 
-def ask_for_notifications(mcp: Conversation) -> bool:
+def ask_for_notifications(mcp: ClientSession) -> bool:
     """Listens, turns logging up and subscribes to resources. False if the device offers no way to listen."""
     listening = mcp.listen()
     if mcp.declares("logging") or mcp.stateless:
@@ -129,7 +129,7 @@ def fill_in_form(request: Json) -> Json:
     return {"result": {"action": "decline"} if content is None else {"action": "accept", "content": content}}
 
 
-def untried(trial: Trial, mcp: Conversation) -> list[Effect]:
+def untried(context: CheckContext, mcp: ClientSession) -> list[Effect]:
     """A call for each allowed tool. Listed anew, as some are offered only to clients that can serve them."""
     tools = {tool["name"]: tool for tool in mcp.tools()}
     with contextlib.suppress(Violation):
@@ -139,14 +139,14 @@ def untried(trial: Trial, mcp: Conversation) -> list[Effect]:
         Effect(tool, arguments)
         for name, tool in tools.items()
         if mcp.policy.allows(name) and dig(tool, "execution", "taskSupport") != "required"
-        if (arguments := briefest(trial, tool)) is not None
+        if (arguments := briefest(context, tool)) is not None
     ]
 
 
-def attempt(mcp: Conversation, tool: Json, arguments: Json) -> Effect:
+def attempt(mcp: ClientSession, tool: Json, arguments: Json) -> Effect:
     """Calls a tool and gathers what came up to one round trip later. An unanswered call is cancelled."""
     effect = Effect(tool, arguments, started=time.monotonic())
-    mcp.switchboard.calls.clear()
+    mcp.dispatcher.calls.clear()
     params = {"name": effect.name, "arguments": arguments, "_meta": {"progressToken": effect.name}}
     sent = mcp.start("tools/call", params)
     try:
@@ -154,7 +154,7 @@ def attempt(mcp: Conversation, tool: Json, arguments: Json) -> Effect:
         effect.seconds = time.monotonic() - effect.started
         mcp.fence()
     except Violation as error:
-        effect.failure, effect.traffic = error.findings[0], mcp.record.evidence()
+        effect.failure, effect.traffic = error.findings[0], mcp.transcript.evidence()
         if effect.reply is None:
             effect.seconds = time.monotonic() - effect.started
         if not sent.replies:
@@ -165,47 +165,47 @@ def attempt(mcp: Conversation, tool: Json, arguments: Json) -> Effect:
     return effect
 
 
-def _drain(mcp: Conversation) -> list[Json]:
-    messages = list(mcp.switchboard.calls)
-    mcp.switchboard.calls.clear()
+def _drain(mcp: ClientSession) -> list[Json]:
+    messages = list(mcp.dispatcher.calls)
+    mcp.dispatcher.calls.clear()
     return messages
 
 
-def _list_now(mcp: Conversation, method: str) -> dict[str, Json]:
+def _list_now(mcp: ClientSession, method: str) -> dict[str, Json]:
     _, member, key = LISTS[method]
     items = [item for page in mcp.pages(method) for item in objects(page.get(member))]
     return {item[key]: item for item in items if isinstance(item.get(key), str)}
 
 
-def _discovery(trial: Trial) -> _Discovery:
-    found = trial.once(_discover)
-    if isinstance(found, Unavailable):
+def _discovery(context: CheckContext) -> _Discovery:
+    found = context.once(_discover)
+    if isinstance(found, SkipCheck):
         raise found
-    if not found.complete and trial not in found.cut_short and len(found.cut_short) <= MAX_RESUMPTIONS:
-        _Search(trial, found).run()
+    if not found.complete and context not in found.cut_short and len(found.cut_short) <= MAX_RESUMPTIONS:
+        _Search(context, found).run()
     return found
 
 
-def _discover(trial: Trial) -> _Discovery | Unavailable:
-    search = _Search(trial, _Discovery())
+def _discover(context: CheckContext) -> _Discovery | SkipCheck:
+    search = _Search(context, _Discovery())
     try:
         search.run()
-    except Unavailable as reason:
-        trial.release(search.mcp)
+    except SkipCheck as reason:
+        context.release(search.mcp)
         return reason
     return search.found
 
 
 class _Search:
-    def __init__(self, trial: Trial, found: _Discovery) -> None:
-        self.trial = trial
+    def __init__(self, context: CheckContext, found: _Discovery) -> None:
+        self.context = context
         self.found = found
-        self.mcp = full_client(trial)
+        self.mcp = full_client(context)
         self._lists: dict[str, set[str]] = {}
 
     def run(self) -> None:
         """If the device goes down, the test in flight is blamed, and the next one tries the other tools."""
-        if not (calls := untried(self.trial, self.mcp)):
+        if not (calls := untried(self.context, self.mcp)):
             self.mcp.allowed_tools()  # skips the test, with the reason
         tried = {effect.name for effect in self.found.effects}
         try:
@@ -213,9 +213,9 @@ class _Search:
             self._find_causes()
             self.found.complete = True
         except Violation:
-            self.found.cut_short.append(self.trial)
+            self.found.cut_short.append(self.context)
         self._return_progress()
-        self.trial.release(self.mcp)
+        self.context.release(self.mcp)
 
     def _sweep(self, calls: list[Effect]) -> None:
         self._tune_in()
@@ -223,21 +223,21 @@ class _Search:
         for call in calls:
             try:
                 self.found.effects.append(effect := self._attempt(call))
-            except Unavailable:  # this call needs more than the device has room for
+            except SkipCheck:  # this call needs more than the device has room for
                 self._start_over()
                 continue
             failures = failures + 1 if effect.failure else 0
             if not effect.failure:
                 self._compare_lists(effect)
-            elif failures < MAX_FAILURES_IN_A_ROW and self.trial.device.answers(self.trial.transport):
+            elif failures < MAX_FAILURES_IN_A_ROW and self.context.device.answers(self.context.transport):
                 self._start_over()
             else:
                 raise Violation(effect.failure)
 
     def _start_over(self) -> None:
         """What a call still sends must not pass for the next tool's, and the session may be gone."""
-        self.trial.release(self.mcp)
-        self.mcp = full_client(self.trial)
+        self.context.release(self.mcp)
+        self.mcp = full_client(self.context)
         self._tune_in()
 
     def _find_causes(self) -> None:

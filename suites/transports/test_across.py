@@ -6,9 +6,9 @@ from collections.abc import Iterator
 import pytest
 
 from hil.client.reply import Sent, objects
-from hil.client.session import Conversation
-from hil.device.context import Trial
-from hil.errors import NoReply, Unavailable
+from hil.client.session import ClientSession
+from hil.device.context import CheckContext
+from hil.errors import NoReply, SkipCheck
 from hil.plugin import requirement
 from hil.wire.jsonrpc import Json, dig, is_integer
 from suites.support.checks import expect_none
@@ -19,33 +19,33 @@ pytestmark = pytest.mark.conformance
 ROUNDS = 3
 
 
-def _one_on_each(trial: Trial) -> list[Conversation]:
+def _one_on_each(context: CheckContext) -> list[ClientSession]:
     """The one on the test's own transport comes first."""
     found = []
-    for name in dict.fromkeys([trial.transport, *trial.device.transports]):
-        with contextlib.suppress(Unavailable):
-            found.append(trial.connect(transport=name))
+    for name in dict.fromkeys([context.transport, *context.device.transports]):
+        with contextlib.suppress(SkipCheck):
+            found.append(context.connect(transport=name))
     return found
 
 
-def _several(trial: Trial) -> list[Conversation]:
-    if len(trial.device.transports) < 2 or len(found := _one_on_each(trial)) < 2:
-        raise Unavailable("it needs two transports: name them with --mcp-transport, or in a profile")
+def _several(context: CheckContext) -> list[ClientSession]:
+    if len(context.device.transports) < 2 or len(found := _one_on_each(context)) < 2:
+        raise SkipCheck("it needs two transports: name them with --mcp-transport, or in a profile")
     return found
 
 
-def _quick_calls(trial: Trial) -> list[Effect]:
-    return [effect for effect in effects(trial) if effect.succeeded and effect.seconds < SLOW_S]
+def _quick_calls(context: CheckContext) -> list[Effect]:
+    return [effect for effect in effects(context) if effect.succeeded and effect.seconds < SLOW_S]
 
 
 @requirement("transport.parity")
-def test_same_tools_on_every_transport(mcp_trial: Trial) -> None:
-    def offered(mcp: Conversation) -> Json:
+def test_same_tools_on_every_transport(mcp_context: CheckContext) -> None:
+    def offered(mcp: ClientSession) -> Json:
         mcp.require("tools")
         tools = [tool for page in mcp.pages("tools/list") for tool in objects(page.get("tools"))]
         return {str(tool.get("name")): tool.get("inputSchema") for tool in tools}
 
-    first, *others = _several(mcp_trial)
+    first, *others = _several(mcp_context)
     expected = offered(first)
     expect_none(
         f"{other.transport.name} lists other tools than {first.transport.name}."
@@ -68,11 +68,11 @@ def _variations(effect: Effect) -> Iterator[Json]:
         yield from ({**effect.arguments, name: other} for other in others[:1])
 
 
-def _read(mcp: Conversation, reader: Effect) -> object:
+def _read(mcp: ClientSession, reader: Effect) -> object:
     return dig(mcp.call_tool(reader.name).message, "result", "content")
 
 
-def _visible_change(mcp: Conversation, calls: list[Effect]) -> tuple[Effect, Json, Effect] | None:
+def _visible_change(mcp: ClientSession, calls: list[Effect]) -> tuple[Effect, Json, Effect] | None:
     """A tool, other arguments for it, and a tool whose result follows them there and back."""
     readers = [effect for effect in calls if not effect.arguments and not effect.causes]
     for writer in calls:
@@ -88,11 +88,11 @@ def _visible_change(mcp: Conversation, calls: list[Effect]) -> tuple[Effect, Jso
 
 
 @requirement("transport.parity")
-def test_same_state_on_every_transport(mcp_trial: Trial) -> None:
-    calls = _quick_calls(mcp_trial) if len(mcp_trial.device.transports) > 1 else []
-    first, *others = _several(mcp_trial)
+def test_same_state_on_every_transport(mcp_context: CheckContext) -> None:
+    calls = _quick_calls(mcp_context) if len(mcp_context.device.transports) > 1 else []
+    first, *others = _several(mcp_context)
     if (change := _visible_change(first, calls)) is None:
-        raise Unavailable("no allowed tool shows what another has set: allow a setter and a getter")
+        raise SkipCheck("no allowed tool shows what another has set: allow a setter and a getter")
     writer, varied, reader = change
     before = [_read(other, reader) for other in others]
     first.call_tool(writer.name, varied)
@@ -106,13 +106,13 @@ def test_same_state_on_every_transport(mcp_trial: Trial) -> None:
 
 
 @requirement("transport.parity")
-def test_transports_work_at_once(mcp_trial: Trial) -> None:
-    def answer(mcp: Conversation, sent: Sent) -> object:
+def test_transports_work_at_once(mcp_context: CheckContext) -> None:
+    def answer(mcp: ClientSession, sent: Sent) -> object:
         with contextlib.suppress(NoReply):
             return mcp.reply_to(sent).message.get("result")
         return None
 
-    clients = _several(mcp_trial)
+    clients = _several(mcp_context)
     method = "tools/list" if clients[0].declares("tools") else clients[0].idle_method
     alone = [answer(mcp, mcp.start(method)) for mcp in clients]
     for _ in range(ROUNDS):
@@ -124,18 +124,18 @@ def test_transports_work_at_once(mcp_trial: Trial) -> None:
         )
 
 
-def _changes_heard(mcp: Conversation) -> set[str]:
-    return {call["method"] for call in mcp.switchboard.calls if call["method"].endswith("/list_changed")}
+def _changes_heard(mcp: ClientSession) -> set[str]:
+    return {call["method"] for call in mcp.dispatcher.calls if call["method"].endswith("/list_changed")}
 
 
 @requirement("transport.notifications")
-def test_list_change_reaches_every_listener(mcp_trial: Trial) -> None:
-    if len(mcp_trial.device.transports) < 2 and mcp_trial.transport not in ("sse", "websocket"):
-        raise Unavailable("it needs two listeners: name more transports with --mcp-transport")
-    calls = _quick_calls(mcp_trial)
-    clients = _one_on_each(mcp_trial)
+def test_list_change_reaches_every_listener(mcp_context: CheckContext) -> None:
+    if len(mcp_context.device.transports) < 2 and mcp_context.transport not in ("sse", "websocket"):
+        raise SkipCheck("it needs two listeners: name more transports with --mcp-transport")
+    calls = _quick_calls(mcp_context)
+    clients = _one_on_each(mcp_context)
     if len(clients) == 1:
-        clients.append(mcp_trial.connect())
+        clients.append(mcp_context.connect())
     caller, listeners = clients[0], [mcp for mcp in clients if mcp.listen()]
     # A caller that hears nothing itself cannot know which tools change a list.
     announcing = [call for call in calls if any(method.endswith("/list_changed") for method in call.causes)]
@@ -147,9 +147,9 @@ def test_list_change_reaches_every_listener(mcp_trial: Trial) -> None:
         mcp.fence()
     heard = {method for mcp in listeners for method in _changes_heard(mcp)}
     if not heard or len(listeners) < 2:
-        raise Unavailable("no allowed tool makes the device announce a changed list: allow one that does")
+        raise SkipCheck("no allowed tool makes the device announce a changed list: allow one that does")
 
-    def hears_all(mcp: Conversation) -> bool:
+    def hears_all(mcp: ClientSession) -> bool:
         return mcp.wait(lambda: _changes_heard(mcp) >= heard, ANNOUNCEMENT_S)
 
     expect_none(

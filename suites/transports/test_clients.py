@@ -2,8 +2,8 @@
 
 from websockets.frames import Opcode
 
-from hil.client.session import Conversation
-from hil.device.context import Trial
+from hil.client.session import ClientSession
+from hil.device.context import CheckContext
 from hil.plugin import requirement
 from hil.transports.sse import Sse
 from hil.transports.websocket import WebSocket, encode_frame
@@ -15,29 +15,29 @@ USUAL_LIMIT = 4
 VISITS = 9  # more than a device has sockets
 
 
-def _gets_in(mcp: Conversation) -> bool:
+def _gets_in(mcp: ClientSession) -> bool:
     if isinstance(mcp.transport, Sse):
         return mcp.transport.open(patient=False).is_stream
     return mcp.listen()
 
 
 @requirement("transport.client-limit")
-def test_first_client_is_served_while_others_crowd_in(mcp: Conversation, mcp_trial: Trial) -> None:
+def test_first_client_is_served_while_others_crowd_in(mcp: ClientSession, mcp_context: CheckContext) -> None:
     mcp.fence()
-    for _ in range(mcp_trial.profile.limits.streams or USUAL_LIMIT):
-        if not _gets_in(mcp_trial.open()):
+    for _ in range(mcp_context.profile.limits.streams or USUAL_LIMIT):
+        if not _gets_in(mcp_context.open()):
             break
     assert still_answers(mcp), "When more clients connected, the first was no longer served."
 
 
 @requirement("transport.reconnects")
-def test_clients_come_and_go(mcp_trial: Trial) -> None:
+def test_clients_come_and_go(mcp_context: CheckContext) -> None:
     for visit in range(VISITS):
-        mcp = mcp_trial.open()
-        greeted = mcp.listen() and not mcp.initialize(mcp_trial.revision).is_error
+        mcp = mcp_context.open()
+        greeted = mcp.listen() and not mcp.initialize(mcp_context.revision).is_error
         assert greeted, "After earlier clients had left, a new one was not served."
         if isinstance(mcp.transport, WebSocket):
             if visit % 2:
                 mcp.transport.write(encode_frame(Opcode.TEXT, b'{"jsonrpc":', fin=False))
             mcp.transport.drop()
-        mcp_trial.release(mcp)
+        mcp_context.release(mcp)

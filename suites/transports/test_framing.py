@@ -4,8 +4,8 @@ import itertools
 
 import pytest
 
-from hil.client.session import Conversation
-from hil.device.context import Trial
+from hil.client.session import ClientSession
+from hil.device.context import CheckContext
 from hil.plugin import requirement
 from suites.transports.support.transports import (
     BYTE_STREAMS,
@@ -30,7 +30,7 @@ JUNK = {
 }
 
 
-def _served_in_pieces(mcp: Conversation, pause: float) -> bool:
+def _served_in_pieces(mcp: ClientSession, pause: float) -> bool:
     stream, request = byte_stream(mcp), harmless_request(mcp, text="é")
     sent, data = mcp.sent_as(stream.announce(request)), stream.frame(request)
     after_character = len(request.rpartition("é".encode())[2]) + (mcp.transport.name in SERIAL)
@@ -43,18 +43,18 @@ def _served_in_pieces(mcp: Conversation, pause: float) -> bool:
 
 
 @requirement("transport.split-writes")
-def test_message_in_pieces_is_served(mcp: Conversation) -> None:
+def test_message_in_pieces_is_served(mcp: ClientSession) -> None:
     assert _served_in_pieces(mcp, PAUSE_S), "A request that came in five pieces was not served."
 
 
 @requirement("transport.split-writes")
-def test_message_in_slow_pieces_is_served(mcp: Conversation, mcp_trial: Trial) -> None:
-    mcp_trial.require_nightly()
+def test_message_in_slow_pieces_is_served(mcp: ClientSession, mcp_context: CheckContext) -> None:
+    mcp_context.require_nightly()
     assert _served_in_pieces(mcp, LONG_PAUSE_S), "A request with pauses of over a second was not served."
 
 
 @requirement("transport.merged-writes")
-def test_messages_in_one_write_are_served(mcp: Conversation) -> None:
+def test_messages_in_one_write_are_served(mcp: ClientSession) -> None:
     stream, requests = byte_stream(mcp), [harmless_request(mcp) for _ in range(3)]
     sent = [mcp.sent_as(stream.announce(request)) for request in requests]
     stream.write(b"".join(map(stream.frame, requests)))
@@ -63,14 +63,14 @@ def test_messages_in_one_write_are_served(mcp: Conversation) -> None:
 
 @requirement("transport.pipelining")
 @pytest.mark.mcp_transports("sse", *BYTE_STREAMS)
-def test_pipelined_requests_are_served(mcp: Conversation) -> None:
+def test_pipelined_requests_are_served(mcp: ClientSession) -> None:
     sent = [mcp.send(harmless_request(mcp)) for _ in range(PIPELINED)]
     assert served(mcp, *sent), f"Of {PIPELINED} requests sent back to back, not all were served."
 
 
 @requirement("serial.crlf")
 @pytest.mark.mcp_transports("uart", "stdio")
-def test_line_may_end_with_crlf(mcp: Conversation) -> None:
+def test_line_may_end_with_crlf(mcp: ClientSession) -> None:
     line, requests = byte_stream(mcp), [harmless_request(mcp) for _ in range(2)]
     sent = [mcp.sent_as(line.announce(request)) for request in requests]
     for request in requests:  # the second shows that nothing of the first line's end was left over
@@ -80,7 +80,7 @@ def test_line_may_end_with_crlf(mcp: Conversation) -> None:
 
 @requirement("transport.recovers")
 @pytest.mark.mcp_transports("http", "sse", *BYTE_STREAMS)
-def test_request_after_junk_is_served(mcp: Conversation) -> None:
+def test_request_after_junk_is_served(mcp: ClientSession) -> None:
     for kind, junk in JUNK.items():
         mcp.send(junk)
         assert still_answers(mcp) or (mcp.transport.spent and still_answers(mcp)), (
@@ -90,7 +90,7 @@ def test_request_after_junk_is_served(mcp: Conversation) -> None:
 
 @requirement("transport.recovers")
 @pytest.mark.mcp_transports(*SERIAL)
-def test_request_after_empty_messages_is_served(mcp: Conversation) -> None:
+def test_request_after_empty_messages_is_served(mcp: ClientSession) -> None:
     line = byte_stream(mcp)
     line.announce(b"")
     line.write(line.frame(b"") * 2)

@@ -7,9 +7,9 @@ from urllib.parse import urljoin, urlsplit
 import pytest
 
 from hil.client.connection import next_id
-from hil.client.session import Conversation
-from hil.device.context import Trial
-from hil.errors import Unavailable
+from hil.client.session import ClientSession
+from hil.device.context import CheckContext
+from hil.errors import SkipCheck
 from hil.plugin import requirement
 from hil.transports.http.client import Headers
 from hil.transports.sse import Sse
@@ -31,25 +31,25 @@ def _accepted(status: int | None) -> bool:
     return 200 <= (status or 0) < 300
 
 
-def _stream_data(mcp: Conversation) -> list[bytes]:
+def _stream_data(mcp: ClientSession) -> list[bytes]:
     stream = carrier(mcp, Sse).stream
     return [event.data for event in (stream.events if stream else []) if event.data]
 
 
 @requirement("sse.endpoint-event")
-def test_stream_names_the_endpoint(mcp_trial: Trial) -> None:
-    assert mcp_trial.open().listen(), "A new stream got no endpoint event."
+def test_stream_names_the_endpoint(mcp_context: CheckContext) -> None:
+    assert mcp_context.open().listen(), "A new stream got no endpoint event."
 
 
 @requirement("sse.endpoint-same-origin")
-def test_endpoint_has_the_origin_of_the_stream(mcp: Conversation) -> None:
+def test_endpoint_has_the_origin_of_the_stream(mcp: ClientSession) -> None:
     sse = carrier(mcp, Sse)
     announced = urljoin(sse.endpoint.url, sse.announced)
     assert _origin(announced) == _origin(sse.endpoint.url), "The endpoint event names another origin."
 
 
 @requirement("sse.message-events")
-def test_messages_come_in_message_events(mcp: Conversation) -> None:
+def test_messages_come_in_message_events(mcp: ClientSession) -> None:
     mcp.fence()
     stream = carrier(mcp, Sse).stream
     assert stream is not None
@@ -58,7 +58,7 @@ def test_messages_come_in_message_events(mcp: Conversation) -> None:
 
 
 @requirement("http.split-body")
-def test_split_post_is_served(mcp: Conversation) -> None:
+def test_split_post_is_served(mcp: ClientSession) -> None:
     mcp.fence()
     body = mcp.encode(jsonrpc.request(next_id(), mcp.idle_method))
     post = carrier(mcp, Sse).post_start(body, 20)
@@ -70,7 +70,7 @@ def test_split_post_is_served(mcp: Conversation) -> None:
 
 
 @requirement("sse.post-accepted")
-def test_post_gets_a_success_status(mcp: Conversation) -> None:
+def test_post_gets_a_success_status(mcp: ClientSession) -> None:
     sse = carrier(mcp, Sse)
     cancellation = jsonrpc.notification("notifications/cancelled", {"requestId": "mcp-hil-none"})
     payloads = {"request": harmless_request(mcp), "notification": jsonrpc.encode(cancellation)}
@@ -79,8 +79,8 @@ def test_post_gets_a_success_status(mcp: Conversation) -> None:
 
 
 @requirement("sse.isolated")
-def test_reply_goes_only_to_its_client(mcp: Conversation, mcp_trial: Trial) -> None:
-    other = mcp_trial.connect()
+def test_reply_goes_only_to_its_client(mcp: ClientSession, mcp_context: CheckContext) -> None:
+    other = mcp_context.connect()
     mcp.request(mcp.idle_method, id=(private := f"private-{next_id()}"))
     other.fence()
     leaked = any(private.encode() in data for data in _stream_data(other))
@@ -88,35 +88,35 @@ def test_reply_goes_only_to_its_client(mcp: Conversation, mcp_trial: Trial) -> N
 
 
 @requirement("sse.unknown-session")
-def test_post_for_an_unknown_session_is_refused(mcp: Conversation) -> None:
+def test_post_for_an_unknown_session_is_refused(mcp: ClientSession) -> None:
     sse = carrier(mcp, Sse)
     if (session := _SESSION_ID.search(sse.post_target)) is None or not re.search(r"\d", session[0]):
-        raise Unavailable("the endpoint's URI does not end with a session id")
+        raise SkipCheck("the endpoint's URI does not end with a session id")
     # Of the same shape, and far from any id that a counter could have reached.
     unknown = re.sub(r"[0-9a-f]", lambda digit: "d" if digit[0] == "e" else "e", session[0])
     post = sse.finish(sse.post(harmless_request(mcp), target=_SESSION_ID.sub(unknown, sse.post_target)))
     assert not _accepted(post.status), f"A POST for an unknown session got HTTP {post.status}."
 
 
-def _let_in(mcp: Conversation, trial: Trial, headers: Headers) -> Iterator[str]:
+def _let_in(mcp: ClientSession, context: CheckContext, headers: Headers) -> Iterator[str]:
     sse = carrier(mcp, Sse)
     if _accepted(sse.finish(sse.post(harmless_request(mcp), headers=headers)).status):
         yield "POST"
-    if _accepted(carrier(trial.open(), Sse).open(headers).status):
+    if _accepted(carrier(context.open(), Sse).open(headers).status):
         yield "GET"
 
 
 @requirement("sse.origin-checked")
-def test_foreign_origin_is_refused(mcp: Conversation, mcp_trial: Trial) -> None:
-    methods = _let_in(mcp, mcp_trial, FOREIGN_ORIGIN)
+def test_foreign_origin_is_refused(mcp: ClientSession, mcp_context: CheckContext) -> None:
+    methods = _let_in(mcp, mcp_context, FOREIGN_ORIGIN)
     expect_none(f"A {method} from a foreign Origin was served." for method in methods)
 
 
 @requirement("sse.authenticated")
 @pytest.mark.mcp_firmware("mcp_server:bearer")
-def test_client_without_credentials_is_refused(mcp: Conversation, mcp_trial: Trial) -> None:
+def test_client_without_credentials_is_refused(mcp: ClientSession, mcp_context: CheckContext) -> None:
     endpoint = mcp.transport.endpoint
     if urlsplit(endpoint.url).query:
-        raise Unavailable("the query in the URL may be the credentials")
-    methods = _let_in(mcp, mcp_trial, dict.fromkeys(endpoint.headers))
+        raise SkipCheck("the query in the URL may be the credentials")
+    methods = _let_in(mcp, mcp_context, dict.fromkeys(endpoint.headers))
     expect_none(f"A {method} without credentials was served." for method in methods)

@@ -3,8 +3,8 @@
 import pytest
 from websockets.frames import Opcode
 
-from hil.client.session import Conversation
-from hil.device.context import Trial
+from hil.client.session import ClientSession
+from hil.device.context import CheckContext
 from hil.plugin import requirement
 from hil.transports.websocket import WebSocket, encode_frame
 from suites.transports.support.transports import (
@@ -31,7 +31,7 @@ BAD_FRAMES = {
 
 @requirement("websocket.pong")
 @pytest.mark.parametrize("data", PING_DATA.values(), ids=PING_DATA)
-def test_ping_gets_a_pong(mcp: Conversation, data: bytes) -> None:
+def test_ping_gets_a_pong(mcp: ClientSession, data: bytes) -> None:
     socket = carrier(mcp, WebSocket)
 
     def pongs() -> list[bytes]:
@@ -45,14 +45,14 @@ def test_ping_gets_a_pong(mcp: Conversation, data: bytes) -> None:
 
 
 @requirement("websocket.pong")
-def test_unasked_pong_does_no_harm(mcp: Conversation) -> None:
+def test_unasked_pong_does_no_harm(mcp: ClientSession) -> None:
     carrier(mcp, WebSocket).write_unusual("a pong frame", encode_frame(Opcode.PONG, b"mcp-hil"))
     assert still_answers(mcp), "After a pong that it had not asked for, the device did not answer."
 
 
 @requirement("websocket.fragments")
 @pytest.mark.parametrize("between", [b"", encode_frame(Opcode.PING)], ids=["plain", "ping-between"])
-def test_fragmented_message_is_served(mcp: Conversation, between: bytes) -> None:
+def test_fragmented_message_is_served(mcp: ClientSession, between: bytes) -> None:
     socket, request = carrier(mcp, WebSocket), harmless_request(mcp, text="é")
     inside_character = request.index("é".encode()) + 1
     sent = mcp.sent_as(socket.announce(request))
@@ -63,7 +63,7 @@ def test_fragmented_message_is_served(mcp: Conversation, between: bytes) -> None
 
 
 @requirement("websocket.close")
-def test_close_frame_is_answered(mcp: Conversation) -> None:
+def test_close_frame_is_answered(mcp: ClientSession) -> None:
     socket = carrier(mcp, WebSocket)
     mcp.fence()
     socket.send_close()
@@ -73,7 +73,7 @@ def test_close_frame_is_answered(mcp: Conversation) -> None:
 
 @requirement("websocket.bad-frames")
 @pytest.mark.parametrize("frame", BAD_FRAMES.values(), ids=BAD_FRAMES)
-def test_bad_frame_ends_the_connection(mcp: Conversation, frame: bytes) -> None:
+def test_bad_frame_ends_the_connection(mcp: ClientSession, frame: bytes) -> None:
     socket = carrier(mcp, WebSocket)
     socket.write_unusual("an invalid frame", frame)
     still_answers(mcp)
@@ -81,6 +81,6 @@ def test_bad_frame_ends_the_connection(mcp: Conversation, frame: bytes) -> None:
 
 
 @requirement("websocket.origin-checked")
-def test_foreign_origin_is_refused(mcp_trial: Trial) -> None:
-    opened = carrier(mcp_trial.open(), WebSocket).open(FOREIGN_ORIGIN)
+def test_foreign_origin_is_refused(mcp_context: CheckContext) -> None:
+    opened = carrier(mcp_context.open(), WebSocket).open(FOREIGN_ORIGIN)
     assert not opened, "A handshake from a foreign Origin was accepted."

@@ -95,10 +95,10 @@ def test_ctrl_c_during_boot_ends_qemu(bench, qemu):
 @pytest.mark.skipif(not shutil.which("setpriv"), reason="needs util-linux")
 def test_a_killed_run_takes_qemu_with_it(qemu, tmp_path, monkeypatch):
     monkeypatch.setenv("TMPDIR", str(tmp_path))
-    record = tmp_path / "qemu.json"
+    transcript = tmp_path / "qemu.json"
     with start_run(qemu()) as run:
         try:
-            eventually(lambda: record.exists() and record.stat().st_size)
+            eventually(lambda: transcript.exists() and transcript.stat().st_size)
         finally:
             run.kill()
     eventually(lambda: not is_running(qemu.started()[0]))

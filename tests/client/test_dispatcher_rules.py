@@ -2,10 +2,10 @@
 
 import pytest
 
-from hil.client.dispatcher import Switchboard
+from hil.client.dispatcher import Dispatcher
 from hil.client.rules.conventions import judge_conventions
 from hil.client.tool_policy import ToolPolicy
-from hil.client.transcript import Record
+from hil.client.transcript import Transcript
 from hil.transports.base import Delivery
 from hil.wire.jsonrpc import encode, notification, request
 
@@ -38,12 +38,12 @@ EXCHANGES = {
 
 @pytest.mark.parametrize(("sent", "received", "broken"), EXCHANGES.values(), ids=EXCHANGES)
 def test_exchange_breaks_only_these_rules(sent, received, broken):
-    switchboard = Switchboard(record := Record(), ToolPolicy())
+    dispatcher = Dispatcher(transcript := Transcript(), ToolPolicy())
     for message in sent:
-        switchboard.sending(encode(message), Delivery())
+        dispatcher.sending(encode(message), Delivery())
     for message in received:
-        switchboard.received(encode(message), None)
-    assert {rule for rule, _ in record.breaches} == broken
+        dispatcher.received(encode(message), None)
+    assert {rule for rule, _ in transcript.breaches} == broken
 
 
 @pytest.mark.parametrize(

@@ -19,7 +19,7 @@ def test_a_server_that_closes_unannounced_loses_no_request():
 
     with talking_to(answer) as mcp:
         assert [mcp.request("ping", id=number).id for number in range(3)] == seen == [0, 1, 2]
-        assert not mcp.record.suspect
+        assert not mcp.transcript.needs_health_check
 
 
 def test_a_request_that_is_dropped_on_a_new_connection_is_not_sent_again():

@@ -7,10 +7,10 @@ import time
 
 import pytest
 
-from hil.client.session import Conversation
+from hil.client.session import ClientSession
 from hil.client.tool_policy import ToolPolicy
-from hil.client.transcript import Record
-from hil.errors import NoReply, Unavailable
+from hil.client.transcript import Transcript
+from hil.errors import NoReply, SkipCheck
 from hil.transports.base import Endpoint
 from hil.transports.streamable_http import StreamableHttp
 from tests.support.scripted_http import SSE_HEAD, http, minimal_mcp, result, scripted
@@ -19,7 +19,7 @@ from tests.support.scripted_http import SSE_HEAD, http, minimal_mcp, result, scr
 @contextlib.contextmanager
 def talking_to(answer, timeout=10, allow=()):
     with scripted(answer) as url:
-        mcp = Conversation(StreamableHttp, Endpoint(url, timeout), Record(), ToolPolicy(allow))
+        mcp = ClientSession(StreamableHttp, Endpoint(url, timeout), Transcript(), ToolPolicy(allow))
         with contextlib.closing(mcp):
             yield mcp
 
@@ -29,7 +29,7 @@ def event(message):
 
 
 def broken(mcp):
-    return [requirement for requirement, _ in mcp.record.breaches]
+    return [requirement for requirement, _ in mcp.transcript.breaches]
 
 
 def test_a_reply_is_found_among_events():
@@ -61,7 +61,7 @@ def test_a_stream_that_the_server_closes_early_is_resumed():
 def test_a_wrong_id_is_recorded_once_and_stops_nothing():
     with talking_to(lambda *_: http(result({"id": 0}))) as mcp:
         assert [mcp.request("ping").result for _ in range(3)] == [{}] * 3
-        assert [(b.requirement, b.count) for b in mcp.record.breaches.values()] == [
+        assert [(b.requirement, b.count) for b in mcp.transcript.breaches.values()] == [
             ("jsonrpc.response-id", 3)
         ]
 
@@ -146,6 +146,6 @@ def test_a_tool_that_is_not_allowed_is_never_sent():
             lambda: mcp.transport.request("POST", json.dumps(call).encode()),
             lambda: mcp.transport.start_raw(b"POST /mcp HTTP/1.1\r\n\r\n" + json.dumps(call).encode()),
         ):
-            with pytest.raises(Unavailable, match="--mcp-allow-tool="):
+            with pytest.raises(SkipCheck, match="--mcp-allow-tool="):
                 attempt()
     assert called == ["look", "led.on"]

@@ -5,7 +5,7 @@ import socket
 
 import pytest
 
-from hil.client.transcript import Record
+from hil.client.transcript import Transcript
 from hil.config.firmware import Firmware
 from hil.config.profile import load_profile
 from hil.config.settings import read_settings
@@ -64,11 +64,9 @@ def test_firmware_with_a_fixed_url_is_reset_for_each_visit(tmp_path):
 
         console.subscribe(call_at_boot)
         mark = console.mark()
-        visits = [device.visit(Script(), Record()) for _ in range(2)]
+        runs = [device.run(Script(), Transcript()) for _ in range(2)]
         assert sum(line.startswith("rst:") for line in console.lines(mark)) == 2
-    assert [visit.steps[:3] for visit in visits] == [
-        ["initialize", "notifications/initialized", "tools/list"]
-    ] * 2
+    assert [run.steps[:3] for run in runs] == [["initialize", "notifications/initialized", "tools/list"]] * 2
 
 
 def test_the_server_listens_only_where_the_device_is(tmp_path):

@@ -6,7 +6,7 @@ import socket
 
 import pytest
 
-from hil.client.transcript import Record
+from hil.client.transcript import Transcript
 from hil.mock_server.script import Script
 from hil.mock_server.server import ScriptedServer
 
@@ -26,14 +26,14 @@ def message(**members):
 
 def exchange(*requests):
     """The status of each, and the rules that they broke."""
-    record, statuses = Record(), []
+    transcript, statuses = Transcript(), []
     with contextlib.closing(ScriptedServer("127.0.0.1", 0, "/mcp")) as server:
-        server.begin(Script(session_id=None, from_silence=True), record)
+        server.begin(Script(session_id=None, from_silence=True), transcript)
         for request in requests:
             with socket.create_connection(("127.0.0.1", server.port), 10) as connection:
                 connection.sendall(request)
                 statuses.append(int(connection.makefile("rb").readline().split()[1]))
-    return statuses, {rule.removeprefix("client.") for rule, _ in record.breaches}
+    return statuses, {rule.removeprefix("client.") for rule, _ in transcript.breaches}
 
 
 INITIALIZE = post(message(id=1, method="initialize", params=HELLO))

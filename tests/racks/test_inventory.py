@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from hil.cli import main
+from hil.cli.main import main
 from hil.errors import BenchError, ConfigError
 from hil.rack.boards import read_rack
 from hil.rack.inventory import load_inventory
@@ -116,16 +116,16 @@ def test_the_doctor_writes_an_inventory_and_then_finds_what_is_wrong_with_it(tmp
             board.preload(tmp_path / "build" / board.chip)
         usb(rack.boards["s3"].url, "A1")
         usb(rack.boards["c3"].url, None)
-        assert main.main(["doctor", "--write", str(path)]) == 0, capsys.readouterr().out
+        assert main(["doctor", "--write", str(path)]) == 0, capsys.readouterr().out
         assert capsys.readouterr().out.count("reaches it at 127.0.0.1") == 2
         found = {(slot.chip, slot.usb_serial, slot.port) for slot in load_inventory(path).boards}
         assert found == {("esp32s3", "A1", None), ("esp32c3", None, rack.boards["c3"].url)}
-        assert main.main(["doctor", "--write", str(path)]) == 4
+        assert main(["doctor", "--write", str(path)]) == 4
 
         visits = rack.boards["c3"].connections
         wrong = {"chip": "esp32c6", "power": "no-such-switch", "uart": str(tmp_path / "ttyUSB1")}
         rack.write_inventory([rack.entry("s3") | wrong])
-        assert main.main(["doctor", "--mcp-bench", str(rack.inventory)]) == 10
+        assert main(["doctor", "--mcp-bench", str(rack.inventory)]) == 10
         said = capsys.readouterr().out
     assert (said.count("PROBLEM"), said.count("Next step:"), rack.boards["c3"].connections) == (
         3,
@@ -140,5 +140,5 @@ def test_the_doctor_tells_a_board_that_is_out_of_reach(tmp_path, capsys, monkeyp
     monkeypatch.setattr("hil.cli.doctor._BOOT_SECONDS", 5)
     with mock_rack(tmp_path, {"s3": "esp32s3"}) as rack:
         rack.boards["s3"].preload(tmp_path / "build/esp32s3")
-        assert main.main(["doctor", "--mcp-bench", str(rack.inventory)]) == 10
+        assert main(["doctor", "--mcp-bench", str(rack.inventory)]) == 10
     assert "no client isolation" in capsys.readouterr().out

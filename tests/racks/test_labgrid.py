@@ -57,17 +57,17 @@ def labgrid(tmp_path_factory):
         mock_rack(folder, {"lent": "esp32s3"}) as rack,
         serving(folder, "labgrid-coordinator", "-l", address),
     ):
-        lab = Labgrid(rack, address)
-        resources = RESOURCES.format(port=lab.board.url.rpartition(":")[2], switch=f"{rack.url}/lent")
+        pool = Labgrid(rack, address)
+        resources = RESOURCES.format(port=pool.board.url.rpartition(":")[2], switch=f"{rack.url}/lent")
         (folder / "resources.yaml").write_text(resources)
-        wait_until(lambda: lab.client("-p", "desk", "create").returncode == 0)
+        wait_until(lambda: pool.client("-p", "desk", "create").returncode == 0)
         exporter = ["-c", address, "--name", "host", "--hostname", "127.0.0.1", "resources.yaml"]
         with serving(folder, "labgrid-exporter", *exporter):
-            lab.client("-p", "desk", "add-match", "host/board/*").check_returncode()
-            lab.client("-p", "desk", "set-tags", "chip=esp32s3").check_returncode()
-            wait_until(lambda: lab.client("resources").stdout.count("host/board/") == 2)
+            pool.client("-p", "desk", "add-match", "host/board/*").check_returncode()
+            pool.client("-p", "desk", "set-tags", "chip=esp32s3").check_returncode()
+            wait_until(lambda: pool.client("resources").stdout.count("host/board/") == 2)
             rack.write_inventory([{"name": "lent", "chip": "esp32s3", "labgrid": "chip=esp32s3"}])
-            yield lab
+            yield pool
 
 
 def test_a_place_is_lent_switched_and_given_back(tmp_path, labgrid):

@@ -13,10 +13,10 @@ pytestmark = pytest.mark.slow
 REPORT_EFFECTS = """
 from suites.support.tool_survey import effects, overheard
 
-def test_report(mcp_trial):
-    mcp_trial.data["causes"] = {effect.name: sorted(effect.causes) for effect in effects(mcp_trial)}
-    mcp_trial.data["failed"] = [effect.name for effect in effects(mcp_trial) if effect.failure]
-    mcp_trial.data["updates"] = len(overheard(mcp_trial, "notifications/resources/updated"))
+def test_report(mcp_context):
+    mcp_context.data["causes"] = {effect.name: sorted(effect.causes) for effect in effects(mcp_context)}
+    mcp_context.data["failed"] = [effect.name for effect in effects(mcp_context) if effect.failure]
+    mcp_context.data["updates"] = len(overheard(mcp_context, "notifications/resources/updated"))
 """
 
 

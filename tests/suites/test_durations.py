@@ -13,10 +13,10 @@ def arguments_for(name, schema, hints=None):
     properties = {name: {"type": "integer", **schema}}
     tool = {"name": "run", "inputSchema": {"type": "object", "properties": properties}}
     profile = Profile(hints=Hints(arguments=hints or {}))
-    trial = SimpleNamespace(
+    context = SimpleNamespace(
         profile=profile, arguments=lambda t: (hints or {}).get("run") or valid_arguments(t)
     )
-    return lasting(trial, tool, 0.2)
+    return lasting(context, tool, 0.2)
 
 
 @pytest.mark.parametrize(

@@ -2,8 +2,8 @@
 
 import pytest
 
-from hil.config.addresses import CONSOLE, Place, SerialPlace
-from hil.config.endpoints import announced_places, default_places, given_places
+from hil.config.addresses import CONSOLE, NetworkAddress, SerialAddress
+from hil.config.endpoints import announced_addresses, default_addresses, given_addresses
 from hil.config.settings import read_settings
 from hil.errors import ConfigError
 
@@ -14,21 +14,21 @@ def settings(transports, **options):
 
 
 @pytest.mark.parametrize(
-    ("typed", "place"),
+    ("typed", "address"),
     [
-        ("/dev/ttyUSB1", SerialPlace("/dev/ttyUSB1")),
-        (" COM4 @ 921600\r\n", SerialPlace("COM4", 921600)),
-        ("rfc2217://localhost:4000", SerialPlace("rfc2217://localhost:4000")),
+        ("/dev/ttyUSB1", SerialAddress("/dev/ttyUSB1")),
+        (" COM4 @ 921600\r\n", SerialAddress("COM4", 921600)),
+        ("rfc2217://localhost:4000", SerialAddress("rfc2217://localhost:4000")),
     ],
 )
-def test_a_serial_port_alone_names_a_running_device(typed, place):
+def test_a_serial_port_alone_names_a_running_device(typed, address):
     read = settings("UART", mcp_endpoint=typed)
-    assert (given_places(read), read.bench, read.simulated) == ({"uart": place}, None, False)
+    assert (given_addresses(read), read.bench, read.simulated) == ({"uart": address}, None, False)
 
 
 def test_each_option_goes_to_the_transport_that_it_suits():
     read = settings("stdio,uart,sse,websocket", mcp_url="WS://localhost/mcp", mcp_endpoint="/dev/ttyUSB1")
-    assert given_places(read) == {"websocket": read.url, "uart": SerialPlace("/dev/ttyUSB1")}
+    assert given_addresses(read) == {"websocket": read.url, "uart": SerialAddress("/dev/ttyUSB1")}
 
 
 def test_what_a_serial_transport_runs_on():
@@ -38,13 +38,18 @@ def test_what_a_serial_transport_runs_on():
 
 
 def test_default_ports_are_tried_on_a_board_but_not_on_this_computer():
-    assert default_places("websocket", settings("websocket", target="esp32")) == [Place(8081, "/mcp")]
-    assert default_places("websocket", settings("websocket")) == []
+    assert default_addresses("websocket", settings("websocket", target="esp32")) == [
+        NetworkAddress(8081, "/mcp")
+    ]
+    assert default_addresses("websocket", settings("websocket")) == []
 
 
 def test_a_board_cannot_name_a_port_of_this_computer():
     announced = {"uart": "/dev/ttyS0", "stdio": "console", "http": ":8080/mcp", "sse": ":0", "ip": "1"}
-    assert announced_places(announced, simulated=False) == {"http": Place(8080, "/mcp"), "stdio": CONSOLE}
+    assert announced_addresses(announced, simulated=False) == {
+        "http": NetworkAddress(8080, "/mcp"),
+        "stdio": CONSOLE,
+    }
 
 
 @pytest.mark.parametrize(

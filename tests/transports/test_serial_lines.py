@@ -5,10 +5,10 @@ import threading
 
 import pytest
 
-from hil.client.session import Conversation
+from hil.client.session import ClientSession
 from hil.client.tool_policy import ToolPolicy
-from hil.client.transcript import Record
-from hil.errors import NoReply, Unavailable
+from hil.client.transcript import Transcript
+from hil.errors import NoReply, SkipCheck
 from hil.transports.base import Endpoint
 from hil.transports.serial.line import Line
 from hil.transports.stdio import Stdio
@@ -35,11 +35,13 @@ class Bench:
 
     def __init__(self, answer, baud=115200):
         self.line = Line(self._read, baud)
-        self.record = Record()
+        self.transcript = Transcript()
         self._answer, self._partial = answer, b""
 
     def open(self, timeout=5):
-        return Conversation(Stdio, Endpoint("console", timeout, line=self.line), self.record, ToolPolicy())
+        return ClientSession(
+            Stdio, Endpoint("console", timeout, line=self.line), self.transcript, ToolPolicy()
+        )
 
     def _read(self, data):
         *lines, self._partial = (self._partial + data).split(b"\n")
@@ -51,7 +53,7 @@ def test_echoes_and_logs_are_no_messages():
     bench = Bench(lambda text: text + b"\r\nI (5) mcp: got " + text + b"\nD (6) " + plainly(text) * 2)
     mcp = bench.open()
     assert [mcp.request("ping").result for _ in range(3)] == [{}] * 3
-    assert (mcp.received("ping"), bench.record.breaches) == ([], {})
+    assert (mcp.received("ping"), bench.transcript.breaches) == ([], {})
 
 
 def test_a_reply_goes_to_the_conversation_that_asked():
@@ -59,7 +61,7 @@ def test_a_reply_goes_to_the_conversation_that_asked():
     first, second = bench.open(), bench.open()
     sent = first.start("ping", id="first")
     assert (second.request("ping", id="second").id, first.reply_to(sent).id) == ("second", "first")
-    assert not bench.record.breaches
+    assert not bench.transcript.breaches
 
 
 def test_a_late_reply_does_not_reach_the_next_conversation():
@@ -70,14 +72,14 @@ def test_a_late_reply_does_not_reach_the_next_conversation():
     second = bench.open()
     bench.line.feed(encoded("slow", result={}))
     assert second.request("ping", id="next").id == "next"
-    assert not bench.record.breaches
+    assert not bench.transcript.breaches
 
 
 @pytest.mark.parametrize("payload", [b"junk", encoded(7, method="ping", params={"a": "x" * 5000})[:-1]])
 def test_errors_without_an_id_belong_to_what_provoked_them(payload):
     bench = Bench(lambda text: failure() * 3 if text == payload else plainly(text))
     sent = bench.open().probe(payload)
-    assert (len(sent.replies), sent.refused, bench.record.breaches) == (3, True, {})
+    assert (len(sent.replies), sent.refused, bench.transcript.breaches) == (3, True, {})
 
 
 def test_a_newline_in_a_payload_does_not_split_it():
@@ -114,5 +116,5 @@ def test_a_device_that_allows_one_handshake_is_tested_in_that_session():
 
     bench = Bench(answer)
     assert [bench.open().join("2025-11-25").result for _ in range(2)] == [GREETING] * 2
-    with pytest.raises(Unavailable, match="allows only one"):
+    with pytest.raises(SkipCheck, match="allows only one"):
         bench.open().join("2025-11-25", {"roots": {}})

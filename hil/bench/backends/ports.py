@@ -19,7 +19,7 @@ from hil.errors import BenchError, ConfigError
 
 ROM_BAUD = 115200
 ESPRESSIF_VID = 0x303A
-# Espressif's own USB, and the bridges on development boards: Silicon Labs, WCH, FTDI, Prolific.
+# Espressif's own USB, and the bridges on development boards: Silicon Pools, WCH, FTDI, Prolific.
 _BOARD_VIDS = {ESPRESSIF_VID, 0x10C4, 0x1A86, 0x0403, 0x067B}
 
 

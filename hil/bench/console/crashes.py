@@ -130,7 +130,7 @@ class CrashWatcher:
     def is_echo(self, line: str) -> bool:
         return any(line in lines and time.monotonic() < until for until, lines in self._echoes)
 
-    def await_trouble(self, since: int, timeout: float) -> None:
+    def await_incident(self, since: int, timeout: float) -> None:
         with self._changed:
             self._changed.wait_for(lambda: self._open_suspect() or self.incidents(since), timeout)
 

@@ -4,7 +4,7 @@ from typing import Any
 
 from hil.client.rules.conventions import CONVENTIONS, judge_conventions
 from hil.client.rules.stateless import StatelessRules, own_rule
-from hil.client.transcript import Record
+from hil.client.transcript import Transcript
 from hil.wire import jsonrpc, schemas, stateless
 from hil.wire.jsonrpc import Decoded, Json, dig
 from hil.wire.revisions import HANDSHAKE_REVISIONS, LAST_HANDSHAKE, is_stateless
@@ -68,11 +68,11 @@ def _without_echoes(result: Any, ours: object) -> Any:
 
 
 class Rules:
-    def __init__(self, record: Record) -> None:
+    def __init__(self, transcript: Transcript) -> None:
         self.revision = LAST_HANDSHAKE
         self.capabilities: Json | None = None  # {"client": ..., "server": ...} after the handshake
-        self.stateless = StatelessRules(record.judge)
-        self._judge = record.judge
+        self.stateless = StatelessRules(transcript.judge)
+        self._judge = transcript.judge
         self._server_request_ids: set[object] = set()
 
     def payload(self, decoded: Decoded, subject: str) -> None:

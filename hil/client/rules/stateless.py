@@ -73,7 +73,7 @@ class StatelessRules:
         elif request is not None and request.get("method") == LISTEN:
             self._on_subscription(message, request)
         elif method in FILTERS or method == ACKNOWLEDGED:
-            # On a serial line, a tagged one may be for a conversation that shares the line.
+            # On a serial line, a tagged one may be for a session that shares the line.
             stray = request is not None or meta_of(message, SUBSCRIPTION) is None
             self._check("subscriptions.filter", stray, f"{method} came outside any subscription.")
         elif method == _LOG:

@@ -14,7 +14,7 @@ LEVELS = ["debug", "info", "notice", "warning", "error", "critical", "alert", "e
 
 
 class Channel(Protocol):
-    """A carrier's way to the client."""
+    """A transport's way to the client."""
 
     def send(self, message: Json) -> None: ...
 

@@ -46,15 +46,15 @@ class Stateless:
     def alone(self) -> bool:
         return not set(self._engine.revisions) & set(HANDSHAKE_REVISIONS)
 
-    def session_for(self, message: Json, carrier: Session) -> Session:
-        """The carrier's own, unless the message is of this revision."""
+    def session_for(self, message: Json, transport: Session) -> Session:
+        """The transport's own, unless the message is of this revision."""
         params = message.get("params")
         meta = params.get("_meta") if isinstance(params, dict) else None
         claimed = isinstance(meta, dict) and VERSION in meta
-        if not (self.spoken and (claimed or self.alone or carrier.stateless)):
-            return carrier
-        session = Session(carrier.channel, JUL_2026, negotiated=True, ready=True, subject=carrier.subject)
-        session.in_flight = carrier.in_flight
+        if not (self.spoken and (claimed or self.alone or transport.stateless)):
+            return transport
+        session = Session(transport.channel, JUL_2026, negotiated=True, ready=True, subject=transport.subject)
+        session.in_flight = transport.in_flight
         return session
 
     def check_meta(self, params: Any) -> None:

@@ -16,7 +16,7 @@ def mismatch(header: str) -> RpcError:
     return RpcError(HEADER_MISMATCH, f"The {header} header is missing, malformed or differs from the body")
 
 
-class Mirrors:
+class McpHeaders:
     def __init__(self, marked: Callable[[str], dict[str, str]]) -> None:
         self._marked = marked
 

@@ -11,7 +11,7 @@ from hil.sim.engine.revisions import JUL_2026
 from hil.sim.engine.session import Session
 from hil.sim.engine.stateless import MISSING_CAPABILITY, UNSUPPORTED_VERSION, VERSION
 from hil.sim.http.exchange import Exchange
-from hil.sim.http.mcp_headers import Mirrors
+from hil.sim.http.mcp_headers import McpHeaders
 from hil.sim.http.messages import JSON, Request, Response, content
 from hil.sim.http.streams import Stream
 
@@ -36,7 +36,7 @@ class Post(Exchange):
 
 class StatelessHttp:
     def __init__(self, engine: Engine, streamed: Callable[[Stream, int], Response]) -> None:
-        self.mirrors = Mirrors(lambda tool: engine.mirrored.get(tool, {}))
+        self.mirrors = McpHeaders(lambda tool: engine.mirrored.get(tool, {}))
         self._engine = engine
         self._streamed = streamed
 

@@ -11,14 +11,14 @@ import time
 from collections.abc import Mapping
 from urllib.parse import urlsplit
 
-from hil.errors import Unavailable
+from hil.errors import SkipCheck
 from hil.transports.base import Endpoint
 from hil.transports.http.exchange import HttpExchange
 
 Headers = Mapping[str, str | None]
 
 _MAX_IDLE_S = 1.0  # well below any keep-alive timeout, so that reuse never races with the server's close
-_ROOM_WAIT_S = 2.0
+_SOCKET_WAIT_S = 2.0
 _RATE_LIMIT_RETRIES = 3
 
 
@@ -37,7 +37,7 @@ class HttpClient:
         self._idle: socket.socket | None = None
         self._idle_since = 0.0
         self._keeps_alive: bool | None = None  # unknown until a connection has been used twice
-        endpoint.room.clients.add(self)
+        endpoint.capacity.clients.add(self)
 
     @property
     def target(self) -> str:
@@ -57,7 +57,7 @@ class HttpClient:
         """Sends `data`, on a connection of its own if `fresh`."""
         idle = None if fresh else self._take_idle()
         if idle is None:
-            self._make_room()
+            self._free_a_socket()
         if exchange.method == "POST" and exchange.retries < _RATE_LIMIT_RETRIES:
             exchange.retry = lambda: self._retry_later(exchange, data)
         exchange.reused = idle is not None
@@ -95,20 +95,23 @@ class HttpClient:
         for exchange in self._open:
             exchange.close()
 
-    def _make_room(self) -> None:
+    def _free_a_socket(self) -> None:
         """Before a new connection: gives idle ones back, and lets busy ones finish if the device is full."""
-        room, deadline = self._endpoint.room, time.monotonic() + min(_ROOM_WAIT_S, self._endpoint.timeout)
+        capacity, deadline = (
+            self._endpoint.capacity,
+            time.monotonic() + min(_SOCKET_WAIT_S, self._endpoint.timeout),
+        )
         while True:
-            for client in room.clients:
+            for client in capacity.clients:
                 client.drop_idle()
-            busy = [exchange for client in room.clients for exchange in client.open_exchanges]
-            if room.sockets is None or len(busy) < room.sockets:
+            busy = [exchange for client in capacity.clients for exchange in client.open_exchanges]
+            if capacity.sockets is None or len(busy) < capacity.sockets:
                 return
             if lingering := [each for each in busy if each.answered and each.method == "POST"]:
                 lingering[0].close()
             elif time.monotonic() > deadline or all(each.method == "GET" for each in busy):
-                raise Unavailable(f"it needs more connections at once than the device's {room.sockets}")
-            for client in [client for client in room.clients if client.open_exchanges]:
+                raise SkipCheck(f"it needs more connections at once than the device's {capacity.sockets}")
+            for client in [client for client in capacity.clients if client.open_exchanges]:
                 client.poll(0.02)
 
     def _retry_later(self, exchange: HttpExchange, data: bytes) -> bool:

@@ -154,7 +154,7 @@ class HttpTransport(Transport):
                 self.on_event(event, exchange)
         if exchange.failure:
             self.observer.note("received", f"({exchange.failure})")
-            self.observer.suspect()
+            self.observer.request_health_check()
             if exchange.failure.startswith("invalid HTTP") and not (progress.head or progress.raw):
                 self.observer.judge(WELL_FORMED, "a response", f"A response is {exchange.failure}.")
         elif exchange.finished and exchange.body:

@@ -1,4 +1,4 @@
-"""A serial line to a device. It outlives the conversations that take turns on it."""
+"""A serial line to a device. It outlives the sessions that take turns on it."""
 
 import threading
 from collections import deque

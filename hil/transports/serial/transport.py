@@ -1,4 +1,4 @@
-"""What the transports on serial lines share. All conversations on a line are one session to the device."""
+"""What the transports on serial lines share. All clients on a line are one session to the device."""
 
 import secrets
 import time
@@ -30,7 +30,7 @@ class LineTransport(ByteStreamTransport):
             self.line.read(0)
             self.line.splitter = self.splitter()
             self._flush()
-        self.poll(0)  # what came before is not for this conversation
+        self.poll(0)  # what came before is not for this session
         self.line.users.append(self)
 
     @abstractmethod
@@ -86,7 +86,7 @@ class LineTransport(ByteStreamTransport):
         return piece.message in self.line.echoes
 
     def _route(self, piece: Piece) -> None:
-        """A reply goes to the conversation that asked, and all else to the one that spoke last."""
+        """A reply goes to the session that asked, and all else to the one that spoke last."""
         users = self.line.users
         ids = reply_ids(jsonrpc.decode(piece.message).value)[:1] if piece.message else []
         asker = next((user for user in reversed(users) if ids and user.pairing.awaits(ids[0])), None)
@@ -99,7 +99,7 @@ class LineTransport(ByteStreamTransport):
             receiver.judge_framing(piece.flaw)
 
     def _flush(self) -> None:
-        """A round trip off the record, so that the next conversation gets no answers to this one."""
+        """A round trip off the record, so that the next session gets no answers to this one."""
         marker = f"flush-{secrets.token_hex(4)}"
         ping = jsonrpc.encode(jsonrpc.request(marker, "ping"))
         self.line.abandoned.append(marker)

@@ -4,9 +4,9 @@ import contextlib
 import time
 from collections.abc import Callable
 
-from hil.client.session import Conversation
-from hil.device.context import Trial
-from hil.errors import Unavailable
+from hil.client.session import ClientSession
+from hil.device.context import CheckContext
+from hil.errors import SkipCheck
 from hil.perf.callers import Caller, Timing, TransportCaller, open_caller
 from hil.perf.load import LATENCY_RESOLUTION_MS, Round, latency_metric
 from hil.perf.operations import Operation, rehearse
@@ -24,20 +24,20 @@ _NO_TASK = "no quick, allowed tool may run as a task: allow one that does"
 _BOOT_RESOLUTION_MS = 150  # the bench asks a booting device only now and then
 
 
-def notification_delay(trial: Trial) -> Measurements:
+def notification_delay(context: CheckContext) -> Measurements:
     """From sending the call that causes a notification until it arrives."""
     causing = [
         (method, effect)
         for method in _NOTIFICATIONS
-        for effect in tool_survey.effects(trial)
-        if method in effect.causes and effect.succeeded and workload.may_repeat(trial, effect.tool)
+        for effect in tool_survey.effects(context)
+        if method in effect.causes and effect.succeeded and workload.may_repeat(context, effect.tool)
         if effect.seconds < tool_survey.SLOW_S
     ]
     if not causing:
-        raise Unavailable("no allowed tool logs or changes a resource: allow one that does")
+        raise SkipCheck("no allowed tool logs or changes a resource: allow one that does")
     method, effect = causing[0]
     operation = Operation(effect.name, "tools/call", {"name": effect.name, "arguments": effect.arguments})
-    mcp = trial.connect()
+    mcp = context.connect()
     tool_survey.ask_for_notifications(mcp)
 
     def once() -> Timing | None:
@@ -50,19 +50,19 @@ def notification_delay(trial: Trial) -> Measurements:
         return timing
 
     with contextlib.closing(TransportCaller(mcp)) as caller:
-        rounds = _few_rounds(trial, once)
-    trial.release(mcp)
+        rounds = _few_rounds(context, once)
+    context.release(mcp)
     return Measurements(metrics=[latency_metric(f"notification.{method.partition('/')[2]}", rounds)])
 
 
-def task_overhead(trial: Trial) -> Measurements:
+def task_overhead(context: CheckContext) -> Measurements:
     """From creating a task until its result is in, against calling the same tool directly."""
-    mcp = trial.connect()
-    direct, creation = (_extension_task if mcp.stateless else _core_task)(trial, mcp)
+    mcp = context.connect()
+    direct, creation = (_extension_task if mcp.stateless else _core_task)(context, mcp)
     with contextlib.closing(open_caller(mcp)) as caller:
-        plain = latency_metric("direct", _few_rounds(trial, lambda: direct.run(caller)))
-        as_task = latency_metric("task.total", _few_rounds(trial, lambda: _run_task(caller, creation)))
-    trial.release(mcp)
+        plain = latency_metric("direct", _few_rounds(context, lambda: direct.run(caller)))
+        as_task = latency_metric("task.total", _few_rounds(context, lambda: _run_task(caller, creation)))
+    context.release(mcp)
     found = Measurements(metrics=[as_task])
     if plain.histogram and as_task.histogram:
         extra = percentile(as_task.histogram, 50) - percentile(plain.histogram, 50)
@@ -73,13 +73,13 @@ def task_overhead(trial: Trial) -> Measurements:
     return found
 
 
-def boot(trial: Trial) -> Measurements:
+def boot(context: CheckContext) -> Measurements:
     """From the reset pulse until `initialize` is answered."""
-    board, effort = trial.board, workload.effort(trial)
+    board, effort = context.board, workload.effort(context)
     times: list[float] = []
     while len(times) < effort.rounds // 3 and sum(times) < 30_000 * effort.slice_seconds:
         started = time.perf_counter()
-        trial.reset_board()
+        context.reset_board()
         times.append((time.perf_counter() - started) * 1000)
     metrics = [Metric(name="boot.first-reply", unit="ms", values=times, resolution=_BOOT_RESOLUTION_MS)]
     if board.info.image_size:
@@ -87,32 +87,32 @@ def boot(trial: Trial) -> Measurements:
     return Measurements(metrics=metrics)
 
 
-def _core_task(trial: Trial, mcp: Conversation) -> tuple[Operation, Operation]:
+def _core_task(context: CheckContext, mcp: ClientSession) -> tuple[Operation, Operation]:
     """A plain call, and the same as a task."""
     mcp.require("tasks", "requests", "tools", "call")
     names = [tool["name"] for tool in mcp.tools() if dig(tool, "execution", "taskSupport") == "optional"]
-    calls = [op for op in trial.once(workload.ordinary) if dig(op.params, "name") in names]
+    calls = [op for op in context.once(workload.ordinary) if dig(op.params, "name") in names]
     if not calls:
-        raise Unavailable(_NO_TASK)
+        raise SkipCheck(_NO_TASK)
     creation = Operation("task", "tools/call", {**(calls[0].params or {}), "task": {"ttl": _TASK_TTL_MS}})
     if rehearse(mcp, creation) is None:
-        raise Unavailable("the device does not create a task for a tool that may be one")
+        raise SkipCheck("the device does not create a task for a tool that may be one")
     return calls[0], creation
 
 
-def _extension_task(trial: Trial, mcp: Conversation) -> tuple[Operation, Operation]:
+def _extension_task(context: CheckContext, mcp: ClientSession) -> tuple[Operation, Operation]:
     """The device decides which calls become tasks, so each is tried."""
     mcp.require("extensions", TASKS)
-    for direct in trial.once(workload.ordinary):
+    for direct in context.once(workload.ordinary):
         if direct.method == "tools/call":
             params = {**(direct.params or {}), **_WITH_TASKS}
             if dig(mcp.request(direct.method, params).message, "result", "resultType") == "task":
                 return direct, Operation("task", direct.method, params)
-    raise Unavailable(_NO_TASK)
+    raise SkipCheck(_NO_TASK)
 
 
-def _few_rounds(trial: Trial, once: Callable[[], Timing | None]) -> list[Round]:
-    rounds = [Round() for _ in range(workload.effort(trial).rounds // 2)]
+def _few_rounds(context: CheckContext, once: Callable[[], Timing | None]) -> list[Round]:
+    rounds = [Round() for _ in range(workload.effort(context).rounds // 2)]
     for measured in rounds * _CALLS_A_ROUND:
         if (timing := once()) is None:
             break

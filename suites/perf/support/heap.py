@@ -2,10 +2,10 @@
 
 import contextlib
 
-from hil.client.session import Conversation
+from hil.client.session import ClientSession
 from hil.config.perf_profile import HEAP_FIGURES
-from hil.device.context import Trial
-from hil.errors import DeviceError, Unavailable, Violation
+from hil.device.context import CheckContext
+from hil.errors import DeviceError, SkipCheck, Violation
 from hil.wire import jsonrpc
 from hil.wire.jsonrpc import dig
 
@@ -14,15 +14,15 @@ _LARGEST = 2**48
 
 
 class HeapGauge:
-    def __init__(self, trial: Trial, mcp: Conversation) -> None:
+    def __init__(self, context: CheckContext, mcp: ClientSession) -> None:
         """Skips the test if the device does not tell its heap."""
-        self._source = source = trial.profile.perf.heap
-        self._mcp, self._timeout = mcp, trial.settings.timeout
-        self._console = trial.board.console if source.console else None
+        self._source = source = context.profile.perf.heap
+        self._mcp, self._timeout = mcp, context.settings.timeout
+        self._console = context.board.console if source.console else None
         if source.tool and not (mcp.declares("tools") and source.tool in [t["name"] for t in mcp.tools()]):
-            raise Unavailable(f"the device has no tool {source.tool} that tells its heap: {_HOW}")
+            raise SkipCheck(f"the device has no tool {source.tool} that tells its heap: {_HOW}")
         if "free" not in self.figures():
-            raise Unavailable(f"{source.tool or 'the console'} gave no figure for the free heap: {_HOW}")
+            raise SkipCheck(f"{source.tool or 'the console'} gave no figure for the free heap: {_HOW}")
 
     def figures(self) -> dict[str, int]:
         mark = self._console.mark() if self._console else 0

@@ -7,7 +7,7 @@ import time
 from dataclasses import replace
 from urllib.parse import urlsplit
 
-from hil.device.context import Trial
+from hil.device.context import CheckContext
 from hil.perf import causes
 from hil.perf.callers import Caller, HttpCaller, open_caller
 from hil.perf.load import Round, back_to_back, latency_metric
@@ -20,16 +20,16 @@ _CONSOLE_BAUD = 115200
 _NEW_CONNECTION_CALLS = 10  # a device keeps each closed connection for minutes
 
 
-def by_method(trial: Trial) -> Measurements:
-    effort = workload.effort(trial)
-    operations = trial.once(workload.ordinary)
+def by_method(context: CheckContext) -> Measurements:
+    effort = workload.effort(context)
+    operations = context.once(workload.ordinary)
     tools = [operation for operation in operations if operation.method == "tools/call"]
     plan = {f"latency.{op.name}": op for op in operations if op not in tools[effort.timed_tools :]}
-    found = Measurements(round_trip_ms=_round_trip_ms(trial), left_out=trial.once(workload.left_out))
-    mcp = trial.connect()
+    found = Measurements(round_trip_ms=_round_trip_ms(context), left_out=context.once(workload.left_out))
+    mcp = context.connect()
     idle = workload.idle(mcp)
     plan = {f"latency.{idle.name}": idle} | plan
-    console = trial.device.board.console if trial.device.board else None
+    console = context.device.board.console if context.device.board else None
     with contextlib.closing(open_caller(mcp)) as caller:
         if isinstance(caller, HttpCaller):
             plan["latency.new-connection"] = replace(idle, new_connection=True)
@@ -37,8 +37,8 @@ def by_method(trial: Trial) -> Measurements:
         first = back_to_back(caller, idle, effort.slice_seconds, 20)  # also warms the connection up
         rested = _after_pauses(caller, idle, effort.rounds // 2)
         printed = sum(len(line) + 2 for line in console.lines(mark)) if console else 0
-        rounds = _take_turns(trial, caller, plan)
-    trial.release(mcp)
+        rounds = _take_turns(context, caller, plan)
+    context.release(mcp)
     found.metrics = [latency_metric(name, each) for name, each in rounds.items()]
     busy, first_byte = found.metrics[0].histogram, None
     if isinstance(caller, HttpCaller):
@@ -47,7 +47,7 @@ def by_method(trial: Trial) -> Measurements:
         metric = latency_metric(f"first-byte.{idle.name}", [])
         found.metrics.append(metric.model_copy(update={"histograms": histograms}))
     found.metrics.append(latency_metric(f"after-a-pause.{idle.name}", rested))
-    board, bench = trial.device.board, trial.settings.bench
+    board, bench = context.device.board, context.settings.bench
     calls = first.calls + sum(each.calls for each in rested)
     power_save = board.network.announced.get("power_save") if board else None
     seen = [
@@ -59,18 +59,18 @@ def by_method(trial: Trial) -> Measurements:
     return found
 
 
-def by_size(trial: Trial) -> Measurements:
+def by_size(context: CheckContext) -> Measurements:
     sizes: dict[str, int] = {}
     plan: dict[str, Operation] = {}
     for family, find in (("request-size", workload.by_request_size), ("reply-size", workload.by_reply_size)):
-        for size, operation in find(trial).items():
+        for size, operation in find(context).items():
             sizes[f"{family}.{size}"], plan[f"{family}.{size}"] = size, operation
-    mcp = trial.connect()
+    mcp = context.connect()
     with contextlib.closing(open_caller(mcp)) as caller:
-        rounds = _take_turns(trial, caller, plan, share=0.4)
-    trial.release(mcp)
+        rounds = _take_turns(context, caller, plan, share=0.4)
+    context.release(mcp)
     found = Measurements(metrics=[latency_metric(name, rounds[name], x=size) for name, size in sizes.items()])
-    found.left_out = dict(trial.once(workload.left_out))
+    found.left_out = dict(context.once(workload.left_out))
     for name, size in sizes.items():
         rates = [size * each.calls / each.busy_seconds for each in rounds[name] if each.calls]
         # Not compared: it is the latency above, upside down.
@@ -90,9 +90,9 @@ def _after_pauses(caller: Caller, operation: Operation, count: int) -> list[Roun
 
 
 def _take_turns(
-    trial: Trial, caller: Caller, plan: dict[str, Operation], share: float = 1
+    context: CheckContext, caller: Caller, plan: dict[str, Operation], share: float = 1
 ) -> dict[str, list[Round]]:
-    effort = workload.effort(trial)
+    effort = workload.effort(context)
     rounds: dict[str, list[Round]] = {name: [] for name in plan}
     for _ in range(effort.rounds):
         for name, operation in plan.items():
@@ -102,14 +102,14 @@ def _take_turns(
             rounds[name].append(
                 latest := back_to_back(caller, operation, effort.slice_seconds * share, calls)
             )
-            if (latest.timeouts or not latest.calls) and not trial.device.answers(trial.transport):
+            if (latest.timeouts or not latest.calls) and not context.device.answers(context.transport):
                 return rounds
     return rounds
 
 
-def _round_trip_ms(trial: Trial) -> float | None:
+def _round_trip_ms(context: CheckContext) -> float | None:
     """The TCP handshake, which the device's network stack answers without its firmware."""
-    endpoint = trial.device.endpoints[trial.transport]
+    endpoint = context.device.endpoints[context.transport]
     url = urlsplit(endpoint.url)
     if endpoint.line is not None or url.hostname is None:
         return None

@@ -5,8 +5,8 @@ import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 
-from hil.client.session import Conversation
-from hil.device.context import Trial
+from hil.client.session import ClientSession
+from hil.device.context import CheckContext
 from hil.perf.callers import open_caller
 from hil.perf.leaks import FIRST_CALLS, Trend, follow
 from hil.perf.operations import Operation
@@ -27,9 +27,9 @@ class HeapSurvey:
     leaks: dict[str, Trend] = field(default_factory=dict)
 
 
-def survey(trial: Trial) -> HeapSurvey:
-    effort = workload.effort(trial)
-    gauge = HeapGauge(trial, mcp := trial.connect())
+def survey(context: CheckContext) -> HeapSurvey:
+    effort = workload.effort(context)
+    gauge = HeapGauge(context, mcp := context.connect())
     found = HeapSurvey(Measurements())
     metrics, notes = found.measurements.metrics, found.measurements.notes
     for name, value in gauge.figures().items():
@@ -37,7 +37,7 @@ def survey(trial: Trial) -> HeapSurvey:
         metrics.append(
             Metric(name=f"heap.{name}", unit="B", better="higher", values=[value], resolution=resolution)
         )
-    repeats = dict(_repeats(trial, mcp))
+    repeats = dict(_repeats(context, mcp))
     deadline = time.monotonic() + effort.leak_seconds
     left_out = []
     for name, repeat in repeats.items():
@@ -73,30 +73,30 @@ def survey(trial: Trial) -> HeapSurvey:
         notes.append(
             f"Not searched for leaks, for lack of time or heap: {', '.join(left_out[:_MAX_NAMED])}{more}."
         )
-    trial.release(mcp)
+    context.release(mcp)
     return found
 
 
-def _repeats(trial: Trial, mcp: Conversation) -> Iterator[tuple[str, Repeat]]:
+def _repeats(context: CheckContext, mcp: ClientSession) -> Iterator[tuple[str, Repeat]]:
     """What every firmware has comes first, and its own tools last."""
-    ordinary = trial.once(workload.ordinary)
+    ordinary = context.once(workload.ordinary)
     tools = [operation for operation in ordinary if operation.method == "tools/call"]
-    for operation in [*(op for op in ordinary if op not in tools), *workload.error_paths(trial)]:
+    for operation in [*(op for op in ordinary if op not in tools), *workload.error_paths(context)]:
         yield operation.name, _calls(mcp, operation)
     if mcp.transport.finishes_deliveries:
         yield _NEW_CONNECTION, _calls(mcp, replace(workload.idle(mcp), new_connection=True))
     # SSE would wait for its few stream slots, and a session that we cannot end rightly holds its memory.
-    room = trial.device.room
-    has_room = not room.keeps_sessions and room.sessions != 1
-    if mcp.transport.name in ("streamable-http", "websocket") and not mcp.stateless and has_room:
-        yield "a new session", lambda count: _sessions(trial, count)
+    capacity = context.device.capacity
+    has_capacity = not capacity.keeps_sessions and capacity.sessions != 1
+    if mcp.transport.name in ("streamable-http", "websocket") and not mcp.stateless and has_capacity:
+        yield "a new session", lambda count: _sessions(context, count)
     if mcp.stateless and mcp.transport.name == "streamable-http":
-        yield "a subscription", lambda count: _sessions(trial, count)
+        yield "a subscription", lambda count: _sessions(context, count)
     for operation in tools:
         yield operation.name, _calls(mcp, operation)
 
 
-def _calls(mcp: Conversation, operation: Operation) -> Repeat:
+def _calls(mcp: ClientSession, operation: Operation) -> Repeat:
     def repeat(count: int) -> bool:
         with contextlib.closing(open_caller(mcp, quick_ack=True)) as caller:
             return all(operation.run(caller).failure != "timeout" for _ in range(count))
@@ -104,10 +104,10 @@ def _calls(mcp: Conversation, operation: Operation) -> Repeat:
     return repeat
 
 
-def _sessions(trial: Trial, count: int) -> bool:
+def _sessions(context: CheckContext, count: int) -> bool:
     for _ in range(count):
-        mcp = trial.connect()
+        mcp = context.connect()
         if mcp.stateless:
             mcp.listen()
-        trial.release(mcp)
+        context.release(mcp)
     return True

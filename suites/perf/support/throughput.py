@@ -2,7 +2,7 @@
 
 import contextlib
 
-from hil.device.context import Trial
+from hil.device.context import CheckContext
 from hil.perf import causes
 from hil.perf.callers import Caller, HttpCaller, open_caller
 from hil.perf.load import Burst, at_fixed_rate, back_to_back, concurrently, latency_metric
@@ -14,10 +14,10 @@ _USUAL_SOCKETS = 5  # ESP-IDF's server has 7, and other clients may hold some
 _RATES = (1, 2, 5, 10, 20, 50, 100)
 
 
-def by_concurrency(trial: Trial) -> Measurements:
-    effort = workload.effort(trial)
+def by_concurrency(context: CheckContext) -> Measurements:
+    effort = workload.effort(context)
     with contextlib.ExitStack() as stack:
-        callers = _callers(trial, stack)
+        callers = _callers(context, stack)
         idle = workload.idle(callers[0].mcp)
         bursts: dict[int, list[Burst]] = {level: [] for level in _LEVELS if level <= len(callers)}
         for level in list(bursts) * (effort.rounds // 2):
@@ -42,34 +42,34 @@ def by_concurrency(trial: Trial) -> Measurements:
     return found
 
 
-def at_a_fixed_rate(trial: Trial) -> Measurements:
+def at_a_fixed_rate(context: CheckContext) -> Measurements:
     """At a round rate below half of what the device manages, so that runs agree on it."""
-    effort = workload.effort(trial)
-    mcp = trial.connect()
+    effort = workload.effort(context)
+    mcp = context.connect()
     idle = workload.idle(mcp)
     with contextlib.closing(open_caller(mcp)) as caller:
         pace = back_to_back(caller, idle, 2 * effort.slice_seconds, 20)
-        capacity = pace.calls / pace.busy_seconds if pace.calls else 0
-        rate = trial.profile.perf.rate or max(rate for rate in _RATES if rate == 1 or rate <= capacity / 2)
+        max_rate = pace.calls / pace.busy_seconds if pace.calls else 0
+        rate = context.profile.perf.rate or max(rate for rate in _RATES if rate == 1 or rate <= max_rate / 2)
         rounds = []
         for _ in range(effort.rounds // 3):
             rounds.append(at_fixed_rate(caller, idle, rate, 7 * effort.slice_seconds))
             if rounds[-1].timeouts:
                 break
-    trial.release(mcp)
+    context.release(mcp)
     return Measurements(metrics=[latency_metric(f"fixed-rate.{rate}", rounds)])
 
 
-def _callers(trial: Trial, stack: contextlib.ExitStack) -> list[Caller]:
+def _callers(context: CheckContext, stack: contextlib.ExitStack) -> list[Caller]:
     def connect() -> Caller:
-        mcp = trial.connect()
-        stack.callback(trial.release, mcp)
+        mcp = context.connect()
+        stack.callback(context.release, mcp)
         return stack.enter_context(contextlib.closing(open_caller(mcp)))
 
-    callers, limits = [connect()], trial.profile.limits
-    room = trial.device.room
-    most = min(room.sockets or (limits.sockets or _USUAL_SOCKETS) - 1, room.sessions or _LEVELS[-1])
-    if trial.device.endpoints[trial.transport].line is not None:
+    callers, limits = [connect()], context.profile.limits
+    capacity = context.device.capacity
+    most = min(capacity.sockets or (limits.sockets or _USUAL_SOCKETS) - 1, capacity.sessions or _LEVELS[-1])
+    if context.device.endpoints[context.transport].line is not None:
         most = 1
     elif not isinstance(callers[0], HttpCaller):
         most = min(most // 2, limits.streams or most)  # each may hold a stream and a socket beside it

@@ -1,17 +1,17 @@
 import pytest
 
-from hil.device.context import Trial
+from hil.device.context import CheckContext
 from hil.plugin import naming
-from hil.plugin.fixtures import TRIAL
+from hil.plugin.fixtures import CONTEXT
 from suites.protocol.client.support.caller import Caller
 
 
 @pytest.fixture
-def mcp_trial(request: pytest.FixtureRequest, _mcp_route: None) -> Trial:
+def mcp_context(request: pytest.FixtureRequest, _mcp_route: None) -> CheckContext:
     """In place of the plugin's, which begins by calling the device."""
-    return request.node.stash[TRIAL]  # type: ignore[no-any-return]
+    return request.node.stash[CONTEXT]  # type: ignore[no-any-return]
 
 
 @pytest.fixture
-def client(request: pytest.FixtureRequest, mcp_trial: Trial) -> Caller:
-    return Caller(mcp_trial, naming.requirement_of(request.node))
+def client(request: pytest.FixtureRequest, mcp_context: CheckContext) -> Caller:
+    return Caller(mcp_context, naming.requirement_of(request.node))

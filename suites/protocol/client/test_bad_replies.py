@@ -4,7 +4,7 @@ import contextlib
 
 import pytest
 
-from hil.errors import Unavailable
+from hil.errors import SkipCheck
 from hil.mock_server import malformed, scenarios
 from hil.plugin import requirement
 from hil.plugin.fuzzing import FUZZ_OPTIONS
@@ -15,37 +15,37 @@ pytestmark = [*CLIENT_CHECKS, pytest.mark.mcp_may_kill]
 
 def _expect_recovery(client: Caller, what: str) -> None:
     if not client.device.client.connect:
-        return  # the next visit would begin with a reset, so the console is all there is to judge
-    if client.lacks(visit := client.visit()):
-        with contextlib.suppress(Unavailable):
-            client.trial.reset_board()  # for the sake of later checks, and to see that it was the abuse
-        client.visit()  # the first visit after a boot may do more than others
-        client.expect_usual_steps(visit, f"On the visit after {what}", repeatable=False)
+        return  # the next run would begin with a reset, so the console is all there is to judge
+    if client.lacks(run := client.run()):
+        with contextlib.suppress(SkipCheck):
+            client.context.reset_board()  # for the sake of later checks, and to see that it was the abuse
+        client.run()  # the first run after a boot may do more than others
+        client.expect_usual_steps(run, f"On the visit after {what}", repeatable=False)
 
 
 @requirement("client.recovers")
-@pytest.mark.parametrize("abuse", malformed.ABUSES)
+@pytest.mark.parametrize("abuse", malformed.MALFORMED)
 def test_bad_reply_is_survived(client: Caller, abuse: str) -> None:
-    for handshake in (True, False) if client.habits.visit.work else (True,):
-        twist = malformed.ABUSES[abuse]
-        client.visit(twist=twist, twist_handshake=handshake, legal=False, timeout=client.short_timeout)
+    for handshake in (True, False) if client.habits.run.work else (True,):
+        twist = malformed.MALFORMED[abuse]
+        client.run(twist=twist, twist_handshake=handshake, legal=False, timeout=client.short_timeout)
     _expect_recovery(client, f"a bad reply ({abuse})")
 
 
 @requirement("client.recovers")
 def test_silence_is_survived(client: Caller) -> None:
     seconds = client.device.own_timeout(client.short_timeout) or 0
-    twist = scenarios.silence(seconds + client.trial.settings.timeout)
-    client.visit(twist=twist, twist_handshake=True, legal=False, timeout=client.short_timeout)
+    twist = scenarios.silence(seconds + client.context.settings.timeout)
+    client.run(twist=twist, twist_handshake=True, legal=False, timeout=client.short_timeout)
     _expect_recovery(client, "no reply")
 
 
 @requirement("client.recovers")
 def test_fuzzed_results_are_survived(client: Caller, pytestconfig: pytest.Config) -> None:
     seed = pytestconfig.stash[FUZZ_OPTIONS].seed
-    rounds = (400 if client.trial.settings.nightly else 20) // (1 if client.device.client.connect else 5)
-    client.trial.data["seed"] = seed
+    rounds = (400 if client.context.settings.nightly else 20) // (1 if client.device.client.connect else 5)
+    client.context.data["seed"] = seed
     for number in range(rounds):
         form = malformed.fuzzed(f"{seed} {number}", handshake=number % 4 == 0)
-        client.visit(form=form, legal=False, timeout=client.short_timeout)
+        client.run(form=form, legal=False, timeout=client.short_timeout)
     _expect_recovery(client, "fuzzed results")

@@ -2,9 +2,9 @@
 
 import pytest
 
-from hil.errors import Unavailable, Violation
+from hil.errors import SkipCheck, Violation
 from hil.mock_server import scenarios
-from hil.mock_server.client_run import INITIALIZED, Visit
+from hil.mock_server.client_run import INITIALIZED, ClientRun
 from hil.plugin import requirement
 from hil.wire.revisions import HANDSHAKE_REVISIONS, OLDEST
 from suites.protocol.client.support.caller import CLIENT_CHECKS, Caller
@@ -16,60 +16,60 @@ _FEATURES = {"tools": "tools/", "resources": "resources/", "prompts": "prompts/"
 _FEATURES_SINCE_2025 = {"completions": "completion/"}
 
 
-def _confirmed(visit: Visit) -> bool:
-    return any(call.method == INITIALIZED for call in visit.calls)
+def _confirmed(run: ClientRun) -> bool:
+    return any(call.method == INITIALIZED for call in run.calls)
 
 
-def _downgraded(client: Caller, revision: str) -> Visit:
-    if revision >= client.trial.revision:
-        raise Unavailable(f"{revision} is no older than the revision under test")
-    client.trial.revision = revision
-    visit = client.visit(revision=revision, session_id=None if revision == OLDEST else "{}")
-    if len(visit.steps) < 2:
-        raise Unavailable(f"the client does not accept revision {revision}")
-    return visit
+def _downgraded(client: Caller, revision: str) -> ClientRun:
+    if revision >= client.context.revision:
+        raise SkipCheck(f"{revision} is no older than the revision under test")
+    client.context.revision = revision
+    run = client.run(revision=revision, session_id=None if revision == OLDEST else "{}")
+    if len(run.steps) < 2:
+        raise SkipCheck(f"the client does not accept revision {revision}")
+    return run
 
 
 @requirement("client.initialized")
 def test_initialized_follows_the_reply(client: Caller) -> None:
-    visit = client.habits.visit
-    visit.cite(*visit.calls[:2])
-    assert _confirmed(visit), f"The client never sent {INITIALIZED}."
+    run = client.habits.run
+    run.cite(*run.calls[:2])
+    assert _confirmed(run), f"The client never sent {INITIALIZED}."
 
 
 @requirement("client.initialized")
 @pytest.mark.parametrize("revision", HANDSHAKE_REVISIONS[:-1])
 def test_initialized_follows_an_older_revision(client: Caller, revision: str) -> None:
-    if not _confirmed(client.habits.visit):
-        raise Unavailable("blocked by client.initialized, which is reported once")
-    visit = _downgraded(client, revision)
-    visit.cite(*visit.calls[:2])
-    assert _confirmed(visit), f"The client went on in {revision} without {INITIALIZED}."
+    if not _confirmed(client.habits.run):
+        raise SkipCheck("blocked by client.initialized, which is reported once")
+    run = _downgraded(client, revision)
+    run.cite(*run.calls[:2])
+    assert _confirmed(run), f"The client went on in {revision} without {INITIALIZED}."
 
 
 @requirement("client.waits-for-initialize")
 def test_no_request_overtakes_a_slow_handshake(client: Caller) -> None:
-    visit, _ = client.twisted(twist=scenarios.late(0.3), twist_handshake=True)
-    if early := [call for call in visit.work if call.early]:
-        visit.cite(early[0])
+    run, _ = client.twisted(twist=scenarios.late(0.3), twist_handshake=True)
+    if early := [call for call in run.work if call.early]:
+        run.cite(early[0])
         raise Violation(f"{early[0].name} came before initialize was answered.")
 
 
 @requirement("client.refuses-unknown-version")
 def test_unknown_version_ends_the_conversation(client: Caller) -> None:
     client.require_requests()
-    visit = client.visit(revision="2099-12-31")
-    if onward := [call for call in visit.work if not call.early]:
-        visit.cite(visit.calls[0], onward[0])
+    run = client.run(revision="2099-12-31")
+    if onward := [call for call in run.work if not call.early]:
+        run.cite(run.calls[0], onward[0])
         raise Violation("The server answered with the version 2099-12-31, and the client went on with it.")
 
 
 @requirement("client.stops-when-refused")
 def test_refused_handshake_is_not_built_on(client: Caller) -> None:
     client.require_requests()
-    visit, refused = client.twisted(twist=scenarios.refuse_handshake, twist_handshake=True, legal=False)
-    if onward := [call for call in visit.work if call.session is refused.session and not call.early]:
-        visit.cite(refused, onward[0])
+    run, refused = client.twisted(twist=scenarios.refuse_handshake, twist_handshake=True, legal=False)
+    if onward := [call for call in run.work if call.session is refused.session and not call.early]:
+        run.cite(refused, onward[0])
         raise Violation("initialize got an error, and the client went on as if it had succeeded.")
 
 
@@ -77,27 +77,27 @@ def test_refused_handshake_is_not_built_on(client: Caller) -> None:
 @pytest.mark.parametrize("revision", ["agreed", "2025-06-18"])
 def test_version_header_is_the_negotiated_one(client: Caller, revision: str) -> None:
     client.require_unbroken("client.version-header")
-    visit = client.habits.visit if revision == "agreed" else _downgraded(client, revision)
-    later = [call for call in visit.calls if call.session and not call.early]
+    run = client.habits.run if revision == "agreed" else _downgraded(client, revision)
+    later = [call for call in run.calls if call.session and not call.early]
     later = [call for call in later if call.method not in ("initialize", "ping")]
     if not later:
-        raise Unavailable("the client sends nothing after initialize")
+        raise SkipCheck("the client sends nothing after initialize")
     for call in later:
-        if (sent := call.request.headers.get("mcp-protocol-version")) not in (None, client.trial.revision):
-            visit.cite(call)
-            raise Violation(f"{client.trial.revision} was negotiated, but the header says {sent}.")
+        if (sent := call.request.headers.get("mcp-protocol-version")) not in (None, client.context.revision):
+            run.cite(call)
+            raise Violation(f"{client.context.revision} was negotiated, but the header says {sent}.")
 
 
 @requirement("client.negotiated-only")
 def test_undeclared_capabilities_are_left_alone(client: Caller) -> None:
     client.require_requests()
-    features = _FEATURES | (_FEATURES_SINCE_2025 if client.trial.revision > OLDEST else {})
+    features = _FEATURES | (_FEATURES_SINCE_2025 if client.context.revision > OLDEST else {})
     findings = []
     for declared in ("tools", "prompts"):
-        visit = client.visit(capabilities=(declared,))
+        run = client.run(capabilities=(declared,))
         for name, prefix in features.items():
-            uses = [call for call in visit.work if call.method.startswith(prefix) and not call.early]
+            uses = [call for call in run.work if call.method.startswith(prefix) and not call.early]
             if uses and name != declared:
-                visit.cite(visit.calls[0], uses[0])
+                run.cite(run.calls[0], uses[0])
                 findings.append(f"The client sent {uses[0].name}, but the server did not declare {name}.")
     expect_none(findings)

@@ -1,4 +1,4 @@
-"""The heap, over many conversations."""
+"""The heap, over many sessions."""
 
 import itertools
 import re
@@ -7,7 +7,7 @@ from typing import Any
 
 import pytest
 
-from hil.errors import DeviceError, Unavailable
+from hil.errors import DeviceError, SkipCheck
 from hil.mock_server import encodings, malformed
 from hil.perf import leaks
 from hil.plugin import requirement
@@ -15,53 +15,51 @@ from suites.protocol.client.support.caller import CLIENT_CHECKS, Caller
 
 pytestmark = CLIENT_CHECKS
 
-# `leaks.follow` counts calls. Taking a visit for four of them makes each of its readings span four visits.
-_CALLS_A_VISIT = 4
-_VISITS_TO_CONVICT = 64  # closed connections hold memory for a while, but only the latest few
+# `leaks.follow` counts calls. Taking a run for four of them makes each of its readings span four runs.
+_CALLS_A_RUN = 4
+_RUNS_TO_CONFIRM = 64  # closed connections hold memory for a while, but only the latest few
 _MAX_SECONDS = 300
 _FAILURES = ("error", "half-json", "http-500", "short-body")
 
 
 def _follow(client: Caller, kinds: list[dict[str, Any]]) -> leaks.Trend:
-    pattern, console = client.device.heap_pattern, client.trial.board.console
+    pattern, console = client.device.heap_pattern, client.context.board.console
     if not client.device.client.connect:
-        raise Unavailable("a client that is reset for each visit starts each with a full heap")
+        raise SkipCheck("a client that is reset for each visit starts each with a full heap")
     if pattern is None:
-        raise Unavailable("the free heap is unknown: give perf.heap.console in the profile")
+        raise SkipCheck("the free heap is unknown: give perf.heap.console in the profile")
     turns, mark = itertools.cycle(kinds), 0
 
     def repeat(calls: int) -> bool:
         nonlocal mark
-        for _ in range(calls // _CALLS_A_VISIT):
+        for _ in range(calls // _CALLS_A_RUN):
             mark = console.mark()
-            client.visit(**next(turns))
+            client.run(**next(turns))
         return True
 
     def read_free() -> int:
         try:
-            console.expect(pattern, since=mark, timeout=client.trial.settings.timeout)
+            console.expect(pattern, since=mark, timeout=client.context.settings.timeout)
             return int(
                 [found for line in console.lines(mark) if (found := re.search(pattern, line))][-1]["free"]
             )
         except (DeviceError, ValueError):
-            raise Unavailable("no console line with a number matched perf.heap.console") from None
+            raise SkipCheck("no console line with a number matched perf.heap.console") from None
 
-    repeat(_CALLS_A_VISIT * len(kinds))  # what is allocated on first use is no leak
+    repeat(_CALLS_A_RUN * len(kinds))  # what is allocated on first use is no leak
     deadline = time.monotonic() + _MAX_SECONDS
-    return leaks.follow(repeat, read_free, calls=_VISITS_TO_CONVICT * _CALLS_A_VISIT, deadline=deadline)
+    return leaks.follow(repeat, read_free, calls=_RUNS_TO_CONFIRM * _CALLS_A_RUN, deadline=deadline)
 
 
 def _usual(client: Caller) -> leaks.Trend:
     return _follow(client, [{}])
 
 
-def _expect_steady(client: Caller, trend: leaks.Trend, visits: str) -> None:
-    client.trial.data["bytes_lost_a_visit"] = loss = round(trend.loss * _CALLS_A_VISIT)
+def _expect_steady(client: Caller, trend: leaks.Trend, runs: str) -> None:
+    client.context.data["bytes_lost_a_visit"] = loss = round(trend.loss * _CALLS_A_RUN)
     if trend.verdict == "undecided":
-        raise Unavailable(f"the heap was still falling after {_MAX_SECONDS} s, too soon to call it a leak")
-    assert trend.verdict == "steady", (
-        f"The free heap keeps falling over {visits}, by about {loss} bytes each."
-    )
+        raise SkipCheck(f"the heap was still falling after {_MAX_SECONDS} s, too soon to call it a leak")
+    assert trend.verdict == "steady", f"The free heap keeps falling over {runs}, by about {loss} bytes each."
 
 
 @requirement("client.no-leak")
@@ -73,16 +71,16 @@ def test_plain_visits_leak_nothing(client: Caller) -> None:
 @pytest.mark.parametrize("kind", ["streamed", "failed"])
 def test_other_visits_leak_nothing(client: Caller, kind: str) -> None:
     if client.once(_usual).verdict == "leak":
-        raise Unavailable("blocked by client.no-leak, which is reported once")
+        raise SkipCheck("blocked by client.no-leak, which is reported once")
     kinds: list[dict[str, Any]]
     if kind == "streamed":
         client.require_streams()
         usual = client.habits.script.form or encodings.plain_json
-        kinds = [{"form": encodings.STREAM_FORMS["notifications-first"], "handshake_form": usual}]
+        kinds = [{"form": encodings.STREAM_ENCODINGS["notifications-first"], "handshake_form": usual}]
     else:
         client.require_requests()
         kinds = [
-            {"twist": malformed.ABUSES[name], "legal": False, "timeout": client.short_timeout}
+            {"twist": malformed.MALFORMED[name], "legal": False, "timeout": client.short_timeout}
             for name in _FAILURES
         ]
     _expect_steady(client, _follow(client, kinds), f"{kind} visits")

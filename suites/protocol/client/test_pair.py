@@ -26,18 +26,18 @@ _EXPECTED = (
 @requirement("client.pairs")
 def test_reference_client_tours_the_reference_server(client: Caller) -> None:
     with paired(client.device) as (server, url):
-        console, served = client.trial.board.console, server.console
+        console, served = client.context.board.console, server.console
         mark, server_mark = console.mark(), served.mark()
-        client.trial.record.end_preamble()
-        client.trial.record.note("peer", str(url))
+        client.context.transcript.end_preamble()
+        client.context.transcript.note("peer", str(url))
         client.device.type_connect(url)
         console.expect(
-            "^@hil client done", since=mark, timeout=client.trial.settings.timeout * len(_EXPECTED)
+            "^@hil client done", since=mark, timeout=client.context.settings.timeout * len(_EXPECTED)
         )
         outcomes = [found for line in console.lines(mark) if (found := _OUTCOME.fullmatch(line))]
         sent = Counter(found[1] for found in outcomes if found[2] != "failed")
         with contextlib.suppress(DeviceError):  # its console may lag behind the client's
-            served.expect(_EXPECTED[-1], since=server_mark, timeout=client.trial.settings.timeout / 2)
+            served.expect(_EXPECTED[-1], since=server_mark, timeout=client.context.settings.timeout / 2)
         if crashes := server.crashes(server_mark):
             raise Violation(f"The server's board crashed: {crashes[0].kind}: {crashes[0].cause}")
         log = served.lines(server_mark)

@@ -4,52 +4,52 @@ import contextlib
 
 import pytest
 
-from hil.errors import Unavailable
+from hil.errors import SkipCheck
 from hil.mock_server import encodings
-from hil.mock_server.client_run import Visit
+from hil.mock_server.client_run import ClientRun
 from hil.mock_server.script import Form
 from hil.plugin import requirement
-from suites.protocol.client.support.caller import CLIENT_CHECKS, Caller, stream_visit
+from suites.protocol.client.support.caller import CLIENT_CHECKS, Caller, stream_run
 
 pytestmark = CLIENT_CHECKS
 
 
 def _require_replies_to_posts(client: Caller) -> None:
     if client.habits.script.http_sse:
-        raise Unavailable("over HTTP+SSE, no reply comes as JSON")
+        raise SkipCheck("over HTTP+SSE, no reply comes as JSON")
 
 
-def _all_streamed(client: Caller) -> Visit:
-    return client.visit(form=encodings.plain_stream)
+def _all_streamed(client: Caller) -> ClientRun:
+    return client.run(form=encodings.plain_stream)
 
 
-def _streamed(client: Caller, form: Form) -> Visit:
+def _streamed(client: Caller, form: Form) -> ClientRun:
     """The handshake too where possible, as every client shows whether it understood that."""
     client.require_streams()
-    with contextlib.suppress(Unavailable):
+    with contextlib.suppress(SkipCheck):
         if not client.lacks(client.once(_all_streamed)):
-            return client.visit(form=form)
+            return client.run(form=form)
     return client.streamed(form)
 
 
 @requirement("client.json-replies")
 def test_json_reply_is_read(client: Caller) -> None:
     _require_replies_to_posts(client)
-    client.expect_usual_steps(client.visit(form=encodings.plain_json), "With JSON replies")
+    client.expect_usual_steps(client.run(form=encodings.plain_json), "With JSON replies")
 
 
 @requirement("client.json-replies")
-@pytest.mark.parametrize("form", encodings.JSON_FORMS)
+@pytest.mark.parametrize("form", encodings.JSON_ENCODINGS)
 def test_json_reply_in_another_form(client: Caller, form: str) -> None:
     _require_replies_to_posts(client)
     if client.habits.script.form is not None:
-        raise Unavailable("blocked by client.json-replies, which is reported once")
-    client.expect_usual_steps(client.visit(form=encodings.JSON_FORMS[form]), f"With JSON replies ({form})")
+        raise SkipCheck("blocked by client.json-replies, which is reported once")
+    client.expect_usual_steps(client.run(form=encodings.JSON_ENCODINGS[form]), f"With JSON replies ({form})")
 
 
 @requirement("client.stream-replies")
 def test_stream_reply_is_read(client: Caller) -> None:
-    client.expect_usual_steps(client.once(stream_visit), "With replies in event streams")
+    client.expect_usual_steps(client.once(stream_run), "With replies in event streams")
 
 
 @requirement("client.stream-replies")
@@ -59,9 +59,11 @@ def test_streamed_handshake_is_read(client: Caller) -> None:
 
 
 @requirement("client.stream-replies")
-@pytest.mark.parametrize("form", encodings.STREAM_FORMS)
+@pytest.mark.parametrize("form", encodings.STREAM_ENCODINGS)
 def test_stream_reply_in_another_form(client: Caller, form: str) -> None:
-    client.expect_usual_steps(_streamed(client, encodings.STREAM_FORMS[form]), f"With event streams ({form})")
+    client.expect_usual_steps(
+        _streamed(client, encodings.STREAM_ENCODINGS[form]), f"With event streams ({form})"
+    )
 
 
 @requirement("client.priming-event")
@@ -78,4 +80,4 @@ def test_reply_in_a_batch_is_read(client: Caller) -> None:
 @requirement("client.large-results")
 def test_large_results_are_read(client: Caller) -> None:
     client.require_requests()
-    client.expect_usual_steps(client.visit(padding=16 * 1024, tool_pages=(1, 1)), "With results of 16 KiB")
+    client.expect_usual_steps(client.run(padding=16 * 1024, tool_pages=(1, 1)), "With results of 16 KiB")

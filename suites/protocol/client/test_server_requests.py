@@ -2,7 +2,7 @@
 
 import pytest
 
-from hil.errors import Unavailable, Violation
+from hil.errors import SkipCheck, Violation
 from hil.mock_server import scenarios
 from hil.plugin import requirement
 from hil.wire import jsonrpc
@@ -17,17 +17,17 @@ def _ask(client: Caller, request: Json, *, on_get_stream: bool = False) -> Json:
         on_get_stream = True
     else:
         client.require_streams()
-    seconds = (client.device.own_timeout() or client.trial.settings.timeout) / 2
+    seconds = (client.device.own_timeout() or client.context.settings.timeout) / 2
     if on_get_stream:
-        if not any(call.request.verb == "GET" for call in client.habits.visit.calls):
-            raise Unavailable("the client opens no GET stream")
-        visit, call = client.twisted(twist=scenarios.ask_on_stream(request, seconds), offers_stream=True)
+        if not any(call.request.verb == "GET" for call in client.habits.run.calls):
+            raise SkipCheck("the client opens no GET stream")
+        run, call = client.twisted(twist=scenarios.ask_on_stream(request, seconds), offers_stream=True)
     else:
-        visit, call = client.twisted(twist=scenarios.ask_in_reply(request, seconds))
-    if request not in visit.asked:
-        raise Unavailable("the client had no GET stream open during its first request")
-    response = visit.response_to(request)
-    visit.cite(call, *filter(None, [response]))
+        run, call = client.twisted(twist=scenarios.ask_in_reply(request, seconds))
+    if request not in run.asked:
+        raise SkipCheck("the client had no GET stream open during its first request")
+    response = run.response_to(request)
+    run.cite(call, *filter(None, [response]))
     if response is None:
         raise Violation(f"The server's {request['method']} was never answered.")
     return response.message
@@ -53,8 +53,8 @@ def test_unknown_request_is_refused(client: Caller) -> None:
 
 @requirement("client.lists-roots")
 def test_declared_roots_are_listed(client: Caller) -> None:
-    if not isinstance(dig(client.habits.visit.sessions[0].client_capabilities, "roots"), dict):
-        raise Unavailable("the client does not declare roots")
+    if not isinstance(dig(client.habits.run.sessions[0].client_capabilities, "roots"), dict):
+        raise SkipCheck("the client does not declare roots")
     roots = dig(_ask(client, jsonrpc.request(42, "roots/list")), "result", "roots")
     assert isinstance(roots, list), "roots/list got no list of roots."
     assert all(str(dig(root, "uri")).startswith("file://") for root in roots), "A root has no file:// URI."

@@ -2,9 +2,9 @@
 
 import pytest
 
-from hil.errors import Unavailable, Violation
+from hil.errors import SkipCheck, Violation
 from hil.mock_server import scenarios
-from hil.mock_server.client_run import Call, Visit
+from hil.mock_server.client_run import Call, ClientRun
 from hil.plugin import requirement
 from suites.protocol.client.support.caller import CLIENT_CHECKS, Caller
 
@@ -19,28 +19,28 @@ _VISIBLE_ASCII = "".join(map(chr, range(0x21, 0x7F))).replace("{", "")
 )
 def test_session_id_comes_back_unchanged(client: Caller, pattern: str) -> None:
     client.require_unbroken("client.session-header")
-    visit = client.visit(session_id=pattern)
+    run = client.run(session_id=pattern)
     client.expect_rule_kept("client.session-header")
-    client.expect_usual_steps(visit, "With an unusual session id")
+    client.expect_usual_steps(run, "With an unusual session id")
 
 
 @requirement("client.works-without-session")
 def test_server_without_sessions(client: Caller) -> None:
-    client.expect_usual_steps(client.visit(session_id=None), "With no session id")
+    client.expect_usual_steps(client.run(session_id=None), "With no session id")
 
 
-def _expiry(client: Caller) -> tuple[Visit, Call]:
+def _expiry(client: Caller) -> tuple[ClientRun, Call]:
     client.require_unbroken("client.session-header")
     return client.twisted(twist=scenarios.end_session)
 
 
 def _after_expiry(client: Caller) -> tuple[list[Call], list[Call]]:
     """The handshakes that followed the 404, and the requests that were still for the old session."""
-    visit, refused = client.once(_expiry)
-    later = visit.after(refused)
+    run, refused = client.once(_expiry)
+    later = run.after(refused)
     handshakes = [call for call in later if call.method == "initialize"]
     stale = [call for call in later if call.is_work and call.session is refused.session]
-    visit.cite(refused, *(handshakes or stale)[:1])
+    run.cite(refused, *(handshakes or stale)[:1])
     return handshakes, stale
 
 
@@ -53,25 +53,25 @@ def test_ended_session_is_not_used_again(client: Caller) -> None:
     elif stale:
         raise Violation("After a 404 for its session, the client sent more requests and no new initialize.")
     else:
-        raise Unavailable("the client sends nothing more after a 404")
+        raise SkipCheck("the client sends nothing more after a 404")
 
 
 @requirement("client.returns-after-404")
 def test_ended_session_is_replaced(client: Caller) -> None:
     handshakes, stale = _after_expiry(client)
     if stale and not handshakes:
-        raise Unavailable("blocked by client.new-session-after-404, which is reported once")
+        raise SkipCheck("blocked by client.new-session-after-404, which is reported once")
     assert handshakes, "After a 404 for its session, the client gave up instead of starting a new one."
 
 
 @requirement("client.deletes-session")
 def test_replaced_session_is_deleted(client: Caller) -> None:
     if not client.device.client.connect:
-        raise Unavailable("a client that is reset for each visit has no occasion to end its session")
+        raise SkipCheck("a client that is reset for each visit has no occasion to end its session")
     client.require_unbroken("client.session-header")
-    first = client.visit()
-    second = client.visit()  # only now is it certain that the first session is of no more use
+    first = client.run()
+    second = client.run()  # only now is it certain that the first session is of no more use
     if not (first.sessions and second.sessions):
-        raise Unavailable("the client keeps its session when it is told to connect again")
+        raise SkipCheck("the client keeps its session when it is told to connect again")
     first.cite(first.calls[-1])
     assert first.sessions[-1].deleted, "The client opened a new session and never deleted the old one."

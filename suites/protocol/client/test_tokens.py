@@ -1,7 +1,7 @@
 """Bearer tokens."""
 
 from hil.config.credentials import bearer_token
-from hil.errors import Unavailable, Violation
+from hil.errors import SkipCheck, Violation
 from hil.plugin import requirement
 from suites.protocol.client.support.caller import CLIENT_CHECKS, Caller
 
@@ -11,16 +11,16 @@ pytestmark = CLIENT_CHECKS
 @requirement("client.bearer-header")
 def test_token_is_on_every_request(client: Caller) -> None:
     if (token := client.device.token) is None:
-        raise Unavailable("the client has no token: put {token} in client.connect, or set client.token")
-    visit = client.visit(token=token)
-    if not visit.sessions:
-        raise Unavailable("the client does not present its token, even after a 401")
-    if any(rule == "client.no-token-in-url" for rule, _ in client.trial.record.breaches):
-        raise Unavailable("blocked by client.no-token-in-url, which is reported once")
-    for call in visit.calls:
+        raise SkipCheck("the client has no token: put {token} in client.connect, or set client.token")
+    run = client.run(token=token)
+    if not run.sessions:
+        raise SkipCheck("the client does not present its token, even after a 401")
+    if any(rule == "client.no-token-in-url" for rule, _ in client.context.transcript.breaches):
+        raise SkipCheck("blocked by client.no-token-in-url, which is reported once")
+    for call in run.calls:
         sent = call.request.headers.get("authorization")
         if call.session and bearer_token(sent or "") != token:
-            visit.cite(call)
+            run.cite(call)
             what = (
                 "no Authorization header"
                 if sent is None

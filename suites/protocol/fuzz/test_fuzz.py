@@ -4,7 +4,7 @@ import functools
 
 import pytest
 
-from hil.device.context import Trial
+from hil.device.context import CheckContext
 from hil.fuzz.surface import Tool
 from hil.fuzz_runner.run import Surroundings, fuzz
 from hil.plugin import requirement
@@ -17,17 +17,17 @@ pytestmark = pytest.mark.fuzz
 
 
 @requirement("fuzz.no-crash")
-def test_generated_inputs(mcp_trial: Trial, pytestconfig: pytest.Config) -> None:
+def test_generated_inputs(mcp_context: CheckContext, pytestconfig: pytest.Config) -> None:
     around = Surroundings(
         describe_tool=describe_tool,
-        gauge=lambda trial, mcp: HeapGauge(trial, mcp).free,
+        gauge=lambda context, mcp: HeapGauge(context, mcp).free,
         progress=functools.partial(show_progress, pytestconfig),
         replay_options=replay_options(pytestconfig),
     )
-    fuzz(mcp_trial, pytestconfig.stash[FUZZ_OPTIONS], around)
+    fuzz(mcp_context, pytestconfig.stash[FUZZ_OPTIONS], around)
 
 
-def describe_tool(trial: Trial, listing: Json) -> Tool | None:
+def describe_tool(context: CheckContext, listing: Json) -> Tool | None:
     """None for a tool whose every valid call takes long."""
-    arguments, units = briefest(trial, listing), time_units(listing)
+    arguments, units = briefest(context, listing), time_units(listing)
     return None if arguments is None and units else Tool(listing["name"], listing, arguments or {}, units)

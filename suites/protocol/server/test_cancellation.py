@@ -6,9 +6,9 @@ import pytest
 
 from hil.client.connection import LATE_GRACE_S, next_id
 from hil.client.reply import Sent
-from hil.client.session import Conversation
-from hil.device.context import Trial
-from hil.errors import NoReply, Unavailable
+from hil.client.session import ClientSession
+from hil.device.context import CheckContext
+from hil.errors import NoReply, SkipCheck
 from hil.plugin import requirement
 from hil.wire.jsonrpc import Json, dig, is_request_id, notification, same_id
 from suites.protocol.server.support.arrivals import exhibit, pause
@@ -38,7 +38,7 @@ MALFORMED: dict[str, Json | None] = {
 
 @requirement("cancellation.invalid-ignored")
 @pytest.mark.parametrize("kind", [*UNKNOWN, "finished"])
-def test_cancellation_of_no_running_request_is_ignored(mcp: Conversation, kind: str) -> None:
+def test_cancellation_of_no_running_request_is_ignored(mcp: ClientSession, kind: str) -> None:
     mcp.request(mcp.idle_method, id=(finished := next_id()))
     sent = mcp.probe(notification(CANCELLED, UNKNOWN.get(kind, {"requestId": finished})))
     # A JSON-RPC reply to any notification is reported by a rule.
@@ -53,50 +53,50 @@ def test_cancellation_of_no_running_request_is_ignored(mcp: Conversation, kind: 
 
 
 @requirement("cancellation.invalid-ignored")
-def test_malformed_cancellation_is_ignored(mcp: Conversation) -> None:
+def test_malformed_cancellation_is_ignored(mcp: ClientSession) -> None:
     for flaw, params in MALFORMED.items():
         mcp.probe(notification(CANCELLED, params))  # a transport may turn down what it cannot accept
-        trouble = _trouble(mcp)
+        trouble = _bench_error(mcp)
         assert trouble is None, f"After a cancellation with {flaw}, {trouble}"
 
 
 @requirement("cancellation.invalid-ignored")
-def test_cancellation_spares_other_requests(mcp_trial: Trial) -> None:
-    if mcp_trial.transport == "streamable-http":  # later, it has no use for the notification
-        mcp_trial.require_handshake()
-    mcp, call = mcp_trial.connect(), slow_call(mcp_trial)
+def test_cancellation_spares_other_requests(mcp_context: CheckContext) -> None:
+    if mcp_context.transport == "streamable-http":  # later, it has no use for the notification
+        mcp_context.require_handshake()
+    mcp, call = mcp_context.connect(), slow_call(mcp_context)
     for _ in range(2):  # a tool may fail once for its own reasons
         running = call.start(mcp)
-        pause(mcp, moment(mcp_trial) / 4)
+        pause(mcp, moment(mcp_context) / 4)
         for params in (*UNKNOWN.values(), MALFORMED["no requestId"]):
             mcp.notify(CANCELLED, params)
         if was_served(mcp, running):
             return
     if was_served(mcp, call.start(mcp)):
         pytest.fail("A running call was given up on a cancellation that did not name it.")
-    raise Unavailable(f"{call.tool['name']} no longer succeeds")
+    raise SkipCheck(f"{call.tool['name']} no longer succeeds")
 
 
 @requirement("cancellation.no-response")
-def test_cancelled_call_is_finished_or_not_answered(mcp_trial: Trial) -> None:
-    if mcp_trial.transport == "streamable-http":  # later, cancelling closes the way for a response
-        mcp_trial.require_handshake()
-    mcp, call = mcp_trial.connect(), slow_call(mcp_trial)
-    running = _start_and_cancel(mcp_trial, mcp)
+def test_cancelled_call_is_finished_or_not_answered(mcp_context: CheckContext) -> None:
+    if mcp_context.transport == "streamable-http":  # later, cancelling closes the way for a response
+        mcp_context.require_handshake()
+    mcp, call = mcp_context.connect(), slow_call(mcp_context)
+    running = _start_and_cancel(mcp_context, mcp)
     if running.replies and running.replies[0].refused and was_served(mcp, call.start(mcp)):
         pytest.fail(f"A cancelled call was stopped, yet answered with {running.summary}.")
 
 
 @requirement("cancellation.race")
-def test_tool_can_be_called_after_a_cancellation(mcp_trial: Trial, mcp: Conversation) -> None:
-    call = slow_call(mcp_trial)
-    _start_and_cancel(mcp_trial, mcp)
+def test_tool_can_be_called_after_a_cancellation(mcp_context: CheckContext, mcp: ClientSession) -> None:
+    call = slow_call(mcp_context)
+    _start_and_cancel(mcp_context, mcp)
     _expect_service(mcp, "a running call")
-    mcp.call_tool(call.tool["name"], briefest(mcp_trial, call.tool))  # fails unless it is answered
+    mcp.call_tool(call.tool["name"], briefest(mcp_context, call.tool))  # fails unless it is answered
 
 
 @requirement("cancellation.race")
-def test_cancellation_that_crosses_the_response(mcp: Conversation) -> None:
+def test_cancellation_that_crosses_the_response(mcp: ClientSession) -> None:
     for head_start in (0, 0.002, mcp.quiet_period):
         sent = mcp.start(mcp.idle_method)
         mcp.wait(lambda: sent.replies, head_start)  # noqa: B023
@@ -115,10 +115,10 @@ class Abandoned:
 
 
 @requirement("cancellation.own-requests-only")
-def test_server_cancels_only_its_own_requests(mcp_trial: Trial) -> None:
-    seen = _abandoned(mcp_trial)
+def test_server_cancels_only_its_own_requests(mcp_context: CheckContext) -> None:
+    seen = _abandoned(mcp_context)
     expect_none(
-        exhibit(mcp_trial, "The server cancelled an id that none of its requests had.", message)
+        exhibit(mcp_context, "The server cancelled an id that none of its requests had.", message)
         for message in seen.cancellations
         if is_request_id(named := dig(message, "params", "requestId"))
         and not any(same_id(named, own) for own in seen.request_ids)
@@ -126,21 +126,21 @@ def test_server_cancels_only_its_own_requests(mcp_trial: Trial) -> None:
 
 
 @requirement("cancellation.names-request")
-def test_cancellation_from_the_server_names_a_request(mcp_trial: Trial) -> None:
+def test_cancellation_from_the_server_names_a_request(mcp_context: CheckContext) -> None:
     expect_none(
-        exhibit(mcp_trial, "A cancellation from the server has no requestId.", message)
-        for message in _abandoned(mcp_trial).cancellations
+        exhibit(mcp_context, "A cancellation from the server has no requestId.", message)
+        for message in _abandoned(mcp_context).cancellations
         if dig(message, "params", "requestId") is None
     )
 
 
 @requirement("cancellation.late-response")
-def test_response_to_a_cancelled_request_is_ignored(mcp_trial: Trial) -> None:
-    seen = _abandoned(mcp_trial)
+def test_response_to_a_cancelled_request_is_ignored(mcp_context: CheckContext) -> None:
+    seen = _abandoned(mcp_context)
     assert seen.trouble is None, f"After a response to a cancelled request, {seen.trouble}"
 
 
-def _trouble(mcp: Conversation) -> str | None:
+def _bench_error(mcp: ClientSession) -> str | None:
     if mcp.declares("tools"):
         mcp.tools()  # blocks the check if the list never works
     try:
@@ -150,34 +150,34 @@ def _trouble(mcp: Conversation) -> str | None:
     return f"{reply.method} got {reply.summary}." if reply.is_error else None
 
 
-def _expect_service(mcp: Conversation, cancelled: str) -> None:
-    trouble = _trouble(mcp)
+def _expect_service(mcp: ClientSession, cancelled: str) -> None:
+    trouble = _bench_error(mcp)
     assert trouble is None, f"After a cancellation of {cancelled}, {trouble}"
 
 
-def _start_and_cancel(trial: Trial, mcp: Conversation) -> Sent:
+def _start_and_cancel(context: CheckContext, mcp: ClientSession) -> Sent:
     """Returns once the call has been answered, or has had the time that it needs."""
-    call = slow_call(trial)
+    call = slow_call(context)
     running = call.start(mcp)
-    if mcp.wait(lambda: running.replies, moment(trial) / 4):
-        raise Unavailable(f"{call.tool['name']} ended before it could be cancelled")
+    if mcp.wait(lambda: running.replies, moment(context) / 4):
+        raise SkipCheck(f"{call.tool['name']} ended before it could be cancelled")
     cancel(mcp, running)
-    mcp.wait(lambda: running.replies or running.delivery.finished, call.seconds + moment(trial))
+    mcp.wait(lambda: running.replies or running.delivery.finished, call.seconds + moment(context))
     running.settled = True
     return running
 
 
-def _abandoned(trial: Trial) -> Abandoned:
-    trial.require_nightly()
-    seen = trial.once(_abandon_a_request)
+def _abandoned(context: CheckContext) -> Abandoned:
+    context.require_nightly()
+    seen = context.once(_abandon_a_request)
     if not seen.cancellations:
-        raise Unavailable("the device did not cancel a request that we left unanswered: raise --mcp-timeout")
+        raise SkipCheck("the device did not cancel a request that we left unanswered: raise --mcp-timeout")
     return seen
 
 
-def _abandon_a_request(trial: Trial) -> Abandoned:
-    call = asking_call(trial)
-    mcp = full_client(trial)
+def _abandon_a_request(context: CheckContext) -> Abandoned:
+    call = asking_call(context)
+    mcp = full_client(context)
     mcp.listen()
     held = HeldQuestions(mcp)
     running = call.start(mcp)
@@ -189,7 +189,7 @@ def _abandon_a_request(trial: Trial) -> Abandoned:
     cancellations = mcp.received(CANCELLED)
     for sent in held.answer():
         mcp.settle(sent)
-    request_ids = [message["id"] for message in mcp.switchboard.calls if "id" in message]
-    seen = Abandoned(request_ids, cancellations, _trouble(mcp))
-    trial.release(mcp)
+    request_ids = [message["id"] for message in mcp.dispatcher.calls if "id" in message]
+    seen = Abandoned(request_ids, cancellations, _bench_error(mcp))
+    context.release(mcp)
     return seen

@@ -5,9 +5,9 @@ import re
 import pytest
 
 from hil.client.reply import Sent
-from hil.client.session import Conversation
-from hil.device.context import Trial
-from hil.errors import Unavailable
+from hil.client.session import ClientSession
+from hil.device.context import CheckContext
+from hil.errors import SkipCheck
 from hil.plugin import requirement
 from hil.wire.jsonrpc import METHOD_NOT_FOUND, Json, dig, is_integer
 from suites.protocol.server.support.offerings import ask, some, success, unless_invalid_params
@@ -22,39 +22,39 @@ UNKNOWN_PROMPT = completion_params({"type": "ref/prompt", "name": NO_SUCH_PROMPT
 
 
 @requirement("completion.capability")
-def test_completion_is_declared(mcp: Conversation, mcp_trial: Trial) -> None:
+def test_completion_is_declared(mcp: ClientSession, mcp_context: CheckContext) -> None:
     if not mcp.declares("completions"):
-        suggests = any(dig(completion, "values") for completion in _completions(mcp_trial).values())
+        suggests = any(dig(completion, "values") for completion in _completions(mcp_context).values())
         assert not suggests, "It suggests values, but initialize does not declare completions."
 
 
 @requirement("completion.unsupported")
-def test_undeclared_completion_is_not_found(mcp: Conversation, mcp_trial: Trial) -> None:
-    if mcp.declares("completions") or any(dig(each, "values") for each in _completions(mcp_trial).values()):
-        raise Unavailable("the device offers completion")
+def test_undeclared_completion_is_not_found(mcp: ClientSession, mcp_context: CheckContext) -> None:
+    if mcp.declares("completions") or any(dig(each, "values") for each in _completions(mcp_context).values()):
+        raise SkipCheck("the device offers completion")
     sent = _complete(mcp, next(iter(_targets(mcp).values()), UNKNOWN_PROMPT))
     assert _not_found(sent), f"Without the capability, completion/complete got {sent.summary}, not -32601."
 
 
 @requirement("completion.complete")
-def test_listed_arguments_can_be_completed(mcp: Conversation, mcp_trial: Trial) -> None:
+def test_listed_arguments_can_be_completed(mcp: ClientSession, mcp_context: CheckContext) -> None:
     _require_completion(mcp)
-    outcomes = some([*mcp_trial.once(_complete_all).items()], "no prompt or template declares an argument")
+    outcomes = some([*mcp_context.once(_complete_all).items()], "no prompt or template declares an argument")
     expect_none(f"Completing {what} got {sent.summary}." for what, sent in outcomes if sent.refused)
 
 
 @requirement("completion.at-most-100")
-def test_completion_is_short(mcp_trial: Trial) -> None:
+def test_completion_is_short(mcp_context: CheckContext) -> None:
     expect_none(
         f"Completing {what} gave more than {MAX_VALUES} values."
-        for what, completion in some([*_completions(mcp_trial).items()], "the device completes nothing")
+        for what, completion in some([*_completions(mcp_context).items()], "the device completes nothing")
         if len(completion["values"]) > MAX_VALUES
     )
 
 
 @requirement("completion.total")
-def test_completion_counts_agree(mcp_trial: Trial) -> None:
-    counted = [pair for pair in _completions(mcp_trial).items() if is_integer(pair[1].get("total"))]
+def test_completion_counts_agree(mcp_context: CheckContext) -> None:
+    counted = [pair for pair in _completions(mcp_context).items() if is_integer(pair[1].get("total"))]
     findings = []
     for what, completion in some(counted, "no completion has a total"):
         withheld = completion["total"] - len(completion["values"])
@@ -66,13 +66,13 @@ def test_completion_counts_agree(mcp_trial: Trial) -> None:
 
 
 @requirement("completion.unknown-prompt")
-def test_completing_for_an_unknown_prompt_is_refused(mcp: Conversation) -> None:
+def test_completing_for_an_unknown_prompt_is_refused(mcp: ClientSession) -> None:
     _require_completion(mcp)
     expect_none(unless_invalid_params(_complete(mcp, UNKNOWN_PROMPT), "Completing for an unknown prompt"))
 
 
 @requirement("completion.missing-argument")
-def test_incomplete_completion_request_is_refused(mcp: Conversation) -> None:
+def test_incomplete_completion_request_is_refused(mcp: ClientSession) -> None:
     valid = _valid_request(mcp)
     tries = {
         "ref": {"argument": valid["argument"]},
@@ -88,7 +88,7 @@ def test_incomplete_completion_request_is_refused(mcp: Conversation) -> None:
 
 
 @requirement("completion.validate-input")
-def test_malformed_completion_request_is_refused(mcp: Conversation) -> None:
+def test_malformed_completion_request_is_refused(mcp: ClientSession) -> None:
     valid = _valid_request(mcp)
     tries = {
         "a string for ref": valid | {"ref": "mcp-hil"},
@@ -104,7 +104,7 @@ def test_malformed_completion_request_is_refused(mcp: Conversation) -> None:
     )
 
 
-def _complete(mcp: Conversation, params: Json) -> Sent:
+def _complete(mcp: ClientSession, params: Json) -> Sent:
     return ask(mcp, "completion/complete", params, "A completion request")
 
 
@@ -112,14 +112,14 @@ def _not_found(sent: Sent) -> bool:
     return any(reply.error_code == METHOD_NOT_FOUND for reply in sent.replies)
 
 
-def _require_completion(mcp: Conversation) -> None:
+def _require_completion(mcp: ClientSession) -> None:
     if mcp.revision >= "2025-03-26":
         mcp.require("completions")
     elif _not_found(_complete(mcp, UNKNOWN_PROMPT)):
-        raise Unavailable("the device does not serve completion/complete")
+        raise SkipCheck("the device does not serve completion/complete")
 
 
-def _targets(mcp: Conversation) -> dict[str, Json]:
+def _targets(mcp: ClientSession) -> dict[str, Json]:
     """A request for each declared argument, by what to call it."""
     targets = {}
     for prompt in mcp.prompts() if mcp.declares("prompts") else ():
@@ -134,21 +134,21 @@ def _targets(mcp: Conversation) -> dict[str, Json]:
     return dict([*targets.items()][:MAX_TARGETS])
 
 
-def _valid_request(mcp: Conversation) -> Json:
+def _valid_request(mcp: ClientSession) -> Json:
     _require_completion(mcp)
     return next(iter(_targets(mcp).values()), UNKNOWN_PROMPT)
 
 
-def _complete_all(trial: Trial) -> dict[str, Sent]:
-    mcp = trial.connect()
+def _complete_all(context: CheckContext) -> dict[str, Sent]:
+    mcp = context.connect()
     outcomes = {what: _complete(mcp, params) for what, params in _targets(mcp).items()}
-    trial.release(mcp)
+    context.release(mcp)
     return outcomes
 
 
-def _completions(trial: Trial) -> dict[str, Json]:
+def _completions(context: CheckContext) -> dict[str, Json]:
     return {
         what: reply.result["completion"]
-        for what, sent in trial.once(_complete_all).items()
+        for what, sent in context.once(_complete_all).items()
         if (reply := success(sent)) and isinstance(dig(reply.result, "completion", "values"), list)
     }

@@ -5,8 +5,8 @@ import re
 
 import pytest
 
-from hil.device.context import Trial
-from hil.errors import Unavailable
+from hil.device.context import CheckContext
+from hil.errors import SkipCheck
 from hil.plugin import requirement
 from hil.wire.jsonrpc import Json, dig
 from suites.protocol.server.support.asking import (
@@ -34,46 +34,46 @@ LINK = re.compile(r"\b(click|visit|open|go to|follow|see)\b[^.]{0,40}https?://|\
 
 
 @pytest.fixture
-def forms(mcp_trial: Trial) -> list[Json]:
-    requests = requests_heard(mcp_trial, ELICITATION)
+def forms(mcp_context: CheckContext) -> list[Json]:
+    requests = requests_heard(mcp_context, ELICITATION)
     return [request["params"] for request in requests if dig(request, "params", "requestedSchema")]
 
 
 @requirement("elicitation.capability")
-def test_device_elicits_only_if_declared(mcp_trial: Trial) -> None:
-    expect_not_asked(mcp_trial, ELICITATION)
+def test_device_elicits_only_if_declared(mcp_context: CheckContext) -> None:
+    expect_not_asked(mcp_context, ELICITATION)
 
 
 @requirement("elicitation.answered")
-def test_call_ends_once_the_form_is_filled_in(mcp_trial: Trial) -> None:
-    expect_none(mcp_trial.once(_interview).unanswered({FILLED: {}}))
+def test_call_ends_once_the_form_is_filled_in(mcp_context: CheckContext) -> None:
+    expect_none(mcp_context.once(_interview).unanswered({FILLED: {}}))
 
 
 @requirement("elicitation.refused")
-def test_call_ends_when_refused(mcp_trial: Trial) -> None:
-    expect_none(mcp_trial.once(_interview).unanswered(DECLINED, REFUSALS))
+def test_call_ends_when_refused(mcp_context: CheckContext) -> None:
+    expect_none(mcp_context.once(_interview).unanswered(DECLINED, REFUSALS))
 
 
 @requirement("elicitation.ignored")
-def test_device_outlives_an_unanswered_request(mcp_trial: Trial) -> None:
-    expect_none(mcp_trial.once(_interview).ignored())
+def test_device_outlives_an_unanswered_request(mcp_context: CheckContext) -> None:
+    expect_none(mcp_context.once(_interview).ignored())
 
 
 @requirement("elicitation.validate-reply")
-def test_call_ends_after_a_malformed_answer(mcp_trial: Trial) -> None:
-    expect_none(mcp_trial.once(_interview).unanswered(MALFORMED, {UNFIT: {}}))
+def test_call_ends_after_a_malformed_answer(mcp_context: CheckContext) -> None:
+    expect_none(mcp_context.once(_interview).unanswered(MALFORMED, {UNFIT: {}}))
 
 
 @requirement("elicitation.validate-reply")
-def test_unfit_value_is_not_used(mcp_trial: Trial) -> None:
+def test_unfit_value_is_not_used(mcp_context: CheckContext) -> None:
     """It was used if the tool replies as it does to a good value, and not as it does to none."""
-    found, spoiled = mcp_trial.once(_interview), _spoil(_request(mcp_trial))
+    found, spoiled = mcp_context.once(_interview), _spoil(_request(mcp_context))
     calls = [found.calls.get(name) for name in (FILLED, UNFIT, "decline")]
     good, bad, declined = (
         call.reply.text if call and call.reply and call.succeeded else None for call in calls
     )
     if spoiled is None or calls[1] is None or good is None or good == declined:
-        raise Unavailable(f"the reply of {found.tool} does not show what it made of the form")
+        raise SkipCheck(f"the reply of {found.tool} does not show what it made of the form")
     name, good_value, bad_value = spoiled
     asked_again = len(calls[1].sent(ELICITATION)) > 1
     restored = {bad and bad.replace(show(bad_value), show(good_value)) for show in (json.dumps, repr, str)}
@@ -100,17 +100,17 @@ def test_forms_hold_no_links(forms: list[Json]) -> None:
     assert not any(LINK.search(str(text)) for text in texts), "A form tells the user to open a URL."
 
 
-def _interview(trial: Trial) -> Interview:
-    filled = fill_in_form(_request(trial))
+def _interview(context: CheckContext) -> Interview:
+    filled = fill_in_form(_request(context))
     bad = dict(MALFORMED)
-    if spoiled := _spoil(_request(trial)):
+    if spoiled := _spoil(_request(context)):
         name, _, value = spoiled
         bad[UNFIT] = {"result": {"action": "accept", "content": filled["result"]["content"] | {name: value}}}
-    return interview(trial, ELICITATION, {FILLED: filled} | bad, DECLINED | REFUSALS)
+    return interview(context, ELICITATION, {FILLED: filled} | bad, DECLINED | REFUSALS)
 
 
-def _request(trial: Trial) -> Json:
-    return asker(trial, ELICITATION).sent(ELICITATION)[0]
+def _request(context: CheckContext) -> Json:
+    return asker(context, ELICITATION).sent(ELICITATION)[0]
 
 
 def _fields(form: object) -> Json:

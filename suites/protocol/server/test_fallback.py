@@ -3,9 +3,9 @@
 import pytest
 
 from hil.client.reply import Sent
-from hil.client.session import Conversation
-from hil.device.context import Trial
-from hil.errors import Unavailable
+from hil.client.session import ClientSession
+from hil.device.context import CheckContext
+from hil.errors import SkipCheck
 from hil.plugin import requirement
 from hil.transports.http.transport import HttpTransport
 from hil.transports.streamable_http import VERSION_HEADER
@@ -19,11 +19,11 @@ pytestmark = pytest.mark.conformance
 
 
 @requirement("fallback.discovery-probe")
-def test_newer_client_can_fall_back(mcp_trial: Trial) -> None:
-    if mcp_trial.discovery():
-        raise Unavailable(f"the device speaks {STATELESS}, so no client has to fall back")
-    mcp = before_handshake(mcp_trial)
-    sent = _probe(mcp, mcp_trial.open_stateless().encode(fresh_request(DISCOVER)))
+def test_newer_client_can_fall_back(mcp_context: CheckContext) -> None:
+    if mcp_context.discovery():
+        raise SkipCheck(f"the device speaks {STATELESS}, so no client has to fall back")
+    mcp = before_handshake(mcp_context)
+    sent = _probe(mcp, mcp_context.open_stateless().encode(fresh_request(DISCOVER)))
     if mcp.transport.finishes_deliveries:  # elsewhere, clients take silence for an older server
         status = sent.delivery.status or 0
         refused = 400 <= status < 500 or (status == 200 and sent.replies)
@@ -37,11 +37,11 @@ def test_newer_client_can_fall_back(mcp_trial: Trial) -> None:
         points_back = isinstance(offered, list) and any(each in offered for each in HANDSHAKE_REVISIONS)
         looks_new = not reply.is_error or reply.error_code in NEW_ERRORS
         assert points_back or not looks_new, f"{DISCOVER} got {reply.summary}, as from a newer server."
-    reply = mcp.initialize(mcp_trial.revision)
+    reply = mcp.initialize(mcp_context.revision)
     assert not reply.is_error, f"After {DISCOVER}, initialize got {reply.summary}."
 
 
-def _probe(mcp: Conversation, payload: bytes) -> Sent:
+def _probe(mcp: ClientSession, payload: bytes) -> Sent:
     if not (isinstance(mcp.transport, HttpTransport) and mcp.transport.finishes_deliveries):
         return mcp.probe(payload)
     headers = {VERSION_HEADER: STATELESS, METHOD_HEADER: DISCOVER}

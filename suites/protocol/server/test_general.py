@@ -7,9 +7,9 @@ from jsonschema import Draft202012Validator, SchemaError
 from jsonschema.validators import validator_for
 
 from hil.client.reply import objects
-from hil.client.session import Conversation
-from hil.device.context import Trial
-from hil.errors import Unavailable
+from hil.client.session import ClientSession
+from hil.device.context import CheckContext
+from hil.errors import SkipCheck
 from hil.plugin import requirement
 from hil.wire.jsonrpc import Json, dig
 from suites.protocol.server.support.probing import fresh_request, probe, was_served
@@ -25,7 +25,7 @@ EXTRAS = {"an unknown member": {"mcp-hil": True}, "_meta": OWN_META}
 
 
 @requirement("general.unknown-members")
-def test_unknown_members_of_params_are_ignored(mcp: Conversation) -> None:
+def test_unknown_members_of_params_are_ignored(mcp: ClientSession) -> None:
     expect_none(
         f"{method} with {what} in its params got {sent.summary}."
         for method in _served_with(mcp, {})
@@ -35,7 +35,7 @@ def test_unknown_members_of_params_are_ignored(mcp: Conversation) -> None:
 
 
 @requirement("general.meta-reserved")
-def test_reserved_meta_key_may_hold_anything(mcp: Conversation) -> None:
+def test_reserved_meta_key_may_hold_anything(mcp: ClientSession) -> None:
     values: Json = {"a number": 7, "null": None, "an object": {"a": []}}
     expect_none(
         f"{method} with {what} under a reserved _meta key got {sent.summary}."
@@ -46,28 +46,28 @@ def test_reserved_meta_key_may_hold_anything(mcp: Conversation) -> None:
 
 
 @requirement("general.schemas-valid")
-def test_schemas_in_the_servers_requests_are_valid(mcp_trial: Trial) -> None:
+def test_schemas_in_the_servers_requests_are_valid(mcp_context: CheckContext) -> None:
     schemas = [
         (f"{message['method']} from {effect.name}", schema)
-        for effect in effects(mcp_trial)
+        for effect in effects(mcp_context)
         for message in effect.messages
         for schema in _schemas_in(message.get("params"))
     ]
     if not schemas:
-        raise Unavailable("no allowed tool makes the device send a schema: allow one that elicits")
+        raise SkipCheck("no allowed tool makes the device send a schema: allow one that elicits")
     expect_none(
         f"The schema in {where} is invalid at {path}." for where, schema in schemas if (path := _flaw(schema))
     )
 
 
-def _served_with(mcp: Conversation, params: Json) -> list[str]:
+def _served_with(mcp: ClientSession, params: Json) -> list[str]:
     methods = [
         name
         for name in dict.fromkeys((mcp.idle_method, "tools/list"))
         if was_served(probe(mcp, fresh_request(name, params)))
     ]
     if not methods:
-        raise Unavailable("the device refuses plainer requests too, which other checks report")
+        raise SkipCheck("the device refuses plainer requests too, which other checks report")
     return methods
 
 

@@ -1,12 +1,12 @@
-"""The order of a conversation, its start after a boot, and timeouts."""
+"""The order of a session, its start after a boot, and timeouts."""
 
 import contextlib
 
 import pytest
 
-from hil.client.session import LISTS, Conversation, initialize_params
-from hil.device.context import Trial
-from hil.errors import Unavailable
+from hil.client.session import LISTS, ClientSession, initialize_params
+from hil.device.context import CheckContext
+from hil.errors import SkipCheck
 from hil.plugin import requirement
 from hil.wire.jsonrpc import INTERNAL_ERROR, dig, same_id
 from suites.protocol.server.support.probing import (
@@ -27,12 +27,12 @@ SERVER_REQUESTS = ("roots/list", "sampling/createMessage", "elicitation/create")
 
 
 @requirement("lifecycle.quiet-until-initialized")
-def test_server_asks_nothing_before_initialized(mcp_trial: Trial) -> None:
-    mcp = before_handshake(mcp_trial)
-    mcp.initialize(mcp_trial.revision, {"roots": {}, "sampling": {}, "elicitation": {}}, confirm=False)
+def test_server_asks_nothing_before_initialized(mcp_context: CheckContext) -> None:
+    mcp = before_handshake(mcp_context)
+    mcp.initialize(mcp_context.revision, {"roots": {}, "sampling": {}, "elicitation": {}}, confirm=False)
     mcp.listen()
     probe(mcp, fresh_request("ping"))
-    asked = {message["method"] for message in mcp.switchboard.calls if "id" in message} - {"ping"}
+    asked = {message["method"] for message in mcp.dispatcher.calls if "id" in message} - {"ping"}
     expect_none(
         f"{method} was sent before notifications/initialized."
         for method in sorted(asked)
@@ -41,47 +41,47 @@ def test_server_asks_nothing_before_initialized(mcp_trial: Trial) -> None:
 
 
 @requirement("lifecycle.early-ping")
-def test_early_ping_is_answered(mcp_trial: Trial) -> None:
-    mcp = before_handshake(mcp_trial)
+def test_early_ping_is_answered(mcp_context: CheckContext) -> None:
+    mcp = before_handshake(mcp_context)
     first = probe(mcp, fresh_request("ping"))
-    mcp.initialize(mcp_trial.revision, confirm=False)
+    mcp.initialize(mcp_context.revision, confirm=False)
     second = probe(mcp, fresh_request("ping"))
     mcp.notify("notifications/initialized")
     if not was_served(probe(mcp, fresh_request("ping"))):
-        raise Unavailable("the device serves no later ping either, which ping.empty-result reports")
+        raise SkipCheck("the device serves no later ping either, which ping.empty-result reports")
     expect_served(second, "A ping between initialize and notifications/initialized")
     if first.delivery.refusal is None:  # a transport may insist on a session
         expect_served(first, "A ping before initialize")
 
 
 @requirement("lifecycle.early-request")
-def test_early_request_is_served_or_refused(mcp_trial: Trial) -> None:
-    mcp = before_handshake(mcp_trial)
+def test_early_request_is_served_or_refused(mcp_context: CheckContext) -> None:
+    mcp = before_handshake(mcp_context)
     expect_served_or_refused(probe(mcp, fresh_request("tools/list")), "tools/list before initialize")
-    reply = mcp.initialize(mcp_trial.revision, confirm=False)
+    reply = mcp.initialize(mcp_context.revision, confirm=False)
     assert not reply.is_error, f"After an early request, initialize got {reply.summary}."
     sent = probe(mcp, fresh_request("tools/list"))
     expect_served_or_refused(sent, "tools/list before notifications/initialized")
 
 
 @requirement("lifecycle.second-initialize")
-def test_second_initialize_leaves_the_server_usable(mcp: Conversation, mcp_trial: Trial) -> None:
+def test_second_initialize_leaves_the_server_usable(mcp: ClientSession, mcp_context: CheckContext) -> None:
     sent = probe(mcp, fresh_request("initialize", initialize_params(mcp.revision)))
     expect_served_or_refused(sent, "A second initialize")
     if sent.refused:
         mcp.fence()
-    mcp_trial.release(mcp)  # one that was served may have replaced the session
-    mcp_trial.connect().fence()
+    mcp_context.release(mcp)  # one that was served may have replaced the session
+    mcp_context.connect().fence()
 
 
 @requirement("lifecycle.cold-boot")
-def test_first_conversation_after_a_boot_works(mcp_trial: Trial) -> None:
-    mcp_trial.reset()
-    mcp = mcp_trial.connect()
+def test_first_conversation_after_a_boot_works(mcp_context: CheckContext) -> None:
+    mcp_context.reset()
+    mcp = mcp_context.connect()
     steps: dict[str, object] = {mcp.idle_method: None}
     steps |= {method: None for method, (capability, *_) in LISTS.items() if mcp.declares(capability)}
-    with contextlib.suppress(Unavailable):
-        steps = {"tools/call": harmless_call(mcp, mcp_trial), **steps}
+    with contextlib.suppress(SkipCheck):
+        steps = {"tools/call": harmless_call(mcp, mcp_context), **steps}
     cold = {method: probe(mcp, fresh_request(method, params)) for method, params in steps.items()}
     expect_none(
         f"The first {method} after a boot got {sent.summary}, but the second worked."
@@ -91,26 +91,26 @@ def test_first_conversation_after_a_boot_works(mcp_trial: Trial) -> None:
 
 
 @requirement("lifecycle.timeout-cancels")
-def test_server_cancels_a_request_that_it_gives_up_on(mcp_trial: Trial) -> None:
-    mcp_trial.require_nightly()
+def test_server_cancels_a_request_that_it_gives_up_on(mcp_context: CheckContext) -> None:
+    mcp_context.require_nightly()
     asking = [
-        (e, name) for e in effects(mcp_trial) for name in SERVER_REQUESTS if e.succeeded and e.sent(name)
+        (e, name) for e in effects(mcp_context) for name in SERVER_REQUESTS if e.succeeded and e.sent(name)
     ]
     if not asking:
-        raise Unavailable("no allowed tool makes the device ask the client something: allow one that does")
+        raise SkipCheck("no allowed tool makes the device ask the client something: allow one that does")
     effect, method = asking[0]
-    mcp = full_client(mcp_trial)
+    mcp = full_client(mcp_context)
     mcp.handlers[method] = lambda _: None
     mcp.listen()
     call = mcp.start("tools/call", {"name": effect.name, "arguments": effect.arguments})
-    mcp.wait(lambda: call.replies or call.delivery.finished, 2 * mcp_trial.settings.timeout)
+    mcp.wait(lambda: call.replies or call.delivery.finished, 2 * mcp_context.settings.timeout)
     ignored = [request["id"] for request in mcp.received(method) if "id" in request]
     if not (ignored and call.replies and call.replies[0].refused):
         for request_id in ignored:  # so that the device is not left waiting
             probe(
                 mcp, {"jsonrpc": "2.0", "id": request_id, "error": {"code": INTERNAL_ERROR, "message": "No"}}
             )
-        raise Unavailable(f"the device did not give up on {method} within twice --mcp-timeout")
+        raise SkipCheck(f"the device did not give up on {method} within twice --mcp-timeout")
 
     def cancelled() -> bool:
         notices = mcp.received("notifications/cancelled")

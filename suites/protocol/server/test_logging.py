@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 
 import pytest
 
-from hil.client.session import Conversation
-from hil.device.context import Trial
-from hil.errors import Blocked, Unavailable
+from hil.client.session import ClientSession
+from hil.device.context import CheckContext
+from hil.errors import Blocked, SkipCheck
 from hil.plugin import requirement
 from hil.wire.jsonrpc import INVALID_PARAMS, Json, dig
 from hil.wire.stateless import LOG_LEVEL
@@ -45,22 +45,22 @@ class Filtering:
 
 
 @requirement("logging.capability")
-def test_logging_is_declared(mcp: Conversation, mcp_trial: Trial) -> None:
-    if not mcp.declares("logging") and _messages(mcp_trial):
+def test_logging_is_declared(mcp: ClientSession, mcp_context: CheckContext) -> None:
+    if not mcp.declares("logging") and _messages(mcp_context):
         raise Blocked(
             "Log messages come, but logging is not declared.", requirement="lifecycle.negotiated-only"
         )
 
 
 @requirement("logging.set-level")
-def test_every_level_is_accepted(mcp: Conversation) -> None:
+def test_every_level_is_accepted(mcp: ClientSession) -> None:
     mcp.require("logging")
     refused = [level for level in (*LEVELS, "info") if not mcp.set_log_level(level)]
     assert not refused, f"The device refuses the level {', '.join(dict.fromkeys(refused))}."
 
 
 @requirement("logging.invalid-level")
-def test_bad_levels_are_refused(mcp: Conversation) -> None:
+def test_bad_levels_are_refused(mcp: ClientSession) -> None:
     mcp.require("logging")
     cases: dict[str, list[str]] = {}
     for case, params in BAD_LEVELS.items():
@@ -77,58 +77,60 @@ def test_bad_levels_are_refused(mcp: Conversation) -> None:
 
 
 @requirement("logging.level-respected")
-def test_nothing_below_the_level_is_sent(mcp_trial: Trial) -> None:
-    levels = _filtering(mcp_trial).too_low
+def test_nothing_below_the_level_is_sent(mcp_context: CheckContext) -> None:
+    levels = _filtering(mcp_context).too_low
     assert not levels, f"Messages of a lower level still come with the level set to {', '.join(levels)}."
 
 
 @requirement("logging.level-passes")
-def test_the_level_and_those_above_are_sent(mcp_trial: Trial) -> None:
-    level = _filtering(mcp_trial).withheld
+def test_the_level_and_those_above_are_sent(mcp_context: CheckContext) -> None:
+    level = _filtering(mcp_context).withheld
     assert level is None, f"With the level set to {level}, messages at or above it are held back."
 
 
 @requirement("logging.requested-only")
-def test_level_of_one_request_does_not_outlast_it(mcp_trial: Trial) -> None:
-    if not _messages(mcp_trial):
-        raise Unavailable(f"no allowed tool makes the device send {MESSAGE}: allow one that does")
-    mcp = full_client(mcp_trial)
-    for name, arguments in _calls_that_may_log(mcp_trial):
+def test_level_of_one_request_does_not_outlast_it(mcp_context: CheckContext) -> None:
+    if not _messages(mcp_context):
+        raise SkipCheck(f"no allowed tool makes the device send {MESSAGE}: allow one that does")
+    mcp = full_client(mcp_context)
+    for name, arguments in _calls_that_may_log(mcp_context):
         mcp.call_tool(name, arguments, _meta={LOG_LEVEL: LEVELS[0]})
-        mcp.switchboard.calls.clear()
+        mcp.dispatcher.calls.clear()
         mcp.call_tool(name, arguments)
         assert not mcp.received(MESSAGE), f"{name} logs for a request without a logLevel."
 
 
 @requirement("logging.no-secrets")
-def test_log_messages_hold_no_secrets(mcp_trial: Trial) -> None:
-    if not (messages := _messages(mcp_trial)):
-        raise Unavailable(f"no allowed tool makes the device send {MESSAGE}: allow one that does")
+def test_log_messages_hold_no_secrets(mcp_context: CheckContext) -> None:
+    if not (messages := _messages(mcp_context)):
+        raise SkipCheck(f"no allowed tool makes the device send {MESSAGE}: allow one that does")
     logged = json.dumps([message.get("params") for message in messages], ensure_ascii=False)
     # No bare assert, whose report would quote the secret.
-    expect_none(["A log message holds a password, key or token."] if holds_secret(mcp_trial, logged) else [])
+    expect_none(
+        ["A log message holds a password, key or token."] if holds_secret(mcp_context, logged) else []
+    )
 
 
-def _messages(trial: Trial) -> list[Json]:
-    return [*overheard(trial, MESSAGE), *once_only(trial, _try_levels).messages]
+def _messages(context: CheckContext) -> list[Json]:
+    return [*overheard(context, MESSAGE), *once_only(context, _try_levels).messages]
 
 
-def _filtering(trial: Trial) -> Filtering:
-    if not (found := once_only(trial, _try_levels)).tried:
-        raise Unavailable(
+def _filtering(context: CheckContext) -> Filtering:
+    if not (found := once_only(context, _try_levels)).tried:
+        raise SkipCheck(
             "no allowed tool makes the device log at a level that can be set: allow one that does"
         )
     return found
 
 
-def _calls_that_may_log(trial: Trial) -> list[Call]:
+def _calls_that_may_log(context: CheckContext) -> list[Call]:
     """Those seen to log, and for a tool that is told a level, one for each level."""
     groups: list[list[Call]] = []
-    for effect in sorted(effects(trial), key=lambda effect: effect.name):
+    for effect in sorted(effects(context), key=lambda effect: effect.name):
         names = [name for name, value in effect.arguments.items() if isinstance(value, str)]
         name = next((n for n in names if NAMES_A_LEVEL.search(n) or effect.arguments[n] in LEVELS), None)
         varied = [with_value(effect.tool, effect.arguments, name, level) for level in LEVELS] if name else []
-        if effect.failure or (effect.seconds > SLOW_S and not trial.settings.nightly):
+        if effect.failure or (effect.seconds > SLOW_S and not context.settings.nightly):
             continue
         if any(varied):
             groups.insert(0, [(effect.name, arguments) for arguments in varied if arguments])
@@ -137,14 +139,14 @@ def _calls_that_may_log(trial: Trial) -> list[Call]:
     return [call for group in groups[:MAX_LOGGERS] for call in group]
 
 
-def _try_levels(trial: Trial) -> Filtering:
-    calls = _calls_that_may_log(trial)
-    if not calls and not overheard(trial, MESSAGE):
+def _try_levels(context: CheckContext) -> Filtering:
+    calls = _calls_that_may_log(context)
+    if not calls and not overheard(context, MESSAGE):
         return Filtering()
-    listener = _Listener(trial, calls)
+    listener = _Listener(context, calls)
     found = listener.found
     if not listener.mcp.declares("logging"):
-        if trial.stateless:
+        if context.stateless:
             listener.mcp.set_log_level(LEVELS[0])
         listener.provoke(calls)
     else:
@@ -158,16 +160,16 @@ def _try_levels(trial: Trial) -> Filtering:
                     level, logged - passed - set(LEVELS[:rank])
                 )
         found.tried = bool(logged)
-    trial.release(listener.mcp)
+    context.release(listener.mcp)
     return found
 
 
 class _Listener:
-    def __init__(self, trial: Trial, calls: list[Call]) -> None:
+    def __init__(self, context: CheckContext, calls: list[Call]) -> None:
         self.found = Filtering()
-        self.mcp = full_client(trial)
+        self.mcp = full_client(context)
         self.mcp.listen()
-        self._trial = trial
+        self._context = context
         self._calls = calls
 
     def hear(self, level: str, calls: list[Call]) -> set[str] | None:
@@ -175,17 +177,17 @@ class _Listener:
         if not self.mcp.set_log_level(level):
             return None
         if level == LEVELS[-1]:  # lower ones may still be on their way
-            await_stragglers(self._trial, self.mcp)
+            await_stragglers(self._context, self.mcp)
         return self.provoke(calls)
 
     def provoke(self, calls: list[Call]) -> set[str]:
         mcp = self.mcp
-        mcp.switchboard.calls.clear()
+        mcp.dispatcher.calls.clear()
         for name, arguments in calls:
             mcp.call_tool(name, arguments)
         if not calls:  # the device logs by itself
             mcp.wait(lambda: mcp.received(MESSAGE), 2 * mcp.quiet_period)
-        await_stragglers(self._trial, mcp)
+        await_stragglers(self._context, mcp)
         self.found.messages += (messages := mcp.received(MESSAGE))
         return {str(dig(message, "params", "level")) for message in messages}
 

@@ -5,9 +5,9 @@ Each input has a test that it is refused. The codes are judged once for all, as 
 
 import pytest
 
-from hil.client.session import Conversation
-from hil.device.context import Trial
-from hil.errors import Unavailable
+from hil.client.session import ClientSession
+from hil.device.context import CheckContext
+from hil.errors import SkipCheck
 from hil.plugin import requirement
 from hil.wire.jsonrpc import INVALID_PARAMS, INVALID_REQUEST, PARSE_ERROR
 from hil.wire.stateless import HEADER_MISMATCH
@@ -73,18 +73,18 @@ ODD = {
 
 @requirement("jsonrpc.parse-error")
 @pytest.mark.parametrize("name", NOT_JSON)
-def test_text_that_is_not_json_is_refused(mcp: Conversation, name: str) -> None:
+def test_text_that_is_not_json_is_refused(mcp: ClientSession, name: str) -> None:
     expect_refused(probe(mcp, NOT_JSON[name]), f"Text that is not JSON ({name})")
 
 
 @requirement("jsonrpc.parse-error")
-def test_empty_message_is_refused(mcp: Conversation, mcp_trial: Trial) -> None:
-    skip_on_a_line(mcp_trial, "a blank line is no message")
+def test_empty_message_is_refused(mcp: ClientSession, mcp_context: CheckContext) -> None:
+    skip_on_a_line(mcp_context, "a blank line is no message")
     expect_refused(probe(mcp, b""), "An empty message")
 
 
 @requirement("jsonrpc.parse-error")
-def test_parse_error_has_its_code(mcp: Conversation) -> None:
+def test_parse_error_has_its_code(mcp: ClientSession) -> None:
     expect_none(
         f"Text that is not JSON ({name}) got error {code}, not -32700."
         for name, code, by_transport in _errors(mcp, PLAINLY_NOT_JSON)
@@ -94,22 +94,22 @@ def test_parse_error_has_its_code(mcp: Conversation) -> None:
 
 @requirement("jsonrpc.invalid-request")
 @pytest.mark.parametrize("name", NOT_A_REQUEST)
-def test_json_that_is_not_a_request_is_refused(mcp: Conversation, name: str) -> None:
+def test_json_that_is_not_a_request_is_refused(mcp: ClientSession, name: str) -> None:
     expect_refused(probe(mcp, NOT_A_REQUEST[name]), f"An invalid request ({name})")
 
 
 @requirement("jsonrpc.invalid-request")
-def test_invalid_request_has_its_code(mcp: Conversation) -> None:
+def test_invalid_request_has_its_code(mcp: ClientSession) -> None:
     expect_none(_wrong_codes(mcp, by_transport=False))
 
 
 @requirement("jsonrpc.refusal-code")
-def test_refusal_of_an_invalid_request_has_its_code(mcp: Conversation) -> None:
+def test_refusal_of_an_invalid_request_has_its_code(mcp: ClientSession) -> None:
     expect_none(_wrong_codes(mcp, by_transport=True))
 
 
 @requirement("jsonrpc.case-sensitive")
-def test_letter_case_matters(mcp: Conversation) -> None:
+def test_letter_case_matters(mcp: ClientSession) -> None:
     cases = dict(WRONG_CASE)
     if was_served(probe(mcp, NOT_A_REQUEST["no-version"])):
         del cases["JSONRPC as a key"]  # the member is not looked at, which has a check of its own
@@ -120,16 +120,16 @@ def test_letter_case_matters(mcp: Conversation) -> None:
 
 @requirement("robustness.odd-input")
 @pytest.mark.parametrize("name", ODD)
-def test_odd_request_is_served_or_refused(mcp: Conversation, name: str) -> None:
+def test_odd_request_is_served_or_refused(mcp: ClientSession, name: str) -> None:
     expect_served_or_refused(probe(mcp, ODD[name]), f"An odd request ({name})")
     mcp.fence()
 
 
-def _errors(mcp: Conversation, inputs: dict[str, bytes]) -> list[tuple[str, int | None, bool]]:
+def _errors(mcp: ClientSession, inputs: dict[str, bytes]) -> list[tuple[str, int | None, bool]]:
     """For each error that the inputs get: the input's name, the code, and whether the transport refused."""
     outcomes = {name: probe(mcp, text) for name, text in inputs.items()}
     if not any(sent.refused for sent in outcomes.values()):
-        raise Unavailable("none of these inputs is refused, which other checks report")
+        raise SkipCheck("none of these inputs is refused, which other checks report")
     return [
         (name, reply.error_code, sent.delivery.refusal is not None)
         for name, sent in outcomes.items()
@@ -138,7 +138,7 @@ def _errors(mcp: Conversation, inputs: dict[str, bytes]) -> list[tuple[str, int 
     ]
 
 
-def _wrong_codes(mcp: Conversation, *, by_transport: bool) -> list[str]:
+def _wrong_codes(mcp: ClientSession, *, by_transport: bool) -> list[str]:
     also_apt: dict[str, tuple[int, ...]] = {"params-as-string": (INVALID_PARAMS,)}
     if mcp.stateless:  # these also lack what _meta must hold, or what a header says
         also_apt |= dict.fromkeys(("number", "null", "params-as-string"), (INVALID_PARAMS, HEADER_MISMATCH))

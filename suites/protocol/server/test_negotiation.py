@@ -6,8 +6,8 @@ import pytest
 
 from hil.client.reply import Sent
 from hil.client.session import CLIENT_INFO, initialize_params
-from hil.device.context import Trial
-from hil.errors import Unavailable
+from hil.device.context import CheckContext
+from hil.errors import SkipCheck
 from hil.plugin import requirement
 from hil.wire.jsonrpc import Json, dig
 from hil.wire.revisions import HANDSHAKE_REVISIONS, LAST_HANDSHAKE
@@ -36,24 +36,24 @@ BAD_PARAMS: dict[str, Json | None] = {
 
 
 @requirement("lifecycle.initialize")
-def test_client_that_offers_everything_is_accepted(mcp_trial: Trial) -> None:
+def test_client_that_offers_everything_is_accepted(mcp_context: CheckContext) -> None:
     capabilities = {"roots": {"listChanged": True}, "sampling": {}, "experimental": {}}
-    sent = _initialize(mcp_trial, initialize_params(mcp_trial.revision, capabilities))
+    sent = _initialize(mcp_context, initialize_params(mcp_context.revision, capabilities))
     expect_served(sent, "initialize from a client with roots and sampling")
 
 
 @requirement("lifecycle.unknown-capabilities")
-def test_unknown_capabilities_are_ignored(mcp_trial: Trial) -> None:
+def test_unknown_capabilities_are_ignored(mcp_context: CheckContext) -> None:
     capabilities = {"mcp-hil": {"new": True}, "experimental": {"mcp-hil": {}}, "roots": {"mcp-hil": 1}}
-    params = initialize_params(mcp_trial.revision, capabilities)
+    params = initialize_params(mcp_context.revision, capabilities)
     params |= {"clientInfo": CLIENT_INFO | {"mcp-hil": "new"}, "mcp-hil": [1]}
-    expect_served(_initialize(mcp_trial, params), "initialize with unknown capabilities and members")
+    expect_served(_initialize(mcp_context, params), "initialize with unknown capabilities and members")
 
 
 @requirement("lifecycle.version-echo")
-def test_supported_version_comes_back_unchanged(mcp_trial: Trial) -> None:
-    answers = mcp_trial.once(_ask_for_each_version)
-    supported = {mcp_trial.revision, *map(_version, answers.values())}
+def test_supported_version_comes_back_unchanged(mcp_context: CheckContext) -> None:
+    answers = mcp_context.once(_ask_for_each_version)
+    supported = {mcp_context.revision, *map(_version, answers.values())}
     expect_none(
         f"The server offers {asked}, but asking for it got {_version(sent) or sent.summary}."
         for asked, sent in answers.items()
@@ -62,8 +62,8 @@ def test_supported_version_comes_back_unchanged(mcp_trial: Trial) -> None:
 
 
 @requirement("lifecycle.version-fallback")
-def test_unsupported_version_gets_a_supported_one(mcp_trial: Trial) -> None:
-    answers = mcp_trial.once(_ask_for_each_version)
+def test_unsupported_version_gets_a_supported_one(mcp_context: CheckContext) -> None:
+    answers = mcp_context.once(_ask_for_each_version)
     supported = {_version(sent) for sent in answers.values()}
     expect_none(
         f"Asking for {asked} got {_version(sent) or sent.summary}, not a version that the server supports."
@@ -73,11 +73,11 @@ def test_unsupported_version_gets_a_supported_one(mcp_trial: Trial) -> None:
 
 
 @requirement("lifecycle.version-latest")
-def test_version_offered_instead_is_the_newest(mcp_trial: Trial) -> None:
-    offers = {asked: _version(sent) for asked, sent in mcp_trial.once(_ask_for_each_version).items()}
+def test_version_offered_instead_is_the_newest(mcp_context: CheckContext) -> None:
+    offers = {asked: _version(sent) for asked, sent in mcp_context.once(_ask_for_each_version).items()}
     instead = {asked: offers[asked] for asked in (FUTURE, NO_DATE) if _exists(offers[asked])}
     if not instead:
-        raise Unavailable("the server offers no other version, which lifecycle.version-fallback reports")
+        raise SkipCheck("the server offers no other version, which lifecycle.version-fallback reports")
     newest = max(filter(_exists, offers.values()))
     expect_none(
         f"Asking for {asked} got {offered}, though the server supports {newest}."
@@ -88,24 +88,24 @@ def test_version_offered_instead_is_the_newest(mcp_trial: Trial) -> None:
 
 @requirement("lifecycle.bad-initialize")
 @pytest.mark.parametrize("name", BAD_PARAMS)
-def test_bad_initialize_is_answered_and_a_good_one_follows(mcp_trial: Trial, name: str) -> None:
-    mcp = before_handshake(mcp_trial)
+def test_bad_initialize_is_answered_and_a_good_one_follows(mcp_context: CheckContext, name: str) -> None:
+    mcp = before_handshake(mcp_context)
     sent = probe(mcp, fresh_request("initialize", BAD_PARAMS[name]))
     expect_served_or_refused(sent, f"A bad initialize ({name})")
-    mcp_trial.release(mcp)
-    expect_served(_initialize(mcp_trial, initialize_params(mcp_trial.revision)), "The next initialize")
+    mcp_context.release(mcp)
+    expect_served(_initialize(mcp_context, initialize_params(mcp_context.revision)), "The next initialize")
 
 
-def _initialize(trial: Trial, params: Json) -> Sent:
-    mcp = before_handshake(trial)
+def _initialize(context: CheckContext, params: Json) -> Sent:
+    mcp = before_handshake(context)
     sent = probe(mcp, fresh_request("initialize", params))
-    trial.release(mcp)
+    context.release(mcp)
     return sent
 
 
-def _ask_for_each_version(trial: Trial) -> dict[str, Sent]:
+def _ask_for_each_version(context: CheckContext) -> dict[str, Sent]:
     return {
-        version: _initialize(trial, initialize_params(version))
+        version: _initialize(context, initialize_params(version))
         for version in (*HANDSHAKE_REVISIONS, *MADE_UP)
     }
 

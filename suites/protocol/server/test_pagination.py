@@ -6,8 +6,8 @@ from itertools import pairwise
 import pytest
 
 from hil.client.reply import objects
-from hil.client.session import LISTS, Conversation
-from hil.errors import Unavailable
+from hil.client.session import LISTS, ClientSession
+from hil.errors import SkipCheck
 from hil.plugin import requirement
 from hil.wire.jsonrpc import Json
 from suites.protocol.server.support.offerings import ask, some, success, unless_invalid_params
@@ -20,7 +20,7 @@ MAX_REVISITED = 8
 
 
 @requirement("pagination.ends")
-def test_last_page_has_no_cursor(mcp: Conversation, method: str) -> None:
+def test_last_page_has_no_cursor(mcp: ClientSession, method: str) -> None:
     pages = _pages(mcp, method)  # which itself reports a walk that loops or breaks off
     if pages[-1].get("nextCursor") == "":
         reply = success(ask(mcp, method, {"cursor": ""}, f"{method} with an empty cursor"))
@@ -29,7 +29,7 @@ def test_last_page_has_no_cursor(mcp: Conversation, method: str) -> None:
 
 
 @requirement("pagination.no-repeats")
-def test_no_item_is_on_two_pages(mcp: Conversation, method: str) -> None:
+def test_no_item_is_on_two_pages(mcp: ClientSession, method: str) -> None:
     pages = _pages(mcp, method)
     some(pages[1:], f"{method} has only one page")
     if repeated := _repeated(pages, method):
@@ -38,7 +38,7 @@ def test_no_item_is_on_two_pages(mcp: Conversation, method: str) -> None:
 
 
 @requirement("pagination.stable-cursors")
-def test_cursor_gives_the_same_page_again(mcp: Conversation, method: str) -> None:
+def test_cursor_gives_the_same_page_again(mcp: ClientSession, method: str) -> None:
     pages = _pages(mcp, method)
     steps = [(page.get("nextCursor"), following) for page, following in pairwise(pages)][:MAX_REVISITED]
     findings = []
@@ -49,12 +49,12 @@ def test_cursor_gives_the_same_page_again(mcp: Conversation, method: str) -> Non
         elif _names(again.result, method) != _names(page, method):
             findings.append(f"{method} gave two different pages for one cursor.")
     if findings and _all_names(_pages(mcp, method), method) != _all_names(pages, method):
-        raise Unavailable(f"what {method} gives changed meanwhile")
+        raise SkipCheck(f"what {method} gives changed meanwhile")
     expect_none(findings)
 
 
 @requirement("pagination.invalid-cursor")
-def test_invalid_cursor_is_refused(mcp: Conversation, method: str) -> None:
+def test_invalid_cursor_is_refused(mcp: ClientSession, method: str) -> None:
     _pages(mcp, method)
     findings: list[str] = []
     for what, cursor in INVALID_CURSORS.items():
@@ -63,7 +63,7 @@ def test_invalid_cursor_is_refused(mcp: Conversation, method: str) -> None:
     expect_none(findings)
 
 
-def _pages(mcp: Conversation, method: str) -> list[Json]:
+def _pages(mcp: ClientSession, method: str) -> list[Json]:
     mcp.require(LISTS[method][0])
     return some([page for page in mcp.pages(method) if page], f"the device does not serve {method}")
 

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import pytest
 
 from hil.client.reply import Reply
-from hil.client.session import Conversation
-from hil.device.context import Trial
-from hil.errors import Unavailable
+from hil.client.session import ClientSession
+from hil.device.context import CheckContext
+from hil.errors import SkipCheck
 from hil.plugin import requirement
 from hil.wire.jsonrpc import dig, is_request_id, same_id
 from suites.protocol.server.support.arrivals import PROGRESS, Arrival, Arrivals, exhibit, pause, setbacks
@@ -68,42 +68,45 @@ class Watch:
         return list(found.values())
 
 
-def watch(trial: Trial) -> Watch:
-    found = trial.once(_watch_calls)
+def watch(context: CheckContext) -> Watch:
+    found = context.once(_watch_calls)
     if found is None or not found.arrivals.of(PROGRESS):
-        raise Unavailable("no allowed tool reports progress: allow one that does")
+        raise SkipCheck("no allowed tool reports progress: allow one that does")
     return found
 
 
 @requirement("progress.known-token")
 @pytest.mark.parametrize("kind", TOKENS)
-def test_progress_carries_the_token_of_its_request(mcp_trial: Trial, kind: str) -> None:
-    seen = watch(mcp_trial)
+def test_progress_carries_the_token_of_its_request(mcp_context: CheckContext, kind: str) -> None:
+    seen = watch(mcp_context)
     if not any(call.kind == kind for call in seen.calls):
-        raise Unavailable("the tool that reports progress is slow: add --mcp-effort nightly")
+        raise SkipCheck("the tool that reports progress is slow: add --mcp-effort nightly")
     expect_none(
-        exhibit(mcp_trial, _wrong_token(call), each.message)
+        exhibit(mcp_context, _wrong_token(call), each.message)
         for call, each in seen.strays()
         if call.kind == kind
     )
 
 
 @requirement("progress.increases")
-def test_progress_increases(mcp_trial: Trial) -> None:
-    seen = watch(mcp_trial)
+def test_progress_increases(mcp_context: CheckContext) -> None:
+    seen = watch(mcp_context)
     expect_none(
-        exhibit(mcp_trial, f"The progress of {call.name} stood still or went back.", *pair)
+        exhibit(mcp_context, f"The progress of {call.name} stood still or went back.", *pair)
         for call in seen.calls
         for pair in setbacks(seen.progress_of(call))[:1]
     )
 
 
 @requirement("progress.stops")
-def test_no_progress_follows_the_response(mcp_trial: Trial) -> None:
-    seen = watch(mcp_trial)
+def test_no_progress_follows_the_response(mcp_context: CheckContext) -> None:
+    seen = watch(mcp_context)
     expect_none(
         exhibit(
-            mcp_trial, f"{call.name} reported progress after its response.", call.reply.message, late.message
+            mcp_context,
+            f"{call.name} reported progress after its response.",
+            call.reply.message,
+            late.message,
         )
         for call in seen.calls
         for late in _late(seen, call)[:1]
@@ -112,7 +115,7 @@ def test_no_progress_follows_the_response(mcp_trial: Trial) -> None:
 
 @requirement("progress.token-accepted")
 @pytest.mark.parametrize("kind", ["string", "number"])
-def test_token_does_not_change_the_answer(mcp: Conversation, kind: str) -> None:
+def test_token_does_not_change_the_answer(mcp: ClientSession, kind: str) -> None:
     reply = mcp.request(mcp.idle_method, {"_meta": {"progressToken": TOKENS[kind]}})
     if reply.is_error:
         assert mcp.request(mcp.idle_method).is_error, f"With a token, {reply.method} got {reply.summary}."
@@ -120,10 +123,10 @@ def test_token_does_not_change_the_answer(mcp: Conversation, kind: str) -> None:
 
 @requirement("progress.token-accepted")
 @pytest.mark.parametrize("kind", ["string", "number"])
-def test_token_does_not_change_a_tool_call(mcp_trial: Trial, mcp: Conversation, kind: str) -> None:
-    tried = [effect for effect in effects(mcp_trial) if effect.reply and not questions(effect)]
+def test_token_does_not_change_a_tool_call(mcp_context: CheckContext, mcp: ClientSession, kind: str) -> None:
+    tried = [effect for effect in effects(mcp_context) if effect.reply and not questions(effect)]
     if not tried:
-        raise Unavailable("no allowed tool answers by itself: allow one that does")
+        raise SkipCheck("no allowed tool answers by itself: allow one that does")
     quickest = min(tried, key=lambda effect: (not effect.succeeded, effect.seconds))
     for attempt in range(2):  # a tool may fail once for its own reasons
         token = f"token-{attempt}" if kind == "string" else attempt + 1
@@ -134,15 +137,15 @@ def test_token_does_not_change_a_tool_call(mcp_trial: Trial, mcp: Conversation, 
 
 
 @requirement("progress.unique-tokens")
-def test_open_requests_of_the_server_have_different_tokens(mcp_trial: Trial) -> None:
+def test_open_requests_of_the_server_have_different_tokens(mcp_context: CheckContext) -> None:
     asking = [
         Call(effect.tool, effect.arguments, effect.seconds)
-        for effect in effects(mcp_trial)
+        for effect in effects(mcp_context)
         if any("id" in sent and _token(sent) is not None for sent in effect.messages)
     ]
     if not asking:
-        raise Unavailable("no allowed tool makes the device ask for progress: allow one that does")
-    mcp = full_client(mcp_trial)
+        raise SkipCheck("no allowed tool makes the device ask for progress: allow one that does")
+    mcp = full_client(mcp_context)
     mcp.listen()
     held = HeldQuestions(mcp)
     calls = [asking[0].start(mcp) for _ in range(2)]
@@ -152,7 +155,7 @@ def test_open_requests_of_the_server_have_different_tokens(mcp_trial: Trial) -> 
     held.answer()
     mcp.wait(lambda: all(call.replies for call in calls))
     if len(tokens) < 2 or gave_up:
-        raise Unavailable("the device has only one request open at a time")
+        raise SkipCheck("the device has only one request open at a time")
     assert len(set(tokens)) == len(tokens), "Two open requests of the server have the same progress token."
 
 
@@ -180,32 +183,32 @@ def _late(seen: Watch, call: Watched) -> list[Arrival]:
     ]
 
 
-def _watch_calls(trial: Trial) -> Watch | None:
+def _watch_calls(context: CheckContext) -> Watch | None:
     reporting = [
         Call(effect.tool, effect.arguments, effect.seconds)
-        for effect in sorted(effects(trial), key=lambda effect: effect.seconds)
+        for effect in sorted(effects(context), key=lambda effect: effect.seconds)
         if effect.reply and effect.sent(PROGRESS)
     ][:MAX_TOOLS]
-    with contextlib.suppress(Unavailable):
-        reporting.append(slow_call(trial))  # it may report only when it has time to
+    with contextlib.suppress(SkipCheck):
+        reporting.append(slow_call(context))  # it may report only when it has time to
     if not reporting:
         return None
-    seconds = moment(trial)
-    mcp = full_client(trial)
+    seconds = moment(context)
+    mcp = full_client(context)
     mcp.listen()
     seen = Watch(Arrivals(mcp), [])
     first, *others = reporting
-    for kind in TOKENS if first.seconds < 1 or trial.settings.nightly else PLAIN_TOKENS:
+    for kind in TOKENS if first.seconds < 1 or context.settings.nightly else PLAIN_TOKENS:
         seen.calls.append(_watch_call(mcp, seen.arrivals, first, kind, TOKENS[kind]))
     for number, call in enumerate(others):
         seen.calls.append(_watch_call(mcp, seen.arrivals, call, "string", f"mcp-hil-{number}"))
     seen.drained = seen.arrivals.drain(seconds)
     pause(mcp, seconds)
-    trial.release(mcp)
+    context.release(mcp)
     return seen
 
 
-def _watch_call(mcp: Conversation, arrivals: Arrivals, call: Call, kind: str, token: object) -> Watched:
+def _watch_call(mcp: ClientSession, arrivals: Arrivals, call: Call, kind: str, token: object) -> Watched:
     start = len(arrivals)
     reply = mcp.reply_to(
         call.start(mcp) if token is None else call.start(mcp, _meta={"progressToken": token})

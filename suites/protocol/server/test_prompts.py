@@ -7,8 +7,8 @@ from rfc3986_validator import validate_rfc3986
 
 from hil.arguments.reserved_hosts import stand_ins
 from hil.client.reply import Sent, objects
-from hil.client.session import Conversation
-from hil.device.context import Trial
+from hil.client.session import ClientSession
+from hil.device.context import CheckContext
 from hil.plugin import requirement
 from hil.wire.jsonrpc import METHOD_NOT_FOUND, Json, dig
 from suites.protocol.server.support.media import is_mime_type, mime_findings
@@ -46,41 +46,41 @@ class Fetched:
 
 
 @requirement("prompts.capability")
-def test_prompts_are_declared(mcp: Conversation) -> None:
+def test_prompts_are_declared(mcp: ClientSession) -> None:
     assert not undeclared_items(mcp, "prompts/list"), "It lists prompts, but does not declare the capability."
 
 
 @requirement("prompts.list")
-def test_prompts_are_listed(mcp: Conversation) -> None:
+def test_prompts_are_listed(mcp: ClientSession) -> None:
     mcp.require("prompts")
     reply = mcp.request("prompts/list")
     assert not reply.is_error, f"prompts/list got {reply.summary}."
 
 
 @requirement("prompts.unique-names")
-def test_prompt_names_are_unique(mcp: Conversation) -> None:
+def test_prompt_names_are_unique(mcp: ClientSession) -> None:
     expect_none(f"Two prompts are named {name}." for name in shared_names(mcp, "prompts/list"))
 
 
 @requirement("prompts.get")
-def test_listed_prompts_can_be_fetched(mcp_trial: Trial) -> None:
+def test_listed_prompts_can_be_fetched(mcp_context: CheckContext) -> None:
     expect_none(
         f"The listed prompt {each.name} got {each.sent.summary}."
-        for each in mcp_trial.once(_fetch_all)
+        for each in mcp_context.once(_fetch_all)
         if each.sent.refused and not any(map(wants_more, each.sent.replies))
         if not each.arguments or any(reply.error_code == METHOD_NOT_FOUND for reply in each.sent.replies)
     )
 
 
 @requirement("prompts.unknown-prompt")
-def test_unknown_prompt_is_refused(mcp: Conversation) -> None:
+def test_unknown_prompt_is_refused(mcp: ClientSession) -> None:
     mcp.require("prompts")
     expect_none(unless_invalid_params(get_prompt(mcp, NO_SUCH_PROMPT, {}), "A prompt that does not exist"))
 
 
 @requirement("prompts.missing-argument")
-def test_missing_prompt_argument_is_refused(mcp: Conversation, mcp_trial: Trial) -> None:
-    needy = [each for each in mcp_trial.once(_fetch_all) if each.arguments]
+def test_missing_prompt_argument_is_refused(mcp: ClientSession, mcp_context: CheckContext) -> None:
+    needy = [each for each in mcp_context.once(_fetch_all) if each.arguments]
     findings: list[str] = []
     for each in some(needy, "no prompt requires an argument"):
         tries = {name: {k: v for k, v in each.arguments.items() if k != name} for name in each.arguments}
@@ -92,66 +92,66 @@ def test_missing_prompt_argument_is_refused(mcp: Conversation, mcp_trial: Trial)
 
 
 @requirement("prompts.validate-arguments")
-def test_prompt_argument_of_another_type_is_refused(mcp: Conversation, mcp_trial: Trial) -> None:
+def test_prompt_argument_of_another_type_is_refused(mcp: ClientSession, mcp_context: CheckContext) -> None:
     expect_none(
         f"The prompt {each.name} accepted {name} as {what}."
-        for each, name in _arguments(mcp_trial)
+        for each, name in _arguments(mcp_context)
         for what, value in NOT_STRINGS.items()
         if success(get_prompt(mcp, each.name, each.arguments | {name: value}))
     )
 
 
 @requirement("prompts.injection")
-def test_prompt_argument_stays_text(mcp: Conversation, mcp_trial: Trial) -> None:
+def test_prompt_argument_stays_text(mcp: ClientSession, mcp_context: CheckContext) -> None:
     expect_none(
         finding
-        for each, name in _arguments(mcp_trial)
+        for each, name in _arguments(mcp_context)
         for finding in injections(mcp, each.name, each.arguments, name)
     )
 
 
 @requirement("prompts.media-mime-type")
-def test_media_in_prompts_have_a_mime_type(mcp_trial: Trial) -> None:
-    expect_none(mime_findings(_blocks(mcp_trial, "image", "audio")))
+def test_media_in_prompts_have_a_mime_type(mcp_context: CheckContext) -> None:
+    expect_none(mime_findings(_blocks(mcp_context, "image", "audio")))
 
 
 @requirement("prompts.embedded-identified")
-def test_resources_in_prompts_are_identified(mcp_trial: Trial) -> None:
+def test_resources_in_prompts_are_identified(mcp_context: CheckContext) -> None:
     expect_none(
         f"A resource embedded in {name} has no valid {member}."
-        for name, block in _blocks(mcp_trial, "resource")
+        for name, block in _blocks(mcp_context, "resource")
         for member, is_valid in (("uri", validate_rfc3986), ("mimeType", is_mime_type))
         if not is_valid(str(dig(block, "resource", member)))
     )
 
 
 @requirement("prompts.list-changed")
-def test_changed_prompt_list_is_announced(mcp: Conversation, mcp_trial: Trial) -> None:
-    expect_none(unannounced_changes(mcp_trial, mcp, "prompts/list"))
+def test_changed_prompt_list_is_announced(mcp: ClientSession, mcp_context: CheckContext) -> None:
+    expect_none(unannounced_changes(mcp_context, mcp, "prompts/list"))
 
 
-def _fetch_all(trial: Trial) -> list[Fetched]:
-    mcp = full_client(trial) if trial.stateless else trial.connect()  # a prompt may ask for input
+def _fetch_all(context: CheckContext) -> list[Fetched]:
+    mcp = full_client(context) if context.stateless else context.connect()  # a prompt may ask for input
     fetched = []
     for prompt in some(mcp.prompts(), "the device lists no prompts")[:MAX_PROMPTS]:
         arguments = likely_arguments(mcp, prompt)
         fetched.append(
             Fetched(prompt, prompt["name"], arguments, get_prompt(mcp, prompt["name"], arguments or None))
         )
-    trial.release(mcp)
+    context.release(mcp)
     return fetched
 
 
-def _arguments(trial: Trial) -> list[tuple[Fetched, str]]:
+def _arguments(context: CheckContext) -> list[tuple[Fetched, str]]:
     """Those that any value may be tried for, which leaves out hosts and URLs."""
-    pairs = [(each, name) for each in trial.once(_fetch_all) for name in argument_names(each.prompt)]
+    pairs = [(each, name) for each in context.once(_fetch_all) for name in argument_names(each.prompt)]
     return some([pair for pair in pairs if not stand_ins(pair[1], {})], "no prompt declares an argument")
 
 
-def _blocks(trial: Trial, *types: str) -> list[tuple[str, Json]]:
+def _blocks(context: CheckContext, *types: str) -> list[tuple[str, Json]]:
     blocks = [
         (each.name, message["content"])
-        for each in trial.once(_fetch_all)
+        for each in context.once(_fetch_all)
         if (reply := success(each.sent))
         for message in objects(reply.result.get("messages"))
         if dig(message, "content", "type") in types

@@ -7,8 +7,8 @@ from typing import Any
 import pytest
 
 from hil.client.reply import objects
-from hil.client.session import Conversation
-from hil.errors import Unavailable, Violation
+from hil.client.session import ClientSession
+from hil.errors import SkipCheck, Violation
 from hil.plugin import requirement
 from hil.wire import jsonrpc
 from hil.wire.jsonrpc import Json, dig
@@ -66,7 +66,7 @@ ECHOES: dict[str, list[Any]] = {
 
 @requirement("reference.read-back")
 @pytest.mark.parametrize("name", SETTINGS)
-def test_what_is_set_is_read_back(mcp: Conversation, name: str) -> None:
+def test_what_is_set_is_read_back(mcp: ClientSession, name: str) -> None:
     before = _state(mcp)
     findings = []
     for value in SETTINGS[name].valid:
@@ -83,7 +83,7 @@ def test_what_is_set_is_read_back(mcp: Conversation, name: str) -> None:
 
 @requirement("reference.ranges")
 @pytest.mark.parametrize("name", SETTINGS)
-def test_setting_stays_in_its_range(mcp: Conversation, name: str) -> None:
+def test_setting_stays_in_its_range(mcp: ClientSession, name: str) -> None:
     expect_none(
         f"{name} accepted {_shown(value)}."
         for value, accepted, _ in _tries(mcp, name, SETTINGS[name].out_of_range)
@@ -93,7 +93,7 @@ def test_setting_stays_in_its_range(mcp: Conversation, name: str) -> None:
 
 @requirement("reference.refusal-changes-nothing")
 @pytest.mark.parametrize("name", SETTINGS)
-def test_refused_call_changes_nothing(mcp: Conversation, name: str) -> None:
+def test_refused_call_changes_nothing(mcp: ClientSession, name: str) -> None:
     expect_none(
         f"Setting {name} to {_shown(value)} was refused, but changed {' and '.join(changed)}."
         for value, accepted, changed in _tries(
@@ -104,7 +104,7 @@ def test_refused_call_changes_nothing(mcp: Conversation, name: str) -> None:
 
 
 @requirement("reference.echo")
-def test_arguments_reach_the_tool_unchanged(mcp: Conversation) -> None:
+def test_arguments_reach_the_tool_unchanged(mcp: ClientSession) -> None:
     listed = [tool["name"] for tool in mcp.tools()]
     kinds = some([kind for kind in ECHOES if f"hil.echo_{kind}" in listed], "it needs the reference firmware")
     findings = []
@@ -116,28 +116,28 @@ def test_arguments_reach_the_tool_unchanged(mcp: Conversation) -> None:
 
 
 @requirement("reference.failure-flagged")
-def test_failing_tool_says_so(mcp: Conversation) -> None:
+def test_failing_tool_says_so(mcp: ClientSession) -> None:
     some([tool for tool in mcp.tools() if tool["name"] == "hil.fail"], "it needs the reference firmware")
     assert mcp.call_tool("hil.fail").refused, "hil.fail got a successful result."
 
 
 @requirement("prompts.injection")
-def test_undeclared_prompt_argument_stays_text(mcp: Conversation) -> None:
+def test_undeclared_prompt_argument_stays_text(mcp: ClientSession) -> None:
     _require_reference(mcp)
     summary = some(
         [each for each in mcp.prompts() if each["name"] == "status.summary"], "it lacks the prompt"
     )
     if summary[0].get("arguments"):
-        raise Unavailable("status.summary declares its argument, so the check of every prompt tries it")
+        raise SkipCheck("status.summary declares its argument, so the check of every prompt tries it")
     expect_none(injections(mcp, "status.summary", {}, "device"))
 
 
-def _require_reference(mcp: Conversation) -> None:
+def _require_reference(mcp: ClientSession) -> None:
     if not {tool["name"] for tool in mcp.tools()} >= {STATUS_TOOL, *(s.tool for s in SETTINGS.values())}:
-        raise Unavailable("it needs the reference firmware, or Espressif's example")
+        raise SkipCheck("it needs the reference firmware, or Espressif's example")
 
 
-def _state(mcp: Conversation) -> Json:
+def _state(mcp: ClientSession) -> Json:
     """The settings that can be read. The example shows rgb only in its resource, and hsv nowhere."""
     _require_reference(mcp)
     status = _json(mcp.call_tool(STATUS_TOOL).text)
@@ -154,14 +154,14 @@ def _state(mcp: Conversation) -> Json:
     return {name: part[name] for part in parts for name in SETTINGS if name in part}
 
 
-def _set(mcp: Conversation, name: str, value: object) -> bool:
+def _set(mcp: ClientSession, name: str, value: object) -> bool:
     """Whether it was accepted. The example refuses with a result of `false`."""
     setting = SETTINGS[name]
     reply = success(call(mcp, setting.tool, {setting.argument: value}, _shown(value)))
     return reply is not None and reply.text != "false"
 
 
-def _tries(mcp: Conversation, name: str, values: list[Any]) -> Iterator[tuple[Any, bool, list[str]]]:
+def _tries(mcp: ClientSession, name: str, values: list[Any]) -> Iterator[tuple[Any, bool, list[str]]]:
     """For each value: whether it was accepted, and the settings that it changed."""
     original = _state(mcp)
     _set(mcp, name, SETTINGS[name].valid[-1])  # not zero, so that a reset to zero shows
@@ -175,7 +175,7 @@ def _tries(mcp: Conversation, name: str, values: list[Any]) -> Iterator[tuple[An
     _restore(mcp, original)
 
 
-def _restore(mcp: Conversation, state: Json) -> None:
+def _restore(mcp: ClientSession, state: Json) -> None:
     for name in _changed(state, _state(mcp)):
         _set(mcp, name, state[name])
 

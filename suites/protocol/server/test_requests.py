@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 import pytest
 
-from hil.client.session import LISTS, Conversation
-from hil.device.context import Trial
-from hil.errors import Unavailable
+from hil.client.session import LISTS, ClientSession
+from hil.device.context import CheckContext
+from hil.errors import SkipCheck
 from hil.plugin import requirement
 from hil.wire.jsonrpc import INVALID_PARAMS, METHOD_NOT_FOUND, Json, notification
 from hil.wire.stateless import DISCOVER, HEADER_MISMATCH
@@ -48,35 +48,35 @@ NEEDED_PARAM = {"tools/call": "name", "resources/read": "uri", "prompts/get": "n
 
 
 @requirement("jsonrpc.request-answered")
-def test_requests_sent_back_to_back_are_all_answered(mcp: Conversation) -> None:
+def test_requests_sent_back_to_back_are_all_answered(mcp: ClientSession) -> None:
     for sent in [mcp.start(mcp.idle_method) for _ in range(3)]:
         if not mcp.settle(sent).refused:  # a busy device may say so
             mcp.reply_to(sent)
 
 
 @requirement("jsonrpc.request-answered")
-def test_request_named_like_a_notification_is_answered(mcp: Conversation) -> None:
+def test_request_named_like_a_notification_is_answered(mcp: ClientSession) -> None:
     sent = probe(mcp, fresh_request("notifications/mcp-hil/unknown"))
     expect_served_or_refused(sent, "A request whose method starts with notifications/")
 
 
 @requirement("jsonrpc.any-spelling")
 @pytest.mark.parametrize("name", SPELLINGS)
-def test_request_is_served_in_any_spelling(mcp: Conversation, name: str) -> None:
+def test_request_is_served_in_any_spelling(mcp: ClientSession, name: str) -> None:
     if b"_meta" in SPELLINGS[name] and not was_served(probe(mcp, with_param(b"1"))):
-        raise Unavailable("the device refuses _meta, which general.unknown-members reports")
+        raise SkipCheck("the device refuses _meta, which general.unknown-members reports")
     expect_served(probe(mcp, SPELLINGS[name]), f"A valid request ({name})")
 
 
 @requirement("jsonrpc.any-spelling")
-def test_request_over_several_lines_is_served(mcp: Conversation, mcp_trial: Trial) -> None:
-    skip_on_a_line(mcp_trial, "a message holds no line break")
+def test_request_over_several_lines_is_served(mcp: ClientSession, mcp_context: CheckContext) -> None:
+    skip_on_a_line(mcp_context, "a message holds no line break")
     sent = probe(mcp, b'{\r\n  "jsonrpc": "2.0",\n  "id": <id>,\n  "method": "<idle>"\n}\n')
     expect_served(sent, "A request over several lines")
 
 
 @requirement("jsonrpc.method-not-found")
-def test_unknown_method_is_not_found(mcp: Conversation) -> None:
+def test_unknown_method_is_not_found(mcp: ClientSession) -> None:
     # Mcp-Method can hold only ASCII.
     methods = [method.replace("é", "") if mcp.stateless else method for method in UNKNOWN_METHODS]
     methods += [DISCOVER[:-1], f"{DISCOVER}x"] if mcp.stateless else []
@@ -89,7 +89,7 @@ def test_unknown_method_is_not_found(mcp: Conversation) -> None:
 
 
 @requirement("jsonrpc.params-optional")
-def test_params_may_be_empty_or_left_out(mcp: Conversation) -> None:
+def test_params_may_be_empty_or_left_out(mcp: ClientSession) -> None:
     findings = []
     for method in ("ping", *(name for name, (capability, *_) in LISTS.items() if mcp.declares(capability))):
         without, empty = probe(mcp, fresh_request(method)), probe(mcp, fresh_request(method, {}))
@@ -100,7 +100,7 @@ def test_params_may_be_empty_or_left_out(mcp: Conversation) -> None:
 
 @requirement("jsonrpc.invalid-params")
 @pytest.mark.parametrize("method", NEEDED_PARAM)
-def test_unusable_params_are_refused(mcp: Conversation, method: str) -> None:
+def test_unusable_params_are_refused(mcp: ClientSession, method: str) -> None:
     mcp.require(method.partition("/")[0])
     outcomes = {what: probe(mcp, fresh_request(method, params)) for what, params in _unusable_params(method)}
     expect_none(
@@ -111,7 +111,7 @@ def test_unusable_params_are_refused(mcp: Conversation, method: str) -> None:
 
 
 @requirement("jsonrpc.invalid-params-code")
-def test_unusable_params_have_their_code(mcp: Conversation) -> None:
+def test_unusable_params_have_their_code(mcp: ClientSession) -> None:
     refusals = [
         (f"{method} with {what}", reply)
         for method in NEEDED_PARAM
@@ -122,7 +122,7 @@ def test_unusable_params_have_their_code(mcp: Conversation) -> None:
         if reply.refused
     ]
     if not refusals:
-        raise Unavailable("no request with unusable params got a JSON-RPC error")
+        raise SkipCheck("no request with unusable params got a JSON-RPC error")
     expect_none(
         f"{what} got {reply.summary}, not error -32602."
         for what, reply in refusals
@@ -132,11 +132,11 @@ def test_unusable_params_have_their_code(mcp: Conversation) -> None:
 
 
 @requirement("jsonrpc.params-case")
-def test_letter_case_of_params_matters(mcp: Conversation, mcp_trial: Trial) -> None:
+def test_letter_case_of_params_matters(mcp: ClientSession, mcp_context: CheckContext) -> None:
     if mcp.declares("resources") and mcp.resources():
         method, params = "resources/read", {"uri": mcp.resources()[0]["uri"]}
     else:
-        method, params = "tools/call", harmless_call(mcp, mcp_trial)
+        method, params = "tools/call", harmless_call(mcp, mcp_context)
     name = NEEDED_PARAM[method]
     params[name.upper()] = params.pop(name)
     replies = probe(mcp, fresh_request(method, params)).replies
@@ -145,7 +145,7 @@ def test_letter_case_of_params_matters(mcp: Conversation, mcp_trial: Trial) -> N
 
 @requirement("jsonrpc.notification-unanswered")
 @pytest.mark.parametrize("name", NOTIFICATIONS)
-def test_notification_gets_no_response(mcp: Conversation, name: str) -> None:
+def test_notification_gets_no_response(mcp: ClientSession, name: str) -> None:
     sent = probe(mcp, NOTIFICATIONS[name])
     turned_down = sent.delivery.refusal is not None and sent.refused
     assert turned_down or not sent.replies, f"A notification ({name}) got {sent.summary}."
@@ -153,7 +153,7 @@ def test_notification_gets_no_response(mcp: Conversation, name: str) -> None:
 
 @requirement("jsonrpc.response-unanswered")
 @pytest.mark.parametrize("name", STRAY_RESPONSES)
-def test_stray_response_gets_no_response(mcp: Conversation, name: str) -> None:
+def test_stray_response_gets_no_response(mcp: ClientSession, name: str) -> None:
     sent = probe(mcp, {"jsonrpc": "2.0", "id": "mcp-hil-never-asked", **STRAY_RESPONSES[name]})
     assert sent.delivery.refusal or not sent.replies, f"A stray {name} response got {sent.summary}."
 

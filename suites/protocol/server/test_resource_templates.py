@@ -5,8 +5,8 @@ import re
 import pytest
 import uri_template
 
-from hil.client.session import Conversation
-from hil.errors import Unavailable
+from hil.client.session import ClientSession
+from hil.errors import SkipCheck
 from hil.plugin import requirement
 from hil.wire.jsonrpc import dig
 from suites.protocol.server.support.reading import WEB, contents
@@ -23,19 +23,19 @@ NOT_IN_RFC = re.compile(r'[\x00-\x20"<>\\^`|]|%(?![0-9A-Fa-f]{2})|\{(,|[^}]*[=\[
 
 
 @requirement("resources.templates-list")
-def test_templates_are_listed(mcp: Conversation) -> None:
+def test_templates_are_listed(mcp: ClientSession) -> None:
     mcp.require("resources")
     reply = mcp.request("resources/templates/list")
     assert not reply.is_error, f"resources/templates/list got {reply.summary}, where an empty list would do."
 
 
 @requirement("resources.template-syntax")
-def test_templates_are_well_formed(mcp: Conversation) -> None:
+def test_templates_are_well_formed(mcp: ClientSession) -> None:
     expect_none(f"{each!r} is not a URI template." for each in _templates(mcp) if not _well_formed(each))
 
 
 @requirement("resources.template-expands")
-def test_templates_expand(mcp: Conversation) -> None:
+def test_templates_expand(mcp: ClientSession) -> None:
     findings, read_any = [], False
     usable = [each for each in _templates(mcp) if _well_formed(each) and not each.startswith(WEB)]
     for template in usable[:MAX_TEMPLATES]:
@@ -49,12 +49,12 @@ def test_templates_expand(mcp: Conversation) -> None:
             findings.append(f"{template} cannot be read with the values that the device suggests for it.")
     expect_none(findings)
     if not read_any:
-        raise Unavailable("no value is known for any template: have the device offer completions for one")
+        raise SkipCheck("no value is known for any template: have the device offer completions for one")
 
 
-def _templates(mcp: Conversation) -> list[str]:
+def _templates(mcp: ClientSession) -> list[str]:
     if not (templates := [template["uriTemplate"] for template in mcp.resource_templates()]):
-        raise Unavailable("the device lists no resource templates")
+        raise SkipCheck("the device lists no resource templates")
     return templates
 
 
@@ -68,7 +68,7 @@ def _expand(template: str, names: list[str], value: str) -> str:
     return uri_template.URITemplate(template).expand(**values)
 
 
-def _suggestions(mcp: Conversation, template: str, name: str) -> list[str]:
+def _suggestions(mcp: ClientSession, template: str, name: str) -> list[str]:
     has_completions = mcp.declares("completions") or mcp.revision == "2024-11-05"  # which has no capability
     if NAMES_A_HOST.search(name) or not has_completions:
         return []
@@ -79,5 +79,5 @@ def _suggestions(mcp: Conversation, template: str, name: str) -> list[str]:
     )
 
 
-def _reads(mcp: Conversation, uri: str) -> bool:
+def _reads(mcp: ClientSession, uri: str) -> bool:
     return bool(contents(mcp.request("resources/read", {"uri": uri})))

@@ -9,9 +9,9 @@ import pytest
 from rfc3986_validator import validate_rfc3986
 
 from hil.client.reply import Reply, objects
-from hil.client.session import Conversation
-from hil.device.context import Trial
-from hil.errors import Unavailable
+from hil.client.session import ClientSession
+from hil.device.context import CheckContext
+from hil.errors import SkipCheck
 from hil.plugin import requirement
 from hil.wire.jsonrpc import INVALID_PARAMS, Json, dig
 from suites.protocol.server.support.media import MIME_TYPE
@@ -34,14 +34,14 @@ BAD_URIS: dict[str, Json] = {
 
 
 @pytest.fixture
-def reads(mcp_trial: Trial) -> list[tuple[Json, Reply]]:
-    if not (found := read_listed(mcp_trial)):
-        raise Unavailable("the device lists no resource that it serves itself")
+def reads(mcp_context: CheckContext) -> list[tuple[Json, Reply]]:
+    if not (found := read_listed(mcp_context)):
+        raise SkipCheck("the device lists no resource that it serves itself")
     return found
 
 
 @requirement("resources.capability")
-def test_resources_are_declared(mcp: Conversation) -> None:
+def test_resources_are_declared(mcp: ClientSession) -> None:
     replies = mcp.settle(mcp.start("resources/list")).replies
     listed = any(dig(reply.message, "result", "resources") for reply in replies)
     assert mcp.declares("resources") or not listed, (
@@ -50,14 +50,14 @@ def test_resources_are_declared(mcp: Conversation) -> None:
 
 
 @requirement("resources.list")
-def test_list_is_answered(mcp: Conversation) -> None:
+def test_list_is_answered(mcp: ClientSession) -> None:
     mcp.resources()
     reply = mcp.request("resources/list", {})
     assert not reply.is_error, f"resources/list with empty params got {reply.summary}."
 
 
 @requirement("resources.unique-uris")
-def test_uris_are_unique(mcp: Conversation) -> None:
+def test_uris_are_unique(mcp: ClientSession) -> None:
     counts = Counter(resource["uri"] for resource in mcp.resources())
     expect_none(f"{uri} is listed more than once." for uri, count in counts.items() if count > 1)
 
@@ -100,12 +100,12 @@ def test_contents_are_text_or_blob(reads: list[tuple[Json, Reply]]) -> None:
 
 
 @requirement("resources.uri-syntax")
-def test_uris_are_well_formed(mcp: Conversation, mcp_trial: Trial) -> None:
-    places = {"resources/list": mcp.resources(), "resources/read": _all_contents(mcp_trial)}
-    with contextlib.suppress(Unavailable):
-        updates = overheard(mcp_trial, "notifications/resources/updated")
+def test_uris_are_well_formed(mcp: ClientSession, mcp_context: CheckContext) -> None:
+    places = {"resources/list": mcp.resources(), "resources/read": _all_contents(mcp_context)}
+    with contextlib.suppress(SkipCheck):
+        updates = overheard(mcp_context, "notifications/resources/updated")
         places["an update"] = [update.get("params", {}) for update in updates]
-        replies = [effect.reply.message for effect in effects(mcp_trial) if effect.reply]
+        replies = [effect.reply.message for effect in effects(mcp_context) if effect.reply]
         blocks = [block for reply in replies for block in objects(dig(reply, "result", "content"))]
         places["a tool result"] = [block.get("resource", block) for block in blocks]
     first_seen = {
@@ -117,8 +117,8 @@ def test_uris_are_well_formed(mcp: Conversation, mcp_trial: Trial) -> None:
 
 
 @requirement("resources.mime-type")
-def test_mime_types_are_well_formed(mcp: Conversation, mcp_trial: Trial) -> None:
-    items = [*mcp.resources(), *mcp.resource_templates(), *_all_contents(mcp_trial)]
+def test_mime_types_are_well_formed(mcp: ClientSession, mcp_context: CheckContext) -> None:
+    items = [*mcp.resources(), *mcp.resource_templates(), *_all_contents(mcp_context)]
     expect_none(
         f"{_address(item)} has the MIME type {item['mimeType']!r}."
         for item in items
@@ -127,7 +127,7 @@ def test_mime_types_are_well_formed(mcp: Conversation, mcp_trial: Trial) -> None
 
 
 @requirement("resources.last-modified")
-def test_last_modified_is_a_timestamp(mcp: Conversation) -> None:
+def test_last_modified_is_a_timestamp(mcp: ClientSession) -> None:
     findings = []
     for item in [*mcp.resources(), *mcp.resource_templates()]:
         if isinstance(stamp := dig(item, "annotations", "lastModified"), str):
@@ -140,7 +140,7 @@ def test_last_modified_is_a_timestamp(mcp: Conversation) -> None:
 
 @requirement("resources.validate-uri")
 @pytest.mark.parametrize("params", BAD_URIS.values(), ids=BAD_URIS)
-def test_read_of_a_bad_uri_is_refused(mcp: Conversation, params: Json) -> None:
+def test_read_of_a_bad_uri_is_refused(mcp: ClientSession, params: Json) -> None:
     mcp.require("resources")
     sent = mcp.settle(mcp.start("resources/read", params))
     assert sent.refused, f"resources/read with a bad uri got {sent.summary}."
@@ -149,16 +149,16 @@ def test_read_of_a_bad_uri_is_refused(mcp: Conversation, params: Json) -> None:
 @requirement("resources.validate-uri")
 @pytest.mark.parametrize("method", ["subscribe", "unsubscribe"])
 @pytest.mark.parametrize("case", ["missing", "number"])
-def test_subscription_to_no_uri_is_refused(mcp_trial: Trial, method: str, case: str) -> None:
-    mcp_trial.require_handshake()
-    mcp = mcp_trial.connect()
+def test_subscription_to_no_uri_is_refused(mcp_context: CheckContext, method: str, case: str) -> None:
+    mcp_context.require_handshake()
+    mcp = mcp_context.connect()
     mcp.require("resources", "subscribe")
     sent = mcp.settle(mcp.start(f"resources/{method}", BAD_URIS[case]))
     assert sent.refused, f"resources/{method} with a bad uri got {sent.summary}."
 
 
 @requirement("resources.not-found")
-def test_unknown_resource_is_not_found(mcp: Conversation) -> None:
+def test_unknown_resource_is_not_found(mcp: ClientSession) -> None:
     listed = [resource["uri"] for resource in mcp.resources()]
     stems = tuple(template["uriTemplate"].partition("{")[0] for template in mcp.resource_templates())
     unknown = {"an unknown URI": "mcp-hil://no/such/resource"}
@@ -174,8 +174,8 @@ def test_unknown_resource_is_not_found(mcp: Conversation) -> None:
     expect_none(f"Reading {case} got {summary}." for summary, case in cases.items())
 
 
-def _all_contents(trial: Trial) -> list[Json]:
-    return [item for _, reply in read_listed(trial) for item in contents(reply)]
+def _all_contents(context: CheckContext) -> list[Json]:
+    return [item for _, reply in read_listed(context) for item in contents(reply)]
 
 
 def _with_uri(items: list[Json]) -> list[Json]:

@@ -2,7 +2,7 @@
 
 import pytest
 
-from hil.device.context import Trial
+from hil.device.context import CheckContext
 from hil.plugin import requirement
 from hil.wire.jsonrpc import Json
 from suites.protocol.server.support.asking import REFUSALS, ROOTS_CHANGED, ROOTS_LIST, Interview, interview
@@ -23,33 +23,33 @@ MALFORMED: dict[str, Json] = {
 }
 
 
-def _interview(trial: Trial) -> Interview:
-    return interview(trial, ROOTS_LIST, GOOD | MALFORMED, NONE | REFUSALS)
+def _interview(context: CheckContext) -> Interview:
+    return interview(context, ROOTS_LIST, GOOD | MALFORMED, NONE | REFUSALS)
 
 
 @requirement("roots.capability")
-def test_roots_are_asked_for_only_if_declared(mcp_trial: Trial) -> None:
-    expect_not_asked(mcp_trial, ROOTS_LIST)
+def test_roots_are_asked_for_only_if_declared(mcp_context: CheckContext) -> None:
+    expect_not_asked(mcp_context, ROOTS_LIST)
 
 
 @requirement("roots.answered")
-def test_call_ends_once_roots_are_given_or_refused(mcp_trial: Trial) -> None:
-    expect_none(mcp_trial.once(_interview).unanswered(GOOD, REFUSALS))
+def test_call_ends_once_roots_are_given_or_refused(mcp_context: CheckContext) -> None:
+    expect_none(mcp_context.once(_interview).unanswered(GOOD, REFUSALS))
 
 
 @requirement("roots.unavailable")
-def test_call_ends_without_usable_roots(mcp_trial: Trial) -> None:
-    expect_none(mcp_trial.once(_interview).unanswered(NONE, MALFORMED))
+def test_call_ends_without_usable_roots(mcp_context: CheckContext) -> None:
+    expect_none(mcp_context.once(_interview).unanswered(NONE, MALFORMED))
 
 
 @requirement("roots.ignored")
-def test_device_outlives_an_unanswered_request(mcp_trial: Trial) -> None:
-    expect_none(mcp_trial.once(_interview).ignored())
+def test_device_outlives_an_unanswered_request(mcp_context: CheckContext) -> None:
+    expect_none(mcp_context.once(_interview).ignored())
 
 
 @requirement("roots.list-changed")
-def test_change_of_roots_is_taken(mcp_trial: Trial) -> None:
-    mcp = full_client(mcp_trial)
+def test_change_of_roots_is_taken(mcp_context: CheckContext) -> None:
+    mcp = full_client(mcp_context)
     sent = mcp.settle(mcp.notify(ROOTS_CHANGED))
     assert not sent.refused, f"{ROOTS_CHANGED} was refused with {sent.summary}."
     reply = mcp.request(mcp.idle_method)

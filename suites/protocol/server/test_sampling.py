@@ -4,8 +4,8 @@ import pytest
 
 from hil.arguments.json_schema import schema_of
 from hil.client.reply import objects
-from hil.device.context import Trial
-from hil.errors import Unavailable
+from hil.device.context import CheckContext
+from hil.errors import SkipCheck
 from hil.plugin import requirement
 from hil.wire.jsonrpc import Json, dig
 from suites.protocol.server.support.asking import REFUSALS, SAMPLING, Interview, interview, requests_heard
@@ -28,21 +28,21 @@ MALFORMED: dict[str, Json] = {
 WIDER_CONTEXT = ("thisServer", "allServers")
 
 
-def _interview(trial: Trial) -> Interview:
-    return interview(trial, SAMPLING, GOOD | MALFORMED, REFUSALS)
+def _interview(context: CheckContext) -> Interview:
+    return interview(context, SAMPLING, GOOD | MALFORMED, REFUSALS)
 
 
 @pytest.fixture
-def plain(mcp_trial: Trial) -> list[Json]:
+def plain(mcp_context: CheckContext) -> list[Json]:
     """The params sent to a client that declares sampling and nothing within it."""
-    return objects([request.get("params") for request in requests_heard(mcp_trial, SAMPLING)])
+    return objects([request.get("params") for request in requests_heard(mcp_context, SAMPLING)])
 
 
 @pytest.fixture
-def with_tools(mcp_trial: Trial) -> list[Json]:
+def with_tools(mcp_context: CheckContext) -> list[Json]:
     """The params sent to a client that declares tools and context too."""
-    if not (found := mcp_trial.once(with_sampling_tools).params(SAMPLING)):
-        raise Unavailable(f"no allowed tool makes the device send {SAMPLING}: allow one that does")
+    if not (found := mcp_context.once(with_sampling_tools).params(SAMPLING)):
+        raise SkipCheck(f"no allowed tool makes the device send {SAMPLING}: allow one that does")
     return found
 
 
@@ -50,33 +50,33 @@ def with_tools(mcp_trial: Trial) -> list[Json]:
 def tool_rounds(with_tools: list[Json]) -> list[Json]:
     found = [p for p in with_tools if any(_of(m, "tool_use") or _of(m, "tool_result") for m in _turns(p))]
     if not found:
-        raise Unavailable("no allowed tool makes the device use tools in sampling: allow one that does")
+        raise SkipCheck("no allowed tool makes the device use tools in sampling: allow one that does")
     return found
 
 
 @requirement("sampling.capability")
-def test_sampling_is_asked_for_only_if_declared(mcp_trial: Trial) -> None:
-    expect_not_asked(mcp_trial, SAMPLING)
+def test_sampling_is_asked_for_only_if_declared(mcp_context: CheckContext) -> None:
+    expect_not_asked(mcp_context, SAMPLING)
 
 
 @requirement("sampling.answered")
-def test_call_ends_once_a_sample_is_given(mcp_trial: Trial) -> None:
-    expect_none(mcp_trial.once(_interview).unanswered(GOOD))
+def test_call_ends_once_a_sample_is_given(mcp_context: CheckContext) -> None:
+    expect_none(mcp_context.once(_interview).unanswered(GOOD))
 
 
 @requirement("sampling.refused")
-def test_call_ends_when_refused(mcp_trial: Trial) -> None:
-    expect_none(mcp_trial.once(_interview).unanswered(REFUSALS))
+def test_call_ends_when_refused(mcp_context: CheckContext) -> None:
+    expect_none(mcp_context.once(_interview).unanswered(REFUSALS))
 
 
 @requirement("sampling.validate-reply")
-def test_call_ends_after_a_malformed_sample(mcp_trial: Trial) -> None:
-    expect_none(mcp_trial.once(_interview).unanswered(MALFORMED))
+def test_call_ends_after_a_malformed_sample(mcp_context: CheckContext) -> None:
+    expect_none(mcp_context.once(_interview).unanswered(MALFORMED))
 
 
 @requirement("sampling.ignored")
-def test_device_outlives_an_unanswered_request(mcp_trial: Trial) -> None:
-    expect_none(mcp_trial.once(_interview).ignored())
+def test_device_outlives_an_unanswered_request(mcp_context: CheckContext) -> None:
+    expect_none(mcp_context.once(_interview).ignored())
 
 
 @requirement("sampling.tools-capability")

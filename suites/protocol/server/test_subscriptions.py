@@ -2,9 +2,9 @@
 
 import pytest
 
-from hil.client.session import Conversation
-from hil.device.context import Trial
-from hil.errors import Unavailable
+from hil.client.session import ClientSession
+from hil.device.context import CheckContext
+from hil.errors import SkipCheck
 from hil.plugin import requirement
 from suites.protocol.server.support.other_clients import SEPARATE_SESSIONS
 from suites.protocol.server.support.watching import MAX_WATCHED, Trigger, announced, read, updates, watch
@@ -18,52 +18,54 @@ NO_TRIGGER = "no allowed tool makes the device announce a change to a resource: 
 
 
 @requirement("resources.subscribe")
-def test_subscribing_and_unsubscribing_are_accepted(mcp: Conversation) -> None:
+def test_subscribing_and_unsubscribing_are_accepted(mcp: ClientSession) -> None:
     mcp.require("resources", "subscribe")
     if not (uris := [resource["uri"] for resource in mcp.resources()][:MAX_WATCHED]):
-        raise Unavailable("the device lists no resources")
+        raise SkipCheck("the device lists no resources")
     if mcp.stateless and mcp.transport.name == "http":
-        raise Unavailable("http carries no subscription: add --mcp-transport streamable-http")
+        raise SkipCheck("http carries no subscription: add --mcp-transport streamable-http")
     accepted = mcp.subscribe(uris)
     assert accepted, "Every subscription was refused, though the capability is declared."
     assert all(map(mcp.unsubscribe, accepted)), "resources/unsubscribe was refused."
 
 
 @requirement("resources.updated")
-def test_changes_are_announced(mcp_trial: Trial) -> None:
-    expect_none(watch(mcp_trial).unannounced)
-    _trigger(mcp_trial)
+def test_changes_are_announced(mcp_context: CheckContext) -> None:
+    expect_none(watch(mcp_context).unannounced)
+    _trigger(mcp_context)
 
 
 @requirement("resources.updated-only-subscribed")
-def test_updates_stop_after_unsubscribing(mcp_trial: Trial) -> None:
-    _trigger(mcp_trial)
-    expect_none(watch(mcp_trial).unwanted)
+def test_updates_stop_after_unsubscribing(mcp_context: CheckContext) -> None:
+    _trigger(mcp_context)
+    expect_none(watch(mcp_context).unwanted)
 
 
 @requirement("resources.own-subscriptions")
-def test_each_client_has_its_own_subscriptions(mcp_trial: Trial) -> None:
-    if mcp_trial.transport not in SEPARATE_SESSIONS:  # the marker would try every tool again on each of them
-        raise Unavailable(
+def test_each_client_has_its_own_subscriptions(mcp_context: CheckContext) -> None:
+    if (
+        mcp_context.transport not in SEPARATE_SESSIONS
+    ):  # the marker would try every tool again on each of them
+        raise SkipCheck(
             "all clients share one session on this transport: add --mcp-transport streamable-http"
         )
-    trigger = _trigger(mcp_trial)
-    uri, subscriber, other = trigger.uri, full_client(mcp_trial), full_client(mcp_trial)
+    trigger = _trigger(mcp_context)
+    uri, subscriber, other = trigger.uri, full_client(mcp_context), full_client(mcp_context)
     if not (subscriber.listen() and other.listen()):
-        raise Unavailable("the device does not let two clients listen at once")
+        raise SkipCheck("the device does not let two clients listen at once")
     subscriber.subscribe([uri])
-    trigger.pull(mcp_trial, subscriber)
+    trigger.pull(mcp_context, subscriber)
     assert announced(subscriber, uri), "A subscriber gets no updates while another client is listening."
-    await_stragglers(mcp_trial, other)
+    await_stragglers(mcp_context, other)
     assert not updates(other, uri), "A client that never subscribed gets another client's updates."
 
     other.subscribe([uri])
     other.unsubscribe(uri)
-    trigger.pull(mcp_trial, subscriber)
+    trigger.pull(mcp_context, subscriber)
     assert announced(subscriber, uri), "A subscription ends when another client subscribes and unsubscribes."
 
-    await_stragglers(mcp_trial, subscriber)
-    subscriber.switchboard.calls.clear()
+    await_stragglers(mcp_context, subscriber)
+    subscriber.dispatcher.calls.clear()
     states = [read(subscriber, uri)]
     for arguments in trigger.calls:
         other.call_tool(trigger.tool, arguments)
@@ -73,11 +75,11 @@ def test_each_client_has_its_own_subscriptions(mcp_trial: Trial) -> None:
 
 
 @requirement("resources.list-changed")
-def test_changes_to_the_list_are_announced(mcp: Conversation, mcp_trial: Trial) -> None:
+def test_changes_to_the_list_are_announced(mcp: ClientSession, mcp_context: CheckContext) -> None:
     mcp.require("resources", "listChanged")
-    changes = [effect for effect in effects(mcp_trial) if "resources/list" in effect.changed_lists]
-    if not changes and not any(effect.sent(LIST_CHANGED) for effect in effects(mcp_trial)):
-        raise Unavailable("no allowed tool was seen to change the list of resources: allow one that does")
+    changes = [effect for effect in effects(mcp_context) if "resources/list" in effect.changed_lists]
+    if not changes and not any(effect.sent(LIST_CHANGED) for effect in effects(mcp_context)):
+        raise SkipCheck("no allowed tool was seen to change the list of resources: allow one that does")
     expect_none(
         f"{effect.name} changes the list of resources, but no notification says so."
         for effect in changes
@@ -85,7 +87,7 @@ def test_changes_to_the_list_are_announced(mcp: Conversation, mcp_trial: Trial) 
     )
 
 
-def _trigger(trial: Trial) -> Trigger:
-    if (trigger := watch(trial).trigger) is None:
-        raise Unavailable(NO_TRIGGER)
+def _trigger(context: CheckContext) -> Trigger:
+    if (trigger := watch(context).trigger) is None:
+        raise SkipCheck(NO_TRIGGER)
     return trigger

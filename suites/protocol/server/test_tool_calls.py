@@ -4,11 +4,11 @@ import re
 
 import pytest
 
-from hil.arguments.generate import falls_back_to_real_place
+from hil.arguments.generate import falls_back_to_real_host
 from hil.client.reply import objects
-from hil.client.session import Conversation
+from hil.client.session import ClientSession
 from hil.client.tool_policy import NO_SUCH_TOOL
-from hil.device.context import Trial
+from hil.device.context import CheckContext
 from hil.plugin import requirement
 from hil.wire.jsonrpc import INVALID_PARAMS, INVALID_REQUEST, METHOD_NOT_FOUND, Json, dig
 from hil.wire.stateless import MISSING_CAPABILITY
@@ -24,12 +24,12 @@ NONE_REPEATABLE = "no allowed tool succeeds quickly and by itself: allow one tha
 
 
 @requirement("tools.call")
-def test_listed_tools_can_be_called(mcp: Conversation, mcp_trial: Trial) -> None:
-    tried = some(effects(mcp_trial), "no allowed tool has arguments that we can build: give some as hints")
+def test_listed_tools_can_be_called(mcp: ClientSession, mcp_context: CheckContext) -> None:
+    tried = some(effects(mcp_context), "no allowed tool has arguments that we can build: give some as hints")
     unanswered = [effect for effect in tried if effect.reply is None]
     findings = [f"{effect.name}: {effect.failure}" for effect in unanswered]
     for entry in unanswered[0].traffic if unanswered else ():
-        mcp.record.note(entry.label, entry.text)
+        mcp.transcript.note(entry.label, entry.text)
     if lost := [effect for effect in tried if _was_not_found(effect)]:
         listed = [tool.get("name") for page in mcp.pages("tools/list") for tool in objects(page.get("tools"))]
         findings += [f"{e.name} is listed, but a call does not find it." for e in lost if e.name in listed]
@@ -37,11 +37,11 @@ def test_listed_tools_can_be_called(mcp: Conversation, mcp_trial: Trial) -> None
 
 
 @requirement("tools.unknown-tool")
-def test_unknown_tool_is_refused(mcp: Conversation, mcp_trial: Trial) -> None:
+def test_unknown_tool_is_refused(mcp: ClientSession, mcp_context: CheckContext) -> None:
     listed = [tool["name"] for tool in mcp.tools()]
     assert not success(call(mcp, NO_SUCH_TOOL, {}, "no arguments")), "A tool that does not exist succeeded."
     if any(map(mcp.policy.allows, listed)):
-        calls = [(name, e) for e in _repeatable(mcp_trial)[:1] for name in (f"{e.name}_hil", e.name[:-1])]
+        calls = [(name, e) for e in _repeatable(mcp_context)[:1] for name in (f"{e.name}_hil", e.name[:-1])]
         expect_none(
             f"{name} is not listed, but a call of it succeeded."
             for name, effect in calls
@@ -50,10 +50,10 @@ def test_unknown_tool_is_refused(mcp: Conversation, mcp_trial: Trial) -> None:
 
 
 @requirement("tools.name-case")
-def test_letter_case_of_a_tool_name_matters(mcp: Conversation, mcp_trial: Trial) -> None:
+def test_letter_case_of_a_tool_name_matters(mcp: ClientSession, mcp_context: CheckContext) -> None:
     usable = [
         effect
-        for effect in some(_repeatable(mcp_trial), NONE_REPEATABLE)
+        for effect in some(_repeatable(mcp_context), NONE_REPEATABLE)
         if _may_misspell(mcp, effect.name.swapcase())
     ]
     effect = some(usable, "no tool is allowed in the other letter case too: add --mcp-allow-tool='*'")[0]
@@ -64,9 +64,9 @@ def test_letter_case_of_a_tool_name_matters(mcp: Conversation, mcp_trial: Trial)
 
 
 @requirement("tools.arguments-optional")
-def test_what_is_optional_may_be_left_out(mcp: Conversation, mcp_trial: Trial) -> None:
+def test_what_is_optional_may_be_left_out(mcp: ClientSession, mcp_context: CheckContext) -> None:
     mcp.tools()
-    usable = [effect for effect in _repeatable(mcp_trial) if not falls_back_to_real_place(effect.tool)]
+    usable = [effect for effect in _repeatable(mcp_context) if not falls_back_to_real_host(effect.tool)]
     tries: list[tuple[Effect, Json | None, str]] = [
         (effect, None, "the arguments member") for effect in usable if not effect.arguments
     ]
@@ -84,12 +84,12 @@ def test_what_is_optional_may_be_left_out(mcp: Conversation, mcp_trial: Trial) -
 
 
 @requirement("tools.execution-error")
-def test_failure_inside_a_tool_is_a_result(mcp_trial: Trial) -> None:
-    fitting = [None, MISSING_CAPABILITY if mcp_trial.stateless else URL_ELICITATION_REQUIRED]
-    if any(effect.succeeded for effect in effects(mcp_trial)):
+def test_failure_inside_a_tool_is_a_result(mcp_context: CheckContext) -> None:
+    fitting = [None, MISSING_CAPABILITY if mcp_context.stateless else URL_ELICITATION_REQUIRED]
+    if any(effect.succeeded for effect in effects(mcp_context)):
         fitting.append(INVALID_REQUEST)  # one tool may be impossible here, as with no way to ask the client
     failed = [
-        (e, e.reply) for e in effects(mcp_trial) if e.reply and e.reply.refused and not _was_not_found(e)
+        (e, e.reply) for e in effects(mcp_context) if e.reply and e.reply.refused and not _was_not_found(e)
     ]
     expect_none(
         f"{effect.name} failed on valid arguments with {reply.summary}, not with isError."
@@ -100,14 +100,14 @@ def test_failure_inside_a_tool_is_a_result(mcp_trial: Trial) -> None:
     )
 
 
-def _repeatable(trial: Trial) -> list[Effect]:
+def _repeatable(context: CheckContext) -> list[Effect]:
     """The calls that succeed quickly and ask nothing of the client, read-only ones first."""
-    quick = [effect for effect in effects(trial) if effect.succeeded and effect.seconds < SLOW_S]
+    quick = [effect for effect in effects(context) if effect.succeeded and effect.seconds < SLOW_S]
     alone = [effect for effect in quick if not any("id" in message for message in effect.messages)]
     return sorted(alone, key=lambda effect: dig(effect.tool, "annotations", "readOnlyHint") is not True)
 
 
-def _may_misspell(mcp: Conversation, spelling: str) -> bool:
+def _may_misspell(mcp: ClientSession, spelling: str) -> bool:
     """The spelling is allowed too, and a sloppy comparison could take it for no tool that is not."""
     listed = [tool["name"] for tool in mcp.tools()]
     lower = spelling.lower()

@@ -5,8 +5,8 @@ import re
 import pytest
 
 from hil.arguments.json_schema import schema_of
-from hil.client.session import Conversation
-from hil.device.context import Trial
+from hil.client.session import ClientSession
+from hil.device.context import CheckContext
 from hil.plugin import requirement
 from hil.wire.jsonrpc import dig
 from suites.protocol.server.support.offerings import shared_names, some, unannounced_changes, undeclared_items
@@ -16,29 +16,29 @@ pytestmark = pytest.mark.conformance
 
 
 @requirement("tools.capability")
-def test_tools_are_declared(mcp: Conversation) -> None:
+def test_tools_are_declared(mcp: ClientSession) -> None:
     assert not undeclared_items(mcp, "tools/list"), "It lists tools, but does not declare the capability."
 
 
 @requirement("tools.list")
-def test_tools_are_listed(mcp: Conversation) -> None:
+def test_tools_are_listed(mcp: ClientSession) -> None:
     mcp.require("tools")
     reply = mcp.request("tools/list")
     assert not reply.is_error, f"tools/list got {reply.summary}."
 
 
 @requirement("tools.input-schema")
-def test_input_schemas_are_valid(mcp: Conversation) -> None:
+def test_input_schemas_are_valid(mcp: ClientSession) -> None:
     expect_none(_schema_flaws(mcp, "inputSchema"))
 
 
 @requirement("tools.output-schema")
-def test_output_schemas_are_valid(mcp: Conversation) -> None:
+def test_output_schemas_are_valid(mcp: ClientSession) -> None:
     expect_none(_schema_flaws(mcp, "outputSchema"))
 
 
 @requirement("tools.required-declared")
-def test_required_arguments_are_described(mcp: Conversation) -> None:
+def test_required_arguments_are_described(mcp: ClientSession) -> None:
     elsewhere = {"$ref", "allOf", "anyOf", "oneOf", "patternProperties"}
     expect_none(
         f"{tool['name']} requires {name}, which is not among its properties."
@@ -51,12 +51,12 @@ def test_required_arguments_are_described(mcp: Conversation) -> None:
 
 
 @requirement("tools.unique-names")
-def test_tool_names_are_unique(mcp: Conversation) -> None:
+def test_tool_names_are_unique(mcp: ClientSession) -> None:
     expect_none(f"Two tools are named {name}." for name in shared_names(mcp, "tools/list"))
 
 
 @requirement("tools.name-length")
-def test_tool_names_are_short(mcp: Conversation) -> None:
+def test_tool_names_are_short(mcp: ClientSession) -> None:
     names = [tool["name"] for tool in mcp.tools()]
     expect_none(
         f"The name {name[:40]!r} has {len(name)} characters." for name in names if not 0 < len(name) <= 128
@@ -64,7 +64,7 @@ def test_tool_names_are_short(mcp: Conversation) -> None:
 
 
 @requirement("tools.name-characters")
-def test_tool_names_are_plain(mcp: Conversation) -> None:
+def test_tool_names_are_plain(mcp: ClientSession) -> None:
     expect_none(
         f"The name {tool['name']!r} holds {odd[0]!r}."
         for tool in mcp.tools()
@@ -73,11 +73,11 @@ def test_tool_names_are_plain(mcp: Conversation) -> None:
 
 
 @requirement("tools.list-changed")
-def test_changed_tool_list_is_announced(mcp: Conversation, mcp_trial: Trial) -> None:
-    expect_none(unannounced_changes(mcp_trial, mcp, "tools/list"))
+def test_changed_tool_list_is_announced(mcp: ClientSession, mcp_context: CheckContext) -> None:
+    expect_none(unannounced_changes(mcp_context, mcp, "tools/list"))
 
 
-def _schema_flaws(mcp: Conversation, member: str) -> list[str]:
+def _schema_flaws(mcp: ClientSession, member: str) -> list[str]:
     tools = [tool for tool in mcp.tools() if isinstance(tool.get(member), dict)]
     return [
         f"The {member} of {tool['name']} is not valid: {flaw}."

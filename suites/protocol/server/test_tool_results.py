@@ -7,8 +7,8 @@ import pytest
 from hil.arguments.json_schema import schema_of
 from hil.arguments.reserved_hosts import last_word
 from hil.client.reply import Reply, objects
-from hil.client.session import Conversation
-from hil.device.context import Trial
+from hil.client.session import ClientSession
+from hil.device.context import CheckContext
 from hil.plugin import requirement
 from hil.wire import jsonrpc
 from hil.wire.jsonrpc import Json, dig
@@ -27,15 +27,15 @@ ECHO_SIZES = (300, 1100, 3000)
 
 
 @requirement("tools.structured-conforms")
-def test_structured_content_fits_the_output_schema(mcp_trial: Trial) -> None:
+def test_structured_content_fits_the_output_schema(mcp_context: CheckContext) -> None:
     typed = [
-        (tool, result) for tool, result in _results(mcp_trial) if isinstance(tool.get("outputSchema"), dict)
+        (tool, result) for tool, result in _results(mcp_context) if isinstance(tool.get("outputSchema"), dict)
     ]
     findings = []
     for tool, result in some(typed, "no allowed tool with an outputSchema succeeds: allow one that does"):
         if "structuredContent" not in result:
             findings.append(f"{tool['name']} has an outputSchema, but returned no structuredContent.")
-        elif isinstance(result["structuredContent"], dict) or mcp_trial.stateless:
+        elif isinstance(result["structuredContent"], dict) or mcp_context.stateless:
             findings += [
                 f"The structuredContent of {tool['name']} breaks {error.validator} at {error.json_path}."
                 for error in schema_of(tool["outputSchema"]).errors(result["structuredContent"]) or ()
@@ -44,8 +44,8 @@ def test_structured_content_fits_the_output_schema(mcp_trial: Trial) -> None:
 
 
 @requirement("tools.structured-as-text")
-def test_structured_content_is_also_text(mcp_trial: Trial) -> None:
-    structured = [(tool, result) for tool, result in _results(mcp_trial) if result.get("structuredContent")]
+def test_structured_content_is_also_text(mcp_context: CheckContext) -> None:
+    structured = [(tool, result) for tool, result in _results(mcp_context) if result.get("structuredContent")]
     expect_none(
         f"No text block of {tool['name']} holds its structuredContent as JSON."
         for tool, result in some(structured, "no allowed tool returns structuredContent")
@@ -54,22 +54,22 @@ def test_structured_content_is_also_text(mcp_trial: Trial) -> None:
 
 
 @requirement("tools.mime-type")
-def test_media_in_results_have_a_mime_type(mcp_trial: Trial) -> None:
-    expect_none(mime_findings(_blocks(mcp_trial, "image", "audio")))
+def test_media_in_results_have_a_mime_type(mcp_context: CheckContext) -> None:
+    expect_none(mime_findings(_blocks(mcp_context, "image", "audio")))
 
 
 @requirement("tools.embedded-capability")
-def test_embedding_resources_is_declared(mcp: Conversation, mcp_trial: Trial) -> None:
-    name, _ = _blocks(mcp_trial, "resource")[0]
+def test_embedding_resources_is_declared(mcp: ClientSession, mcp_context: CheckContext) -> None:
+    name, _ = _blocks(mcp_context, "resource")[0]
     assert mcp.declares("resources"), f"{name} embeds a resource, but resources are not declared."
 
 
 @requirement("tools.link-readable")
-def test_resource_links_can_be_read(mcp: Conversation, mcp_trial: Trial) -> None:
+def test_resource_links_can_be_read(mcp: ClientSession, mcp_context: CheckContext) -> None:
     mcp.tools()
-    linking = {name for name, _ in _blocks(mcp_trial, "resource_link")}
+    linking = {name for name, _ in _blocks(mcp_context, "resource_link")}
     findings = []
-    for effect in (effect for effect in effects(mcp_trial) if effect.name in linking):
+    for effect in (effect for effect in effects(mcp_context) if effect.name in linking):
         # Called again, as a link may hold only in the session that got it.
         reply = success(call(mcp, effect.name, effect.arguments, "valid arguments"))
         blocks = objects(reply.result.get("content")) if reply else []
@@ -81,11 +81,11 @@ def test_resource_links_can_be_read(mcp: Conversation, mcp_trial: Trial) -> None
 
 
 @requirement("tools.output-complete")
-def test_large_output_is_whole_or_an_error(mcp: Conversation, mcp_trial: Trial) -> None:
+def test_large_output_is_whole_or_an_error(mcp: ClientSession, mcp_context: CheckContext) -> None:
     mcp.tools()
     dials = [
         (effect, name, sizes, value_for)
-        for effect in effects(mcp_trial)
+        for effect in effects(mcp_context)
         if effect.succeeded and effect.seconds < SLOW_S
         for name, sizes, value_for in _dials(effect)
         if _grows(mcp, effect, name, value_for)
@@ -114,13 +114,13 @@ def _dials(effect: Effect) -> Iterator[tuple[str, tuple[int, ...], Callable[[int
             yield name, ECHO_SIZES, lambda size: "a" * size
 
 
-def _grows(mcp: Conversation, effect: Effect, name: str, value_for: Callable[[int], object]) -> bool:
+def _grows(mcp: ClientSession, effect: Effect, name: str, value_for: Callable[[int], object]) -> bool:
     """Whether each unit more of the argument gives one character more."""
     small, large = (_call_with(mcp, effect, {name: value_for(size)}) for size in (20, 70))
     return small is not None and large is not None and 50 <= len(large.text) - len(small.text) <= 52
 
 
-def _call_with(mcp: Conversation, effect: Effect, changed: Json) -> Reply | None:
+def _call_with(mcp: ClientSession, effect: Effect, changed: Json) -> Reply | None:
     """None if the schema or the device refuses."""
     arguments = effect.arguments | changed
     if not schema_of(effect.tool["inputSchema"]).accepts(arguments):
@@ -128,16 +128,16 @@ def _call_with(mcp: Conversation, effect: Effect, changed: Json) -> Reply | None
     return success(call(mcp, effect.name, arguments, "a large result"))
 
 
-def _results(trial: Trial) -> list[tuple[Json, Json]]:
+def _results(context: CheckContext) -> list[tuple[Json, Json]]:
     return [
-        (effect.tool, effect.reply.result) for effect in effects(trial) if effect.reply and effect.succeeded
+        (effect.tool, effect.reply.result) for effect in effects(context) if effect.reply and effect.succeeded
     ]
 
 
-def _blocks(trial: Trial, *types: str) -> list[tuple[str, Json]]:
+def _blocks(context: CheckContext, *types: str) -> list[tuple[str, Json]]:
     blocks = [
         (tool["name"], block)
-        for tool, result in _results(trial)
+        for tool, result in _results(context)
         for block in objects(result.get("content"))
         if block.get("type") in types
     ]

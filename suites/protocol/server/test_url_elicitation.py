@@ -7,13 +7,13 @@ import pytest
 from rfc3986_validator import validate_rfc3986
 
 from hil.client.reply import objects
-from hil.device.context import Trial
-from hil.errors import Unavailable
+from hil.device.context import CheckContext
+from hil.errors import SkipCheck
 from hil.plugin import requirement
 from hil.wire.jsonrpc import Json, dig
 from suites.protocol.server.support.asking import ELICITATION
 from suites.protocol.server.support.leaks import holds_secret
-from suites.protocol.server.support.other_clients import Visit, with_url_elicitation
+from suites.protocol.server.support.other_clients import ClientRun, with_url_elicitation
 from suites.support.checks import expect_none
 from suites.support.tool_survey import effects, overheard
 
@@ -25,16 +25,16 @@ LOCAL_NAMES = (".localhost", ".local", ".lan", ".home.arpa", ".internal", ".test
 
 
 @pytest.fixture
-def visit(mcp_trial: Trial) -> Visit:
-    return mcp_trial.once(with_url_elicitation)
+def run(mcp_context: CheckContext) -> ClientRun:
+    return mcp_context.once(with_url_elicitation)
 
 
 @pytest.fixture
-def pages(visit: Visit) -> list[Json]:
+def pages(run: ClientRun) -> list[Json]:
     """The URL elicitations, from requests and from errors."""
-    found = visit.params(ELICITATION) + [each for data in _errors(visit) for each in _listed(data)]
+    found = run.params(ELICITATION) + [each for data in _errors(run) for each in _listed(data)]
     if not (found := [each for each in found if each.get("mode") == "url"]):
-        raise Unavailable("no allowed tool makes the device elicit by URL: allow one that does")
+        raise SkipCheck("no allowed tool makes the device elicit by URL: allow one that does")
     return found
 
 
@@ -44,11 +44,11 @@ def urls(pages: list[Json]) -> list[str]:
 
 
 @requirement("elicitation.mode-declared")
-def test_only_declared_modes_are_used(mcp_trial: Trial, visit: Visit) -> None:
-    to_forms_only = [dig(request, "params", "mode") for request in overheard(mcp_trial, ELICITATION)]
-    to_urls_only = [params.get("mode") for params in visit.params(ELICITATION)]
+def test_only_declared_modes_are_used(mcp_context: CheckContext, run: ClientRun) -> None:
+    to_forms_only = [dig(request, "params", "mode") for request in overheard(mcp_context, ELICITATION)]
+    to_urls_only = [params.get("mode") for params in run.params(ELICITATION)]
     if not (to_forms_only or to_urls_only):
-        raise Unavailable(f"no allowed tool makes the device send {ELICITATION}: allow one that does")
+        raise SkipCheck(f"no allowed tool makes the device send {ELICITATION}: allow one that does")
     findings = ["A client that takes only forms was sent a URL." for mode in to_forms_only if mode == "url"]
     findings += ["A client that takes only URLs was sent a form." for mode in to_urls_only if mode != "url"]
     expect_none(findings)
@@ -66,11 +66,11 @@ def test_url_uses_https(urls: list[str]) -> None:
 
 
 @requirement("elicitation.url-no-secrets")
-def test_url_holds_no_secrets(mcp_trial: Trial, urls: list[str]) -> None:
+def test_url_holds_no_secrets(mcp_context: CheckContext, urls: list[str]) -> None:
     expect_none(
         "The url of an elicitation holds a password, key or token."
         for url in urls
-        if holds_secret(mcp_trial, unquote(url)) or (_is_url(url) and urlsplit(url).password)
+        if holds_secret(mcp_context, unquote(url)) or (_is_url(url) and urlsplit(url).password)
     )
 
 
@@ -82,20 +82,20 @@ def test_different_elicitations_have_different_ids(pages: list[Json]) -> None:
 
 
 @requirement("elicitation.complete-id")
-def test_completion_names_a_known_elicitation(mcp_trial: Trial, visit: Visit) -> None:
-    if not (completions := visit.params(COMPLETE) + overheard(mcp_trial, COMPLETE)):
-        raise Unavailable(f"no allowed tool makes the device send {COMPLETE}: allow one that does")
-    sent = visit.params(ELICITATION) + [each for data in _errors(visit) for each in _listed(data)]
-    sent += [dig(request, "params") for request in overheard(mcp_trial, ELICITATION)]
+def test_completion_names_a_known_elicitation(mcp_context: CheckContext, run: ClientRun) -> None:
+    if not (completions := run.params(COMPLETE) + overheard(mcp_context, COMPLETE)):
+        raise SkipCheck(f"no allowed tool makes the device send {COMPLETE}: allow one that does")
+    sent = run.params(ELICITATION) + [each for data in _errors(run) for each in _listed(data)]
+    sent += [dig(request, "params") for request in overheard(mcp_context, ELICITATION)]
     known = [dig(each, "elicitationId") for each in sent]
     named = [dig(each.get("params", each), "elicitationId") for each in completions]
     assert all(name in known for name in named), "A completion names an elicitation that was never sent."
 
 
 @requirement("elicitation.required-error")
-def test_error_lists_the_elicitations(mcp_trial: Trial, visit: Visit) -> None:
-    if not (errors := _errors(visit) + _errors(Visit(effects(mcp_trial)))):
-        raise Unavailable(f"no allowed tool answers with error {URL_REQUIRED}: allow one that does")
+def test_error_lists_the_elicitations(mcp_context: CheckContext, run: ClientRun) -> None:
+    if not (errors := _errors(run) + _errors(ClientRun(effects(mcp_context)))):
+        raise SkipCheck(f"no allowed tool answers with error {URL_REQUIRED}: allow one that does")
     findings = [f"Error {URL_REQUIRED} has no data.elicitations." for data in errors if not _listed(data)]
     for each in (each for data in errors for each in _listed(data)):
         missing = [key for key in ("elicitationId", "url", "message") if not isinstance(each.get(key), str)]
@@ -104,8 +104,8 @@ def test_error_lists_the_elicitations(mcp_trial: Trial, visit: Visit) -> None:
     expect_none(findings)
 
 
-def _errors(visit: Visit) -> list[object]:
-    errors = [call.reply.message.get("error") for call in visit.calls if call.reply]
+def _errors(run: ClientRun) -> list[object]:
+    errors = [call.reply.message.get("error") for call in run.calls if call.reply]
     return [dig(error, "data") for error in errors if dig(error, "code") == URL_REQUIRED]
 
 

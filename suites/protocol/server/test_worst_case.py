@@ -2,8 +2,8 @@
 
 import pytest
 
-from hil.client.session import Conversation
-from hil.device.context import Trial
+from hil.client.session import ClientSession
+from hil.device.context import CheckContext
 from hil.errors import NoReply
 from hil.plugin import requirement
 from suites.protocol.server.support.probing import (
@@ -28,7 +28,7 @@ EXTREMES = {
 
 
 @requirement("jsonrpc.invalid-request")
-def test_version_as_a_number_is_refused(mcp: Conversation) -> None:
+def test_version_as_a_number_is_refused(mcp: ClientSession) -> None:
     """Firmware that takes it for a string follows a null pointer."""
     sent = probe(mcp, b'{"jsonrpc":2.0,"id":<id>,"method":"<idle>"}')
     expect_refused(sent, "A request whose jsonrpc member is a number")
@@ -36,7 +36,7 @@ def test_version_as_a_number_is_refused(mcp: Conversation) -> None:
 
 @requirement("robustness.extreme-input")
 @pytest.mark.parametrize("name", EXTREMES)
-def test_extreme_message_is_survived(mcp: Conversation, mcp_trial: Trial, name: str) -> None:
+def test_extreme_message_is_survived(mcp: ClientSession, mcp_context: CheckContext, name: str) -> None:
     sent = mcp.send(spelled(mcp, EXTREMES[name]))
     try:
         hung_up = mcp.settle(sent).delivery.failure is not None
@@ -44,5 +44,5 @@ def test_extreme_message_is_survived(mcp: Conversation, mcp_trial: Trial, name: 
         hung_up = True
     if not (hung_up or sent.unreadable):
         expect_served_or_refused(sent, f"An extreme message ({name})")
-    mcp_trial.release(mcp)
-    mcp_trial.connect().fence()
+    mcp_context.release(mcp)
+    mcp_context.connect().fence()

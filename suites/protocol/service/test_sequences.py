@@ -1,6 +1,6 @@
 """Random sequences of the steps that the other checks take one at a time."""
 
-from hil.device.context import Trial
+from hil.device.context import CheckContext
 from hil.plugin import requirement
 from suites.protocol.service.support.documented import CELLS, LOW_POWER_CELLS, Cell, allowed, departures
 from suites.protocol.service.support.hub import SERVICE, Hub
@@ -23,9 +23,9 @@ def _wrong_by_itself(hub: Hub) -> set[Cell]:
 
 
 @requirement("service.sequences")
-def test_random_sequences_follow_the_model(hub: Hub, mcp_trial: Trial) -> None:
+def test_random_sequences_follow_the_model(hub: Hub, mcp_context: CheckContext) -> None:
     from suites.protocol.service.support.exploring import explore  # late: Hypothesis is slow to load
 
     expect_none(
-        explore(hub, _wrong_by_itself(hub), NIGHTLY_RUNS if mcp_trial.settings.nightly else QUICK_RUNS)
+        explore(hub, _wrong_by_itself(hub), NIGHTLY_RUNS if mcp_context.settings.nightly else QUICK_RUNS)
     )

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import pytest
 
-from hil.errors import Unavailable
+from hil.errors import SkipCheck
 from hil.plugin import requirement
 from hil.wire import jsonrpc
 from suites.protocol.service.support.hub import OK, SERVICE, SUBJECTS, Hub, tool_name
@@ -55,7 +55,7 @@ def test_changed_tools_are_announced(hub: Hub) -> None:
     mcp = hub.mcp
     mcp.require("tools", "listChanged")
     if not mcp.listen():
-        raise Unavailable("the device offers no way to listen")
+        raise SkipCheck("the device offers no way to listen")
     hub.bring_to("RUNNING")
     changes: dict[str, Callable[[], object]] = {
         "registered": lambda: hub.register(tools=1),
@@ -63,7 +63,7 @@ def test_changed_tools_are_announced(hub: Hub) -> None:
     }
     for what, change in changes.items():
         mcp.fence()
-        mcp.switchboard.calls.clear()
+        mcp.dispatcher.calls.clear()
         change()
         told = mcp.wait(lambda: mcp.received(LIST_CHANGED), ANNOUNCEMENT_S)
         assert told, f"A service with a tool was {what}, and no list_changed came."
@@ -73,7 +73,7 @@ def test_changed_tools_are_announced(hub: Hub) -> None:
 def test_manager_holds_sixteen_services(hub: Hub) -> None:
     room = MAX_SERVICES - hub.step("reset").registered
     if not 0 < room < SUBJECTS:
-        raise Unavailable("the control tools cannot overfill this manager")
+        raise SkipCheck("the control tools cannot overfill this manager")
     for service in range(room + 1):
         hub.bring_to("INITIALIZED", service)
     *fitting, extra = (hub.register(service) for service in range(room + 1))

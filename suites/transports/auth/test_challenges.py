@@ -1,7 +1,7 @@
 """How a refusal tells a client the way in."""
 
-from hil.device.context import Trial
-from hil.errors import Unavailable, Violation
+from hil.device.context import CheckContext
+from hil.errors import SkipCheck, Violation
 from hil.plugin import requirement
 from suites.transports.auth.support.discovery import (
     bearer_challenge,
@@ -24,54 +24,54 @@ from suites.transports.auth.support.guard import (
 pytestmark = MARKS
 
 
-def _challenge(trial: Trial) -> dict[str, str]:
-    require_oauth(trial)
-    challenge = bearer_challenge(guard(trial).refusal)
+def _challenge(context: CheckContext) -> dict[str, str]:
+    require_oauth(context)
+    challenge = bearer_challenge(guard(context).refusal)
     if challenge is None:
-        raise Unavailable("the refusal has no Bearer challenge, which another check reports")
+        raise SkipCheck("the refusal has no Bearer challenge, which another check reports")
     return challenge
 
 
 @requirement("auth.oauth")
-def test_authorization_is_oauth(mcp_trial: Trial) -> None:
-    if given_token(mcp_trial):
-        assert shows_oauth(mcp_trial), "The device has neither a Bearer challenge nor OAuth metadata."
+def test_authorization_is_oauth(mcp_context: CheckContext) -> None:
+    if given_token(mcp_context):
+        assert shows_oauth(mcp_context), "The device has neither a Bearer challenge nor OAuth metadata."
         return
-    url, given = own_url(mcp_trial), mcp_trial.settings.headers
-    if (given or url.query) and handshake(mcp_trial, dict.fromkeys(given), url.path).status in (401, 403):
+    url, given = own_url(mcp_context), mcp_context.settings.headers
+    if (given or url.query) and handshake(mcp_context, dict.fromkeys(given), url.path).status in (401, 403):
         raise Violation("The device wants credentials other than a bearer token.")
-    raise Unavailable(OPEN)
+    raise SkipCheck(OPEN)
 
 
 @requirement("auth.challenge")
-def test_401_has_a_bearer_challenge(mcp_trial: Trial) -> None:
-    answers = {"a missing": guard(mcp_trial).refusal, "an unknown": mcp_trial.once(unknown_token_answer)}
+def test_401_has_a_bearer_challenge(mcp_context: CheckContext) -> None:
+    answers = {"a missing": guard(mcp_context).refusal, "an unknown": mcp_context.once(unknown_token_answer)}
     refusals = {cause: answer for cause, answer in answers.items() if answer.status == 401}
     if not refusals:
-        raise Unavailable("the device never answers 401, which auth.missing-token reports")
+        raise SkipCheck("the device never answers 401, which auth.missing-token reports")
     for cause, answer in refusals.items():
         assert answer.headers.get("www-authenticate"), f"The 401 for {cause} token has no WWW-Authenticate."
-        if shows_oauth(mcp_trial):
+        if shows_oauth(mcp_context):
             assert bearer_challenge(answer) is not None, f"The 401 for {cause} token does not offer Bearer."
 
 
 @requirement("auth.challenge-metadata")
-def test_challenge_names_the_metadata(mcp_trial: Trial) -> None:
-    url = _challenge(mcp_trial).get("resource_metadata")
+def test_challenge_names_the_metadata(mcp_context: CheckContext) -> None:
+    url = _challenge(mcp_context).get("resource_metadata")
     assert url is not None, "The challenge has no resource_metadata."
     assert split_url(url), "The challenge's resource_metadata is no absolute URL."
 
 
 @requirement("auth.metadata-discovery")
-def test_metadata_can_be_found(mcp_trial: Trial) -> None:
-    require_oauth(mcp_trial)
-    if (url := named_url(mcp_trial)) is not None:
+def test_metadata_can_be_found(mcp_context: CheckContext) -> None:
+    require_oauth(mcp_context)
+    if (url := named_url(mcp_context)) is not None:
         assert split_url(url), "The challenge's resource_metadata is no absolute URL."
     else:
-        found = mcp_trial.once(well_known_page)
+        found = mcp_context.once(well_known_page)
         assert found, "The challenge has no resource_metadata, and no well-known URI serves the metadata."
 
 
 @requirement("auth.challenge-scope")
-def test_challenge_names_the_scopes(mcp_trial: Trial) -> None:
-    assert _challenge(mcp_trial).get("scope"), "The challenge of the 401 names no scope."
+def test_challenge_names_the_scopes(mcp_context: CheckContext) -> None:
+    assert _challenge(mcp_context).get("scope"), "The challenge of the 401 names no scope."

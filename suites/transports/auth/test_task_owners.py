@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import pytest
 
-from hil.client.session import Conversation
-from hil.device.context import Trial
-from hil.errors import NoReply, Unavailable
+from hil.client.session import ClientSession
+from hil.device.context import CheckContext
+from hil.errors import NoReply, SkipCheck
 from hil.plugin import requirement
 from hil.transports.http.client import merge_headers
 from suites.protocol.server.stateless.support import task_runs
@@ -21,26 +21,28 @@ pytestmark = MARKS
 
 
 @pytest.fixture
-def stranger(mcp_trial: Trial) -> Conversation:
+def stranger(mcp_context: CheckContext) -> ClientSession:
     """A session of another user."""
-    headers = bearing(mcp_trial, further_token(mcp_trial, "other_user"))
-    mcp = mcp_trial.open()
+    headers = bearing(mcp_context, further_token(mcp_context, "other_user"))
+    mcp = mcp_context.open()
     endpoint = mcp.transport.endpoint
     mcp.transport.endpoint = replace(endpoint, headers=merge_headers(endpoint.headers, headers))
     try:
-        refused = mcp.initialize(mcp_trial.revision).is_error
+        refused = mcp.initialize(mcp_context.revision).is_error
     except NoReply:
         refused = True
     if refused:
-        raise Unavailable("the device does not let the other user in: check that token")
+        raise SkipCheck("the device does not let the other user in: check that token")
     return mcp
 
 
 @requirement("tasks.bound-to-identity")
-def test_task_is_closed_to_other_users(mcp_trial: Trial, mcp: Conversation, stranger: Conversation) -> None:
-    task_id = ended_task(mcp_trial, mcp)
+def test_task_is_closed_to_other_users(
+    mcp_context: CheckContext, mcp: ClientSession, stranger: ClientSession
+) -> None:
+    task_id = ended_task(mcp_context, mcp)
     replies = [get(stranger, task_id), fetch(stranger, task_id)]
-    if mcp.declares("tasks", "cancel") and (slow := survey(mcp_trial).slow):
+    if mcp.declares("tasks", "cancel") and (slow := survey(mcp_context).slow):
         running = start(mcp, slow[0].tool, slow[0].arguments)
         replies.append(cancel(stranger, running))
         wind_up(mcp, running)
@@ -48,16 +50,20 @@ def test_task_is_closed_to_other_users(mcp_trial: Trial, mcp: Conversation, stra
 
 
 @requirement("tasks.list-own-only")
-def test_list_hides_other_users_tasks(mcp_trial: Trial, mcp: Conversation, stranger: Conversation) -> None:
+def test_list_hides_other_users_tasks(
+    mcp_context: CheckContext, mcp: ClientSession, stranger: ClientSession
+) -> None:
     mcp.require("tasks", "list")
-    assert ended_task(mcp_trial, mcp) not in listed(stranger), "tasks/list shows another user's task."
+    assert ended_task(mcp_context, mcp) not in listed(stranger), "tasks/list shows another user's task."
 
 
 @requirement("async.bound-to-identity")
-def test_task_of_the_extension_is_closed_to_other_users(mcp_trial: Trial, stranger: Conversation) -> None:
-    mcp = task_runs.task_client(mcp_trial)
+def test_task_of_the_extension_is_closed_to_other_users(
+    mcp_context: CheckContext, stranger: ClientSession
+) -> None:
+    mcp = task_runs.task_client(mcp_context)
     stranger.client_capabilities = mcp.client_capabilities
-    task_id = task_runs.any_task(mcp_trial, mcp).id
+    task_id = task_runs.any_task(mcp_context, mcp).id
     replies = [get(stranger, task_id), task_runs.update(stranger, task_id, {}), cancel(stranger, task_id)]
     # The other two may acknowledge any id, and do nothing.
     blind = not cancel(stranger, task_runs.UNKNOWN_TASK).is_error
@@ -69,7 +75,7 @@ def test_task_of_the_extension_is_closed_to_other_users(mcp_trial: Trial, strang
 
 
 @requirement("mrtr.state-principal")
-def test_state_is_refused_from_other_users(mcp_trial: Trial, stranger: Conversation) -> None:
-    first = any_with_state(mcp_trial)
+def test_state_is_refused_from_other_users(mcp_context: CheckContext, stranger: ClientSession) -> None:
+    first = any_with_state(mcp_context)
     reply = first.retry(first.responses, on=stateless(stranger))
     assert not first.took_input(reply), f"{first.effect.name} goes on with another user's requestState."

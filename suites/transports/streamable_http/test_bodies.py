@@ -2,7 +2,7 @@
 
 import pytest
 
-from hil.client.session import Conversation
+from hil.client.session import ClientSession
 from hil.errors import Violation
 from hil.plugin import requirement
 from suites.transports.streamable_http.support.exchanges import (
@@ -22,7 +22,7 @@ STALL_PATIENCE_S = 12  # a server with one task may sit out two of ESP-IDF's 5 s
 
 
 @requirement("http.chunked-body")
-def test_chunked_body_is_served(mcp: Conversation) -> None:
+def test_chunked_body_is_served(mcp: ClientSession) -> None:
     body = idle_request(mcp)
     chunks = b"".join(b"%x\r\n%s\r\n" % (len(part), part) for part in (body[:26], body[26:], b""))
     answer = answer_to(
@@ -35,7 +35,7 @@ def test_chunked_body_is_served(mcp: Conversation) -> None:
 
 @requirement("http.split-body")
 @pytest.mark.parametrize("where", ["head", "blank-line", "body"])
-def test_split_request_is_served(mcp: Conversation, where: str) -> None:
+def test_split_request_is_served(mcp: ClientSession, where: str) -> None:
     body = idle_request(mcp)
     head = head_for(mcp, body)
     pieces = {
@@ -49,21 +49,21 @@ def test_split_request_is_served(mcp: Conversation, where: str) -> None:
 
 @requirement("http.never-swallowed")
 @pytest.mark.parametrize("length", ["0", None], ids=["length-0", "no-length"])
-def test_empty_body_is_refused(mcp: Conversation, length: str | None) -> None:
+def test_empty_body_is_refused(mcp: ClientSession, length: str | None) -> None:
     answer = post(mcp, {"Content-Length": length}, b"")
     assert not answer.swallowed, f"An empty POST got {answer} and no error."
 
 
 @requirement("http.never-swallowed")
 @pytest.mark.parametrize("size", [5000, 70000])
-def test_large_body_is_served_or_refused(mcp: Conversation, size: int) -> None:
+def test_large_body_is_served_or_refused(mcp: ClientSession, size: int) -> None:
     answer = post(mcp, body=idle_request(mcp, {"_meta": {"padding": "x" * size}}))
     assert not answer.swallowed, f"A request of over {size} bytes got {answer} and no reply."
 
 
 @requirement("http.stalled-client")
 @pytest.mark.parametrize("part", ["head", "body"])
-def test_half_a_request_does_not_hold_up_others(mcp: Conversation, part: str) -> None:
+def test_half_a_request_does_not_hold_up_others(mcp: ClientSession, part: str) -> None:
     body, other = idle_request(mcp), idle_request(mcp)
     head = head_for(mcp, body)
     stalled = send_raw(mcp, head[:40] if part == "head" else head + body[:20])

@@ -5,9 +5,9 @@ from collections.abc import Callable
 import pytest
 
 from hil.client.reply import Sent
-from hil.client.session import Conversation
-from hil.device.context import Trial
-from hil.errors import Unavailable
+from hil.client.session import ClientSession
+from hil.device.context import CheckContext
+from hil.errors import SkipCheck
 from hil.plugin import requirement
 from hil.transports.http.exchange import HttpExchange
 from hil.wire import jsonrpc
@@ -31,20 +31,20 @@ pytestmark = ANY_HTTP
 USUAL_SOCKETS = 10  # all that lwIP has by default
 
 
-def _more_than_the_sockets(trial: Trial) -> int:
-    return (trial.profile.limits.sockets or USUAL_SOCKETS) + 2
+def _more_than_the_sockets(context: CheckContext) -> int:
+    return (context.profile.limits.sockets or USUAL_SOCKETS) + 2
 
 
-def _request(mcp: Conversation) -> bytes:
+def _request(mcp: ClientSession) -> bytes:
     body = idle_request(mcp)
     return head_for(mcp, body) + body
 
 
 @requirement("http.keep-alive")
-def test_connection_serves_the_next_request(mcp_trial: Trial) -> None:
-    mcp = full_client(mcp_trial)
+def test_connection_serves_the_next_request(mcp_context: CheckContext) -> None:
+    mcp = full_client(mcp_context)
     http(mcp)  # skips on other transports
-    calls = [effect for effect in talkative(mcp_trial) if not asks_client(effect)]
+    calls = [effect for effect in talkative(mcp_context) if not asks_client(effect)]
     notification = jsonrpc.notification("notifications/cancelled", {"requestId": "mcp-hil-unknown"})
     firsts: dict[str, Callable[[], Sent]] = {
         "a reply": lambda: mcp.start(mcp.idle_method),
@@ -64,12 +64,14 @@ def test_connection_serves_the_next_request(mcp_trial: Trial) -> None:
             assert not closed, f"After {what} the connection was closed, with no Connection: close."
             assert second.status, f"After {what} the next request on the connection got {brief(second)}."
     if not kept:
-        raise Unavailable("the device keeps no connection open")
+        raise SkipCheck("the device keeps no connection open")
 
 
 @requirement("http.churn")
-def test_connections_that_ask_to_close_free_their_sockets(mcp: Conversation, mcp_trial: Trial) -> None:
-    for _ in range(_more_than_the_sockets(mcp_trial)):
+def test_connections_that_ask_to_close_free_their_sockets(
+    mcp: ClientSession, mcp_context: CheckContext
+) -> None:
+    for _ in range(_more_than_the_sockets(mcp_context)):
         if post(mcp, {"Connection": "close"}).reply is None:
             expect_recovery(mcp, "several short connections")
 
@@ -78,19 +80,19 @@ def test_connections_that_ask_to_close_free_their_sockets(mcp: Conversation, mcp
 @pytest.mark.parametrize("ending", ["FIN", "RST"])
 @pytest.mark.parametrize("sent", ["nothing", "half", "all"])
 def test_clients_that_hang_up_free_their_sockets(
-    mcp: Conversation, mcp_trial: Trial, sent: str, ending: str
+    mcp: ClientSession, mcp_context: CheckContext, sent: str, ending: str
 ) -> None:
-    for _ in range(_more_than_the_sockets(mcp_trial)):
+    for _ in range(_more_than_the_sockets(mcp_context)):
         data = _request(mcp)
         send_raw(mcp, {"nothing": b"", "half": data[:-20], "all": data}[sent]).close(reset=ending == "RST")
         expect_recovery(mcp, f"clients that left with a {ending}")
 
 
 @requirement("http.socket-exhaustion")
-def test_device_recovers_from_a_crowd(mcp: Conversation, mcp_trial: Trial) -> None:
+def test_device_recovers_from_a_crowd(mcp: ClientSession, mcp_context: CheckContext) -> None:
     crowd = []
-    with mcp_trial.device.room.exceeded():
-        for _ in range(_more_than_the_sockets(mcp_trial)):
+    with mcp_context.device.capacity.exceeded():
+        for _ in range(_more_than_the_sockets(mcp_context)):
             crowd.append(exchange := send_raw(mcp, _request(mcp)))
             exchange.paused = True  # unread, it keeps its socket
             if exchange.failure:

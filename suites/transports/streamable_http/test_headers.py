@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import pytest
 
-from hil.client.session import Conversation
+from hil.client.session import ClientSession
 from hil.plugin import requirement
 from hil.transports.http.client import Headers
 from suites.support.checks import expect_none
@@ -65,7 +65,7 @@ BROKEN_HTTP = (
 
 @requirement("http.header-case")
 @pytest.mark.parametrize("recase", [bytes.lower, bytes.upper, bytes.title], ids=["lower", "upper", "title"])
-def test_header_names_match_in_any_case(mcp: Conversation, recase: Callable[[bytes], bytes]) -> None:
+def test_header_names_match_in_any_case(mcp: ClientSession, recase: Callable[[bytes], bytes]) -> None:
     body = idle_request(mcp)
     head = re.sub(rb"(?<=\r\n)[^:\r]+", lambda name: recase(name[0]), head_for(mcp, body))
     answer = answer_to(mcp, send_raw(mcp, head + body))
@@ -73,13 +73,13 @@ def test_header_names_match_in_any_case(mcp: Conversation, recase: Callable[[byt
 
 
 @requirement("http.media-type-forms")
-def test_equivalent_media_types_are_served(mcp: Conversation) -> None:
+def test_equivalent_media_types_are_served(mcp: ClientSession) -> None:
     answers = {f"{name}: {value}": post(mcp, {name: value}) for name, value in EQUIVALENT}
     expect_none(f"{header} got {answer}." for header, answer in answers.items() if not answer.served)
 
 
 @requirement("http.wrong-media-type")
-def test_wrong_media_type_is_served_or_refused(mcp: Conversation) -> None:
+def test_wrong_media_type_is_served_or_refused(mcp: ClientSession) -> None:
     answers = {what: post(mcp, headers) for what, headers in WRONG.items()}
     expect_none(
         f"A request with {what} got {answer} and no reply."
@@ -89,13 +89,13 @@ def test_wrong_media_type_is_served_or_refused(mcp: Conversation) -> None:
 
 
 @requirement("http.ordinary-headers")
-def test_headers_of_a_browser_are_served(mcp: Conversation) -> None:
+def test_headers_of_a_browser_are_served(mcp: ClientSession) -> None:
     answer = post(mcp, FROM_A_BROWSER)
     assert answer.served, f"A browser's request got {answer}; on ESP-IDF, raise HTTPD_MAX_REQ_HDR_LEN."
 
 
 @requirement("http.other-methods")
-def test_other_methods_and_paths_are_not_left_waiting(mcp: Conversation) -> None:
+def test_other_methods_and_paths_are_not_left_waiting(mcp: ClientSession) -> None:
     transport = http(mcp)
     requests = [(method, None) for method in ("PUT", "PATCH", "OPTIONS", "HEAD")]
     for method, path in [*requests, ("GET", "/mcp-hil-no-such-path")]:
@@ -107,7 +107,7 @@ def test_other_methods_and_paths_are_not_left_waiting(mcp: Conversation) -> None
     expect_recovery(mcp, "other methods and paths")
 
 
-def _survive(mcp: Conversation, what: str, requests: list[bytes]) -> None:
+def _survive(mcp: ClientSession, what: str, requests: list[bytes]) -> None:
     """Any answer will do, and so will none: the device may be waiting for more."""
     for data in requests:
         exchange = send_raw(mcp, data)
@@ -118,7 +118,7 @@ def _survive(mcp: Conversation, what: str, requests: list[bytes]) -> None:
 
 @requirement("http.malformed")
 @pytest.mark.parametrize("length", [200, 9000])
-def test_overlong_header_does_no_harm(mcp: Conversation, length: int) -> None:
+def test_overlong_header_does_no_harm(mcp: ClientSession, length: int) -> None:
     body, filler = idle_request(mcp), "a" * length
     heads = [head_for(mcp, body, {name: filler}) for name in PARSED_HEADERS]
     long_path = http(mcp).head("GET", target=f"/{filler}")
@@ -126,7 +126,7 @@ def test_overlong_header_does_no_harm(mcp: Conversation, length: int) -> None:
 
 
 @requirement("http.malformed")
-def test_broken_http_does_no_harm(mcp: Conversation) -> None:
+def test_broken_http_does_no_harm(mcp: ClientSession) -> None:
     body = idle_request(mcp)
     lies = [head_for(mcp, body, {"Content-Length": length}) + body for length in BAD_LENGTHS]
     bad_chunk = http(mcp).head("POST", {"Transfer-Encoding": "chunked"}) + b"-1\r\n{}\r\n0\r\n\r\n"

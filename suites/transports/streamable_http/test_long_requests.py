@@ -3,9 +3,9 @@
 import pytest
 
 from hil.client.reply import Sent
-from hil.client.session import Conversation
-from hil.device.context import Trial
-from hil.errors import Unavailable
+from hil.client.session import ClientSession
+from hil.device.context import CheckContext
+from hil.errors import SkipCheck
 from hil.plugin import requirement
 from hil.transports.http.exchange import HttpExchange
 from suites.protocol.server.support.arrivals import pause
@@ -18,33 +18,33 @@ pytestmark = [pytest.mark.conformance, pytest.mark.mcp_transports("streamable-ht
 
 
 @requirement("tasks.get-no-stream")
-def test_poll_is_answered_without_a_stream(mcp_trial: Trial, mcp: Conversation) -> None:
-    task_id = ended_task(mcp_trial, mcp)
+def test_poll_is_answered_without_a_stream(mcp_context: CheckContext, mcp: ClientSession) -> None:
+    task_id = ended_task(mcp_context, mcp)
     if _streamed(mcp, mcp.start(mcp.idle_method)):
-        raise Unavailable("the device answers every request with a stream")
+        raise SkipCheck("the device answers every request with a stream")
     polled = mcp.start("tasks/get", {"taskId": task_id})
     assert not _streamed(mcp, polled), "tasks/get is answered with a stream, though the device can send JSON."
 
 
 @requirement("cancellation.invalid-ignored")
-def test_session_cannot_cancel_the_call_of_another(mcp_trial: Trial) -> None:
-    mcp_trial.require_handshake()
-    mcp = mcp_trial.connect()
+def test_session_cannot_cancel_the_call_of_another(mcp_context: CheckContext) -> None:
+    mcp_context.require_handshake()
+    mcp = mcp_context.connect()
     if streamable(mcp).session_id is None:
-        raise Unavailable("the device has no sessions")
-    call, other = slow_call(mcp_trial), mcp_trial.connect()
+        raise SkipCheck("the device has no sessions")
+    call, other = slow_call(mcp_context), mcp_context.connect()
     for _ in range(2):  # a tool may fail once for its own reasons
         running = call.start(mcp)
-        pause(mcp, moment(mcp_trial) / 4)
+        pause(mcp, moment(mcp_context) / 4)
         cancel(other, running)
         if was_served(mcp, running):
             return
     if was_served(mcp, call.start(mcp)):
         pytest.fail("A running call was given up when another session cancelled its id.")
-    raise Unavailable(f"{call.tool['name']} no longer succeeds")
+    raise SkipCheck(f"{call.tool['name']} no longer succeeds")
 
 
-def _streamed(mcp: Conversation, sent: Sent) -> bool:
+def _streamed(mcp: ClientSession, sent: Sent) -> bool:
     exchange = sent.delivery
     mcp.reply_to(sent)
     return isinstance(exchange, HttpExchange) and exchange.is_stream

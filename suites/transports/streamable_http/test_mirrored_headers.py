@@ -6,10 +6,10 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from hil.client.connection import next_id
-from hil.client.session import Conversation
+from hil.client.session import ClientSession
 from hil.client.tool_policy import NO_SUCH_TOOL
-from hil.device.context import Trial
-from hil.errors import Unavailable
+from hil.device.context import CheckContext
+from hil.errors import SkipCheck
 from hil.plugin import requirement
 from hil.transports.http.client import Headers
 from hil.transports.streamable_http import VERSION_HEADER
@@ -33,23 +33,23 @@ EXAMPLES = {"string": "a", "integer": 1, "boolean": True}
 
 
 @requirement("headers.required")
-def test_request_without_a_header_is_refused(mcp: Conversation, mcp_trial: Trial) -> None:
+def test_request_without_a_header_is_refused(mcp: ClientSession, mcp_context: CheckContext) -> None:
     for method in plain_methods(mcp):
         expect_none(_unless_mismatch(mcp, method, None, {f"no {METHOD_HEADER}": {METHOD_HEADER: None}}))
-        if not mcp_trial.has_handshake():
+        if not mcp_context.has_handshake():
             expect_none(_unless_mismatch(mcp, method, None, {f"no {VERSION_HEADER}": {VERSION_HEADER: None}}))
         elif method == DISCOVER:  # it may be taken for a request of 2025-03-26, which has no such method
             served = _post(mcp, method, None, {VERSION_HEADER: None}).served
             assert not served, f"{method} with no {VERSION_HEADER} is served."
     expect_none(
         finding
-        for method, params in _named_requests(mcp, mcp_trial).items()
+        for method, params in _named_requests(mcp, mcp_context).items()
         for finding in _unless_mismatch(mcp, method, params, {f"no {NAME_HEADER}": {NAME_HEADER: None}})
     )
 
 
 @requirement("headers.match")
-def test_header_that_differs_from_the_body_is_refused(mcp: Conversation, mcp_trial: Trial) -> None:
+def test_header_that_differs_from_the_body_is_refused(mcp: ClientSession, mcp_context: CheckContext) -> None:
     findings: list[str] = []
     for method in plain_methods(mcp):
         others = {"another": "prompts/list", "upper case": method.upper(), "a longer": f"{method}x"}
@@ -65,7 +65,7 @@ def test_header_that_differs_from_the_body_is_refused(mcp: Conversation, mcp_tri
             findings.append(f"{method} whose body has another version than its header got {answer}.")
         if (answer := _post(mcp, method, None, {VERSION_HEADER: "2999-01-01"})).exchange.status != 400:
             findings.append(f"{method} whose header has another version than its body got {answer}.")
-    for method, params in _named_requests(mcp, mcp_trial).items():
+    for method, params in _named_requests(mcp, mcp_context).items():
         name = params[NAMED_BY[method]]
         wrong = {"another": NO_SUCH_TOOL, "a longer": mcp_headers.header_value(f"{name}_hil")}
         findings += _unless_mismatch(
@@ -75,8 +75,8 @@ def test_header_that_differs_from_the_body_is_refused(mcp: Conversation, mcp_tri
 
 
 @requirement("headers.base64")
-def test_name_in_base64_is_decoded(mcp: Conversation, mcp_trial: Trial) -> None:
-    named, findings = _named_requests(mcp, mcp_trial), []
+def test_name_in_base64_is_decoded(mcp: ClientSession, mcp_context: CheckContext) -> None:
+    named, findings = _named_requests(mcp, mcp_context), []
     for method in some(list(named), NO_NAMES):
         params = named[method]
         if _is_mismatch(_post(mcp, method, params, {NAME_HEADER: in_base64(params[NAMED_BY[method]])})):
@@ -88,8 +88,8 @@ def test_name_in_base64_is_decoded(mcp: Conversation, mcp_trial: Trial) -> None:
 
 
 @requirement("headers.base64")
-def test_argument_in_base64_is_decoded(mcp: Conversation, mcp_trial: Trial) -> None:
-    texts = [each for each in _marked(mcp, mcp_trial) if isinstance(each[2], str)]
+def test_argument_in_base64_is_decoded(mcp: ClientSession, mcp_context: CheckContext) -> None:
+    texts = [each for each in _marked(mcp, mcp_context) if isinstance(each[2], str)]
     expect_none(
         f"{params['name']} with its {header} in base64 is refused as a mismatch."
         for params, header, value in some(texts, f"{NO_MARKS} that is a string")
@@ -98,9 +98,9 @@ def test_argument_in_base64_is_decoded(mcp: Conversation, mcp_trial: Trial) -> N
 
 
 @requirement("headers.params-checked")
-def test_argument_and_its_header_must_agree(mcp: Conversation, mcp_trial: Trial) -> None:
+def test_argument_and_its_header_must_agree(mcp: ClientSession, mcp_context: CheckContext) -> None:
     findings: list[str] = []
-    for params, header, value in _marked(mcp, mcp_trial):
+    for params, header, value in _marked(mcp, mcp_context):
         other = not value if isinstance(value, bool) else f"{value}x" if isinstance(value, str) else value + 1
         cases: dict[str, Headers] = {
             f"no {header}": {header: None},
@@ -112,9 +112,9 @@ def test_argument_and_its_header_must_agree(mcp: Conversation, mcp_trial: Trial)
 
 
 @requirement("headers.params-optional")
-def test_absent_argument_needs_no_header(mcp: Conversation, mcp_trial: Trial) -> None:
+def test_absent_argument_needs_no_header(mcp: ClientSession, mcp_context: CheckContext) -> None:
     findings = []
-    for params, header, _ in _marked(mcp, mcp_trial):
+    for params, header, _ in _marked(mcp, mcp_context):
         *parents, name = mcp.transport.endpoint.marks[params["name"]][header]
         for what in ("null", "absent"):
             changed = copy.deepcopy(params)
@@ -127,8 +127,8 @@ def test_absent_argument_needs_no_header(mcp: Conversation, mcp_trial: Trial) ->
 
 
 @requirement("headers.params-numeric")
-def test_integer_is_compared_as_a_number(mcp: Conversation, mcp_trial: Trial) -> None:
-    integers = [each for each in _marked(mcp, mcp_trial) if type(each[2]) is int]
+def test_integer_is_compared_as_a_number(mcp: ClientSession, mcp_context: CheckContext) -> None:
+    integers = [each for each in _marked(mcp, mcp_context) if type(each[2]) is int]
     expect_none(
         f"{params['name']} takes {value}.0 in {header} for another number than {value}."
         for params, header, value in some(integers, f"{NO_MARKS} that is an integer")
@@ -137,7 +137,7 @@ def test_integer_is_compared_as_a_number(mcp: Conversation, mcp_trial: Trial) ->
 
 
 @requirement("headers.marks-valid")
-def test_marks_are_valid(mcp: Conversation) -> None:
+def test_marks_are_valid(mcp: ClientSession) -> None:
     marked = [tool for tool in mcp.tools() if _count_marks(tool.get("inputSchema"))]
     expect_none(
         f"In {tool['name']}, an {MARK} {flaw}, so clients drop the tool."
@@ -147,7 +147,7 @@ def test_marks_are_valid(mcp: Conversation) -> None:
 
 
 @requirement("headers.marks-no-secrets")
-def test_no_secret_is_marked(mcp: Conversation) -> None:
+def test_no_secret_is_marked(mcp: ClientSession) -> None:
     marked = [
         (tool["name"], path[-1]) for tool in mcp.tools() for path in mcp_headers.marks_of(tool).values()
     ]
@@ -158,7 +158,7 @@ def test_no_secret_is_marked(mcp: Conversation) -> None:
     )
 
 
-def _post(mcp: Conversation, method: str, params: Json | None, headers: Headers) -> Answer:
+def _post(mcp: ClientSession, method: str, params: Json | None, headers: Headers) -> Answer:
     return post(mcp, headers, mcp.encode(jsonrpc.request(next_id(), method, params)))
 
 
@@ -168,7 +168,7 @@ def _is_mismatch(answer: Answer) -> bool:
 
 
 def _unless_mismatch(
-    mcp: Conversation, method: str, params: Json | None, cases: Mapping[str, Headers]
+    mcp: ClientSession, method: str, params: Json | None, cases: Mapping[str, Headers]
 ) -> Iterator[str]:
     for what, headers in cases.items():
         if not _is_mismatch(answer := _post(mcp, method, params, headers)):
@@ -176,10 +176,10 @@ def _unless_mismatch(
             return
 
 
-def _named_requests(mcp: Conversation, trial: Trial) -> dict[str, Json]:
+def _named_requests(mcp: ClientSession, context: CheckContext) -> dict[str, Json]:
     found: dict[str, Json] = {}
-    with contextlib.suppress(Unavailable):
-        found["tools/call"] = harmless_call(mcp, trial)
+    with contextlib.suppress(SkipCheck):
+        found["tools/call"] = harmless_call(mcp, context)
     if mcp.declares("resources") and mcp.resources():
         found["resources/read"] = {"uri": mcp.resources()[0]["uri"]}
     if mcp.declares("prompts") and mcp.prompts():
@@ -187,11 +187,11 @@ def _named_requests(mcp: Conversation, trial: Trial) -> dict[str, Json]:
     return found
 
 
-def _marked(mcp: Conversation, trial: Trial) -> list[tuple[Json, str, Any]]:
+def _marked(mcp: ClientSession, context: CheckContext) -> list[tuple[Json, str, Any]]:
     """For each mark of an allowed tool: the params of a call, the header, and the value that it repeats."""
     found = []
     for tool in mcp.allowed_tools():
-        if not mcp_headers.marks_of(tool) or (usual := briefest(trial, tool)) is None:
+        if not mcp_headers.marks_of(tool) or (usual := briefest(context, tool)) is None:
             continue
         schemas = dict(mcp_headers.marked_properties(tool["inputSchema"]))
         for header, path in mcp_headers.marks_of(tool).items():

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from urllib.parse import urlsplit
 
-from hil.client.session import Conversation, initialize_params
-from hil.device.context import Trial
-from hil.errors import Unavailable
+from hil.client.session import ClientSession, initialize_params
+from hil.device.context import CheckContext
+from hil.errors import SkipCheck
 from hil.plugin import requirement
 from hil.transports.streamable_http import SESSION_HEADER, VERSION_HEADER
 from hil.wire import jsonrpc
@@ -18,13 +18,13 @@ SITE = "mcp-hil.invalid"
 FOREIGN = {"Origin": f"http://{SITE}"}
 
 
-def _refusal(mcp: Conversation) -> Answer:
+def _refusal(mcp: ClientSession) -> Answer:
     if (answer := post(mcp, FOREIGN)).served:
-        raise Unavailable("the device does not check Origin at all, which http.origin-checked reports")
+        raise SkipCheck("the device does not check Origin at all, which http.origin-checked reports")
     return answer
 
 
-def _gaps(mcp: Conversation) -> Iterator[str]:
+def _gaps(mcp: ClientSession) -> Iterator[str]:
     own = (urlsplit(mcp.transport.endpoint.url).hostname or "").replace(":", "-")
     lookalikes = {
         "starts with the device's address": f"http://{own}.{SITE}",
@@ -36,7 +36,7 @@ def _gaps(mcp: Conversation) -> Iterator[str]:
             yield f"A foreign Origin that {trait} was served."
 
 
-def _gaps_of_sessions(mcp: Conversation) -> Iterator[str]:
+def _gaps_of_sessions(mcp: ClientSession) -> Iterator[str]:
     opening = jsonrpc.encode(jsonrpc.request("mcp-hil", "initialize", initialize_params(mcp.revision)))
     reply = post(mcp, {**FOREIGN, SESSION_HEADER: None, VERSION_HEADER: None}, opening).reply
     if reply is not None and not reply.is_error:
@@ -47,26 +47,26 @@ def _gaps_of_sessions(mcp: Conversation) -> Iterator[str]:
 
 
 @requirement("http.origin-checked")
-def test_foreign_origin_is_refused(mcp: Conversation) -> None:
+def test_foreign_origin_is_refused(mcp: ClientSession) -> None:
     assert not post(mcp, FOREIGN).served, "A request from a foreign Origin was served."
     expect_none(_gaps(mcp))
 
 
 @requirement("http.origin-checked")
-def test_foreign_origin_is_refused_throughout_a_session(mcp_trial: Trial) -> None:
-    mcp_trial.require_handshake()
-    _refusal(mcp := mcp_trial.connect())
+def test_foreign_origin_is_refused_throughout_a_session(mcp_context: CheckContext) -> None:
+    mcp_context.require_handshake()
+    _refusal(mcp := mcp_context.connect())
     expect_none(_gaps_of_sessions(mcp))
 
 
 @requirement("http.origin-403")
-def test_foreign_origin_gets_403(mcp: Conversation) -> None:
+def test_foreign_origin_gets_403(mcp: ClientSession) -> None:
     answer = _refusal(mcp)
     assert answer.exchange.status == 403, f"A foreign Origin got {answer} instead of 403."
 
 
 @requirement("http.origin-rebinding")
-def test_foreign_origin_is_refused_when_host_matches(mcp: Conversation) -> None:
+def test_foreign_origin_is_refused_when_host_matches(mcp: ClientSession) -> None:
     _refusal(mcp)
     url = urlsplit(mcp.transport.endpoint.url)
     host = f"{SITE}:{url.port}" if url.port else SITE

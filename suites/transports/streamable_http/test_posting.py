@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 import pytest
 
-from hil.client.session import Conversation
-from hil.device.context import Trial
-from hil.errors import Unavailable
+from hil.client.session import ClientSession
+from hil.device.context import CheckContext
+from hil.errors import SkipCheck
 from hil.plugin import requirement
 from hil.transports.http.exchange import HttpExchange
 from hil.wire import jsonrpc
@@ -35,12 +35,12 @@ RESPONSES = {
 }
 
 
-def _posted(mcp: Conversation, kinds: dict[str, Json]) -> dict[str, HttpExchange]:
+def _posted(mcp: ClientSession, kinds: dict[str, Json]) -> dict[str, HttpExchange]:
     return {what: post(mcp, body=jsonrpc.encode(message)).exchange for what, message in kinds.items()}
 
 
-def _initialized(trial: Trial) -> HttpExchange:
-    exchange = trial.connect().switchboard.sent[-1].delivery
+def _initialized(context: CheckContext) -> HttpExchange:
+    exchange = context.connect().dispatcher.sent[-1].delivery
     assert isinstance(exchange, HttpExchange)
     return exchange
 
@@ -63,28 +63,28 @@ def _not_plain_202(exchanges: dict[str, HttpExchange]) -> Iterator[str]:
 
 
 @requirement("http.notification-accepted")
-def test_notification_gets_202(mcp: Conversation, mcp_trial: Trial) -> None:
+def test_notification_gets_202(mcp: ClientSession, mcp_context: CheckContext) -> None:
     exchanges = _posted(mcp, NOTIFICATIONS)
-    mcp_trial.release(mcp)
+    mcp_context.release(mcp)
     if not mcp.stateless:
-        exchanges = {"notifications/initialized": _initialized(mcp_trial), **exchanges}
+        exchanges = {"notifications/initialized": _initialized(mcp_context), **exchanges}
     expect_none(_not_plain_202(exchanges))
 
 
 @requirement("http.initialized-accepted")
-def test_initialized_is_not_refused(mcp_trial: Trial) -> None:
-    exchange = _initialized(mcp_trial)
+def test_initialized_is_not_refused(mcp_context: CheckContext) -> None:
+    exchange = _initialized(mcp_context)
     assert exchange.refusal is None, f"notifications/initialized got {brief(exchange)}."
 
 
 @requirement("http.response-accepted")
-def test_response_gets_202(mcp_trial: Trial) -> None:
-    awaited = dict(zip(["An answer to the device's request"], watched(mcp_trial).responses, strict=False))
-    expect_none(_not_plain_202({**awaited, **_posted(mcp_trial.connect(), RESPONSES)}))
+def test_response_gets_202(mcp_context: CheckContext) -> None:
+    awaited = dict(zip(["An answer to the device's request"], watched(mcp_context).responses, strict=False))
+    expect_none(_not_plain_202({**awaited, **_posted(mcp_context.connect(), RESPONSES)}))
 
 
 @requirement("http.refusal-status")
-def test_refusal_has_an_error_status(mcp: Conversation) -> None:
+def test_refusal_has_an_error_status(mcp: ClientSession) -> None:
     expect_none(
         f"{what} was refused with a JSON-RPC error, but under {brief(exchange)}."
         for what, exchange in _posted(mcp, NOTIFICATIONS | ({} if mcp.stateless else RESPONSES)).items()
@@ -93,25 +93,25 @@ def test_refusal_has_an_error_status(mcp: Conversation) -> None:
 
 
 @requirement("http.request-reply")
-def test_request_does_not_get_the_status_of_a_notification(mcp: Conversation) -> None:
+def test_request_does_not_get_the_status_of_a_notification(mcp: ClientSession) -> None:
     exchange = http(mcp).request("POST", mcp.encode(jsonrpc.request("mcp-hil", mcp.idle_method)))
     assert exchange.status not in (202, 204), f"A request got {brief(exchange)}, so clients read no reply."
 
 
 @requirement("http.error-status")
 @pytest.mark.parametrize("method", ["mcp-hil/no-such-method", "resources/read"])
-def test_json_rpc_error_has_status_200(mcp: Conversation, method: str) -> None:
+def test_json_rpc_error_has_status_200(mcp: ClientSession, method: str) -> None:
     sent = mcp.probe(jsonrpc.request("mcp-hil", method, {"uri": "mcp-hil://no-such-resource"}))
     if not sent.replies:
-        raise Unavailable("the request got no JSON-RPC reply, which another check reports")
+        raise SkipCheck("the request got no JSON-RPC reply, which another check reports")
     assert isinstance(sent.delivery, HttpExchange)
     assert sent.delivery.refusal is None, f"The {sent.summary} for {method} came with {brief(sent.delivery)}."
 
 
 @requirement("http.get-stream-or-405")
 @pytest.mark.mcp_also_on("mcp_server:no_sse")
-def test_get_opens_a_stream_or_gets_405(mcp: Conversation) -> None:
-    with mcp.transport.endpoint.room.exceeded():
+def test_get_opens_a_stream_or_gets_405(mcp: ClientSession) -> None:
+    with mcp.transport.endpoint.capacity.exceeded():
         if mcp.listen():
             return
     stream = streamable(mcp).stream

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 
 import pytest
 
-from hil.client.session import Conversation, initialize_params
-from hil.device.context import Trial
-from hil.errors import Unavailable, Violation
+from hil.client.session import ClientSession, initialize_params
+from hil.device.context import CheckContext
+from hil.errors import SkipCheck, Violation
 from hil.plugin import requirement
 from hil.transports.streamable_http import SESSION_HEADER, VERSION_HEADER
 from hil.wire import jsonrpc
@@ -43,27 +43,27 @@ USUAL_SESSIONS = 64
 UPDATED = "notifications/resources/updated"
 
 
-def _id_of(mcp: Conversation) -> str:
+def _id_of(mcp: ClientSession) -> str:
     if (session_id := streamable(mcp).session_id) is None:
-        raise Unavailable("the device issues no session ids")
+        raise SkipCheck("the device issues no session ids")
     return session_id
 
 
-def _sample_ids(trial: Trial) -> list[str]:
+def _sample_ids(context: CheckContext) -> list[str]:
     ids = []
     for _ in range(SAMPLES):
-        ids.append(_id_of(mcp := trial.connect()))
-        trial.release(mcp)
+        ids.append(_id_of(mcp := context.connect()))
+        context.release(mcp)
     return ids
 
 
-def _delete(mcp: Conversation) -> None:
+def _delete(mcp: ClientSession) -> None:
     _id_of(mcp)
     if not succeeded(http(mcp).request("DELETE")):
-        raise Unavailable("the device does not let a client end its session")
+        raise SkipCheck("the device does not let a client end its session")
 
 
-def _not_404(mcp: Conversation, session_id: str, what: str) -> Iterator[str]:
+def _not_404(mcp: ClientSession, session_id: str, what: str) -> Iterator[str]:
     header = {SESSION_HEADER: session_id}
     if (answer := post(mcp, header)).exchange.status != 404:
         yield f"A request in {what} got {answer} instead of 404."
@@ -77,28 +77,28 @@ def _not_404(mcp: Conversation, session_id: str, what: str) -> Iterator[str]:
 
 
 @requirement("session.id-characters")
-def test_id_is_visible_ascii(mcp_trial: Trial) -> None:
-    visible = all(re.fullmatch("[!-~]+", each) for each in mcp_trial.once(_sample_ids))
+def test_id_is_visible_ascii(mcp_context: CheckContext) -> None:
+    visible = all(re.fullmatch("[!-~]+", each) for each in mcp_context.once(_sample_ids))
     assert visible, "A session id is empty, or has a character outside 0x21 to 0x7E."
 
 
 @requirement("session.id-unique")
-def test_ids_differ(mcp_trial: Trial) -> None:
-    assert len(set(mcp_trial.once(_sample_ids))) == SAMPLES, "Two sessions got the same id."
+def test_ids_differ(mcp_context: CheckContext) -> None:
+    assert len(set(mcp_context.once(_sample_ids))) == SAMPLES, "Two sessions got the same id."
 
 
 @requirement("session.id-unguessable")
-def test_ids_are_far_apart(mcp_trial: Trial) -> None:
-    ids = set(mcp_trial.once(_sample_ids))
+def test_ids_are_far_apart(mcp_context: CheckContext) -> None:
+    ids = set(mcp_context.once(_sample_ids))
     if len(ids) < SAMPLES:
-        raise Unavailable("ids repeat, which session.id-unique reports")
+        raise SkipCheck("ids repeat, which session.id-unique reports")
     varying = [set(column) for column in itertools.zip_longest(*ids) if len(set(column)) > 1]
     bits = len(varying) * math.log2(len(set().union(*varying)))
     assert bits >= FEWEST_RANDOM_BITS, "Session ids differ in under 64 bits, as a counter or a clock would."
 
 
 @requirement("session.missing-id")
-def test_request_without_an_id_gets_400(mcp: Conversation) -> None:
+def test_request_without_an_id_gets_400(mcp: ClientSession) -> None:
     _id_of(mcp)
     # Not a ping, which may come before initialize.
     body = jsonrpc.encode(jsonrpc.request("mcp-hil", "tools/list"))
@@ -107,7 +107,7 @@ def test_request_without_an_id_gets_400(mcp: Conversation) -> None:
 
 
 @requirement("session.unknown-404")
-def test_unknown_id_gets_404(mcp: Conversation) -> None:
+def test_unknown_id_gets_404(mcp: ClientSession) -> None:
     real = _id_of(mcp)
     same_shape = real[:-4] + "".join("1" if each == "0" else "0" for each in real[-4:])
     expect_none(_not_404(mcp, same_shape, "an unknown session"))
@@ -120,49 +120,49 @@ def test_unknown_id_gets_404(mcp: Conversation) -> None:
 
 
 @requirement("session.delete")
-def test_delete_succeeds_or_gets_405(mcp: Conversation) -> None:
+def test_delete_succeeds_or_gets_405(mcp: ClientSession) -> None:
     _id_of(mcp)
     exchange = http(mcp).request("DELETE")
     assert succeeded(exchange) or exchange.status == 405, f"DELETE got {brief(exchange)}."
 
 
 @requirement("session.ended-404")
-def test_deleted_session_gets_404(mcp: Conversation) -> None:
+def test_deleted_session_gets_404(mcp: ClientSession) -> None:
     _delete(mcp)
     expect_none(_not_404(mcp, _id_of(mcp), "a deleted session"))
 
 
 @requirement("session.ended-404")
-def test_session_from_before_a_reboot_gets_404(mcp_trial: Trial) -> None:
-    mcp_trial.require_nightly()
-    mcp = mcp_trial.connect()
+def test_session_from_before_a_reboot_gets_404(mcp_context: CheckContext) -> None:
+    mcp_context.require_nightly()
+    mcp = mcp_context.connect()
     old = _id_of(mcp)
-    mcp_trial.reset()
+    mcp_context.reset()
     if _id_of(mcp) == old:
-        raise Unavailable("the id came up again, which session.id-unique reports")
+        raise SkipCheck("the id came up again, which session.id-unique reports")
     expect_none(_not_404(mcp, old, "a session from before a reboot"))
 
 
 @requirement("session.id-unique")
-def test_ids_differ_between_boots(mcp_trial: Trial) -> None:
-    mcp_trial.require_nightly()
-    mcp = mcp_trial.connect()
+def test_ids_differ_between_boots(mcp_context: CheckContext) -> None:
+    mcp_context.require_nightly()
+    mcp = mcp_context.connect()
     firsts = set()
     for _ in range(2):
         _id_of(mcp)
-        mcp_trial.reset()
+        mcp_context.reset()
         firsts.add(_id_of(mcp))
     assert len(firsts) == 2, "Each boot gives out the same session ids."
 
 
 @requirement("session.expiry")
 @pytest.mark.mcp_firmware("mcp_server:short_ttl")
-def test_only_an_idle_session_expires(mcp_trial: Trial) -> None:
-    mcp_trial.require_nightly()
-    ttl = 3 if runs_short_ttl(mcp_trial) else mcp_trial.profile.limits.session_ttl_s
+def test_only_an_idle_session_expires(mcp_context: CheckContext) -> None:
+    mcp_context.require_nightly()
+    ttl = 3 if runs_short_ttl(mcp_context) else mcp_context.profile.limits.session_ttl_s
     if ttl is None or ttl > LONGEST_TTL_S:
-        raise Unavailable(f"it needs limits.session_ttl_s in a profile, of at most {LONGEST_TTL_S}")
-    idle, busy = mcp_trial.connect(), mcp_trial.connect()
+        raise SkipCheck(f"it needs limits.session_ttl_s in a profile, of at most {LONGEST_TTL_S}")
+    idle, busy = mcp_context.connect(), mcp_context.connect()
     _id_of(idle)
     for _ in range(6):
         pause(busy, ttl / 4)
@@ -173,7 +173,7 @@ def test_only_an_idle_session_expires(mcp_trial: Trial) -> None:
 
 
 @requirement("session.outlives-connection")
-def test_session_works_on_a_new_connection(mcp: Conversation) -> None:
+def test_session_works_on_a_new_connection(mcp: ClientSession) -> None:
     _id_of(mcp)
     http(mcp).client.drop_idle()
     pause(mcp)
@@ -182,26 +182,26 @@ def test_session_works_on_a_new_connection(mcp: Conversation) -> None:
 
 
 @requirement("session.isolated")
-def test_sessions_work_side_by_side(mcp: Conversation, mcp_trial: Trial) -> None:
+def test_sessions_work_side_by_side(mcp: ClientSession, mcp_context: CheckContext) -> None:
     _id_of(mcp)
-    assert mcp_trial.device.room.sessions != 1, "The device keeps only one session at a time."
+    assert mcp_context.device.capacity.sessions != 1, "The device keeps only one session at a time."
     body = jsonrpc.encode(jsonrpc.request("mcp-hil-shared", mcp.idle_method))
     post(mcp, body=body)
-    other = mcp_trial.connect()
+    other = mcp_context.connect()
     assert post(other, body=body).served, "A request id that another session had used was refused."
     assert post(mcp).served, "Opening a second session ended the first."
-    mcp_trial.release(other)
+    mcp_context.release(other)
     assert post(mcp).served, "Ending one session ended another."
 
 
 @requirement("session.isolated")
-def test_messages_stay_in_their_session(mcp_trial: Trial) -> None:
-    private = [each for each in talkative(mcp_trial) if each.sent(PROGRESS) or each.sent(UPDATED)]
+def test_messages_stay_in_their_session(mcp_context: CheckContext) -> None:
+    private = [each for each in talkative(mcp_context) if each.sent(PROGRESS) or each.sent(UPDATED)]
     calls = some([each for each in private if not asks_client(each)], "no allowed tool causes a notification")
-    bystander = mcp_trial.connect()
+    bystander = mcp_context.connect()
     _id_of(bystander)
     get_stream(bystander)
-    caller = mcp_trial.connect()
+    caller = mcp_context.connect()
     ask_for_notifications(caller)
     for effect in calls:
         caller.settle(start_call(caller, effect, effect.name))
@@ -214,9 +214,9 @@ def test_messages_stay_in_their_session(mcp_trial: Trial) -> None:
 
 
 @requirement("session.table-recovers")
-def test_full_session_table_recovers(mcp_trial: Trial) -> None:
-    mcp_trial.require_nightly()
-    _delete(mcp := mcp_trial.connect())
+def test_full_session_table_recovers(mcp_context: CheckContext) -> None:
+    mcp_context.require_nightly()
+    _delete(mcp := mcp_context.connect())
     opening = initialize_params(mcp.revision)
 
     def open_one(number: int) -> bool:
@@ -225,7 +225,7 @@ def test_full_session_table_recovers(mcp_trial: Trial) -> None:
         assert not answer.swallowed, f"With many sessions open, initialize got {answer} and no reply."
         return answer.reply is not None and not answer.reply.is_error
 
-    for number in range((mcp_trial.profile.limits.sessions or USUAL_SESSIONS) + 2):
+    for number in range((mcp_context.profile.limits.sessions or USUAL_SESSIONS) + 2):
         if not open_one(number):
             break
     mcp.close()  # deletes them all

@@ -4,8 +4,8 @@ import socket
 
 import pytest
 
-from hil.device.context import Trial
-from hil.errors import Unavailable
+from hil.device.context import CheckContext
+from hil.errors import SkipCheck
 from hil.plugin import requirement
 from hil.transports.http.exchange import HttpExchange
 from suites.support.tool_survey import Effect, ask_for_notifications, full_client
@@ -36,18 +36,18 @@ USUAL_HEARTBEAT_S = 15
 CALLS_TO_FILL_A_SOCKET = 150  # at 100 bytes an event, well past lwIP's send buffer of 5760
 
 
-def _notifying(trial: Trial, streams: list[HttpExchange]) -> list[Effect]:
+def _notifying(context: CheckContext, streams: list[HttpExchange]) -> list[Effect]:
     """The calls that make the device write a notification to such a stream."""
     methods = [message.get("method") for stream in streams for message in messages(stream)]
-    calls = {effect.name: effect for effect in watched(trial).called if not asks_client(effect)}
+    calls = {effect.name: effect for effect in watched(context).called if not asks_client(effect)}
     return [effect for effect in calls.values() if any(each["method"] in methods for each in effect.messages)]
 
 
 @requirement("stream.client-vanishes")
 @pytest.mark.parametrize("ending", ["FIN", "RST"])
-def test_listener_that_vanishes_does_no_harm(mcp_trial: Trial, ending: str) -> None:
-    calls = _notifying(mcp_trial, watched(mcp_trial).gets)
-    mcp = mcp_trial.connect()
+def test_listener_that_vanishes_does_no_harm(mcp_context: CheckContext, ending: str) -> None:
+    calls = _notifying(mcp_context, watched(mcp_context).gets)
+    mcp = mcp_context.connect()
     stream = get_stream(mcp)
     ask_for_notifications(mcp)
     leave(mcp, stream, reset=ending == "RST")
@@ -60,10 +60,10 @@ def test_listener_that_vanishes_does_no_harm(mcp_trial: Trial, ending: str) -> N
 
 @requirement("stream.client-vanishes")
 @pytest.mark.parametrize("ending", ["FIN", "RST"])
-def test_caller_that_vanishes_does_no_harm(mcp_trial: Trial, ending: str) -> None:
-    calls = _notifying(mcp_trial, [each.stream for each in watched(mcp_trial).posts])
+def test_caller_that_vanishes_does_no_harm(mcp_context: CheckContext, ending: str) -> None:
+    calls = _notifying(mcp_context, [each.stream for each in watched(mcp_context).posts])
     effect = max(some(calls, "no allowed tool streams its reply"), key=lambda each: len(each.messages))
-    mcp = full_client(mcp_trial)
+    mcp = full_client(mcp_context)
     stream = start_call(mcp, effect, "mcp-hil").delivery
     assert isinstance(stream, HttpExchange)
     mcp.wait(lambda: stream.status or stream.finished)
@@ -73,11 +73,11 @@ def test_caller_that_vanishes_does_no_harm(mcp_trial: Trial, ending: str) -> Non
 
 
 @requirement("stream.client-vanishes")
-def test_listener_that_stops_reading_does_no_harm(mcp_trial: Trial) -> None:
-    mcp_trial.require_nightly()
-    calls = _notifying(mcp_trial, watched(mcp_trial).gets)
+def test_listener_that_stops_reading_does_no_harm(mcp_context: CheckContext) -> None:
+    mcp_context.require_nightly()
+    calls = _notifying(mcp_context, watched(mcp_context).gets)
     effect = min(some(calls, "no allowed tool notifies the GET stream"), key=lambda each: each.seconds)
-    mcp = mcp_trial.connect()
+    mcp = mcp_context.connect()
     stream = get_stream(mcp)
     ask_for_notifications(mcp)
     stream.paused = True
@@ -91,45 +91,45 @@ def test_listener_that_stops_reading_does_no_harm(mcp_trial: Trial) -> None:
 
 @requirement("stream.heartbeat")
 @pytest.mark.mcp_firmware("mcp_server:short_ttl")
-def test_idle_stream_gets_a_heartbeat(mcp_trial: Trial) -> None:
-    mcp_trial.require_nightly()
-    period = 1 if runs_short_ttl(mcp_trial) else mcp_trial.profile.limits.heartbeat_s
-    mcp = mcp_trial.connect()
+def test_idle_stream_gets_a_heartbeat(mcp_context: CheckContext) -> None:
+    mcp_context.require_nightly()
+    period = 1 if runs_short_ttl(mcp_context) else mcp_context.profile.limits.heartbeat_s
+    mcp = mcp_context.connect()
     stream = get_stream(mcp)
     pause(mcp, 0.3)  # what opens a stream is no heartbeat
     before = len(stream.stream_bytes)
     patience = 1.5 * (period or USUAL_HEARTBEAT_S) + 1
     alive = mcp.wait(lambda: len(stream.stream_bytes) > before or stream.finished, patience)
     if period is None and not alive:
-        raise Unavailable("no heartbeat came, and none is promised: set limits.heartbeat_s in a profile")
+        raise SkipCheck("no heartbeat came, and none is promised: set limits.heartbeat_s in a profile")
     assert alive, "An idle GET stream stayed silent for longer than its heartbeat period."
 
 
 @requirement("stream.slots-recover")
-def test_abandoned_streams_free_their_slots(mcp_trial: Trial) -> None:
-    mcp_trial.require_nightly()
-    get_stream(mcp := mcp_trial.connect())
-    for number in range(mcp_trial.profile.limits.streams or USUAL_STREAMS):
+def test_abandoned_streams_free_their_slots(mcp_context: CheckContext) -> None:
+    mcp_context.require_nightly()
+    get_stream(mcp := mcp_context.connect())
+    for number in range(mcp_context.profile.limits.streams or USUAL_STREAMS):
         leave(mcp, get_stream(mcp), reset=number % 2 == 1)
-        mcp_trial.release(mcp)
-        opened = (mcp := mcp_trial.connect()).listen()
+        mcp_context.release(mcp)
+        opened = (mcp := mcp_context.connect()).listen()
         stream = streamable(mcp).stream
         assert stream is not None
         assert opened, f"After earlier clients had left their streams, a GET got {brief(stream)}."
 
 
 @requirement("stream.limit-refused")
-def test_one_stream_too_many_gets_a_status(mcp_trial: Trial) -> None:
-    mcp_trial.require_nightly()
+def test_one_stream_too_many_gets_a_status(mcp_context: CheckContext) -> None:
+    mcp_context.require_nightly()
     clients = []
-    for _ in range((mcp_trial.profile.limits.streams or USUAL_STREAMS) + 1):
-        clients.append(mcp := mcp_trial.connect())
+    for _ in range((mcp_context.profile.limits.streams or USUAL_STREAMS) + 1):
+        clients.append(mcp := mcp_context.connect())
         http(mcp).client.drop_idle()
     get_stream(clients[0])
     for mcp in clients[1:]:
         stream = http(mcp).start("GET")
         if not mcp.wait(lambda: stream.status or stream.finished):  # noqa: B023
-            raise Unavailable("the device ran out of sockets before it ran out of streams")
+            raise SkipCheck("the device ran out of sockets before it ran out of streams")
         assert stream.status is not None, "One GET stream too many was dropped with no HTTP response."
         if not succeeded(stream):
             break

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterator
 
-from hil.client.session import Conversation
-from hil.device.context import Trial
+from hil.client.session import ClientSession
+from hil.device.context import CheckContext
 from hil.plugin import requirement
 from hil.transports.http.exchange import HttpExchange
 from hil.wire.jsonrpc import Json
@@ -27,12 +27,12 @@ NO_STREAM = "the device opened no event stream"
 NO_PROGRESS = "no allowed tool reports progress: allow one that does"
 
 
-def _posts(trial: Trial) -> list[Post]:
-    return some(watched(trial).posts, "the device answered no POST with an event stream")
+def _posts(context: CheckContext) -> list[Post]:
+    return some(watched(context).posts, "the device answered no POST with an event stream")
 
 
-def _gets(trial: Trial) -> list[HttpExchange]:
-    return some(watched(trial).gets, "the device opens no GET stream")
+def _gets(context: CheckContext) -> list[HttpExchange]:
+    return some(watched(context).gets, "the device opens no GET stream")
 
 
 def _progress_tokens(stream: HttpExchange) -> list[object]:
@@ -50,22 +50,22 @@ def _framing_problems(stream: HttpExchange) -> Iterator[str]:
 
 
 @requirement("stream.does-not-block")
-def test_request_is_served_while_a_stream_is_open(mcp: Conversation) -> None:
-    with mcp.transport.endpoint.room.exceeded():
+def test_request_is_served_while_a_stream_is_open(mcp: ClientSession) -> None:
+    with mcp.transport.endpoint.capacity.exceeded():
         get_stream(mcp)
         answer = post(mcp)
     assert answer.served, f"While a GET stream was open, a request got {answer}."
 
 
 @requirement("stream.framing")
-def test_streams_are_well_framed(mcp_trial: Trial) -> None:
-    streams = some(watched(mcp_trial).streams, NO_STREAM)
+def test_streams_are_well_framed(mcp_context: CheckContext) -> None:
+    streams = some(watched(mcp_context).streams, NO_STREAM)
     expect_none(problem for stream in streams for problem in _framing_problems(stream))
 
 
 @requirement("stream.event-type")
-def test_messages_come_in_message_events(mcp_trial: Trial) -> None:
-    events = [event for stream in watched(mcp_trial).streams for event in stream.events]
+def test_messages_come_in_message_events(mcp_context: CheckContext) -> None:
+    events = [event for stream in watched(mcp_context).streams for event in stream.events]
     with_messages = [event for event in events if any("jsonrpc" in each for each in carried(event))]
     expect_none(
         f"A message came in an event of type {event.type!r}, which clients skip."
@@ -75,72 +75,72 @@ def test_messages_come_in_message_events(mcp_trial: Trial) -> None:
 
 
 @requirement("stream.carries-response")
-def test_post_stream_brings_the_response(mcp_trial: Trial) -> None:
+def test_post_stream_brings_the_response(mcp_context: CheckContext) -> None:
     expect_none(
         f"The stream for {each.request['method']} never brought its response."
-        for each in _posts(mcp_trial)
+        for each in _posts(mcp_context)
         if not has_response(each.last) and not any(_framing_problems(each.last))
     )
 
 
-def _interrupted(trial: Trial) -> list[HttpExchange]:
+def _interrupted(context: CheckContext) -> list[HttpExchange]:
     """The streams whose response came only after resuming."""
     return [
-        each.stream for each in _posts(trial) if has_response(each.last) and not has_response(each.stream)
+        each.stream for each in _posts(context) if has_response(each.last) and not has_response(each.stream)
     ]
 
 
 @requirement("stream.open-until-response")
-def test_post_stream_stays_open_until_the_response(mcp_trial: Trial) -> None:
-    assert not _interrupted(mcp_trial), "The stream of a POST was closed before its response."
+def test_post_stream_stays_open_until_the_response(mcp_context: CheckContext) -> None:
+    assert not _interrupted(mcp_context), "The stream of a POST was closed before its response."
 
 
 @requirement("stream.retry-before-close")
-def test_retry_comes_before_an_early_close(mcp_trial: Trial) -> None:
-    told = all(any(e.retry_ms is not None for e in stream.events) for stream in _interrupted(mcp_trial))
+def test_retry_comes_before_an_early_close(mcp_context: CheckContext) -> None:
+    told = all(any(e.retry_ms is not None for e in stream.events) for stream in _interrupted(mcp_context))
     assert told, "The stream of a POST was closed before its response, with no retry field."
 
 
 @requirement("stream.closed-after-response")
-def test_post_stream_ends_after_the_response(mcp_trial: Trial) -> None:
-    lingered = any(each.lingered for each in _posts(mcp_trial))
+def test_post_stream_ends_after_the_response(mcp_context: CheckContext) -> None:
+    lingered = any(each.lingered for each in _posts(mcp_context))
     assert not lingered, "The stream of a POST stayed open after its response."
 
 
 @requirement("stream.primed")
-def test_post_stream_starts_with_a_priming_event(mcp_trial: Trial) -> None:
-    for each in _posts(mcp_trial):
+def test_post_stream_starts_with_a_priming_event(mcp_context: CheckContext) -> None:
+    for each in _posts(mcp_context):
         first = next((event for event in each.stream.events if event.id or event.data), None)
         primed = first is not None and not (first.data or b"").strip()
         assert primed, "The stream of a POST does not start with an event that has an id and empty data."
 
 
 @requirement("stream.post-related")
-def test_progress_comes_on_the_stream_of_its_request(mcp_trial: Trial) -> None:
-    reports = [(each.token, token) for each in _posts(mcp_trial) for token in _progress_tokens(each.stream)]
-    ours = watched(mcp_trial).tokens
+def test_progress_comes_on_the_stream_of_its_request(mcp_context: CheckContext) -> None:
+    reports = [(each.token, token) for each in _posts(mcp_context) for token in _progress_tokens(each.stream)]
+    ours = watched(mcp_context).tokens
     strayed = any(token != own and token in ours for own, token in some(reports, NO_PROGRESS))
     assert not strayed, "Progress for one request came on the stream of another."
 
 
 @requirement("stream.get-unrelated")
-def test_progress_stays_off_get_streams(mcp_trial: Trial) -> None:
-    watch = watched(mcp_trial)
-    tokens = [token for stream in _gets(mcp_trial) for token in _progress_tokens(stream)]
+def test_progress_stays_off_get_streams(mcp_context: CheckContext) -> None:
+    watch = watched(mcp_context)
+    tokens = [token for stream in _gets(mcp_context) for token in _progress_tokens(stream)]
     some([effect for effect in watch.called if effect.sent(PROGRESS)], NO_PROGRESS)
     strayed = any(token in watch.tokens for token in tokens)
     assert not strayed, "Progress for a running request came on the GET stream."
 
 
 @requirement("stream.get-no-responses")
-def test_get_streams_carry_no_responses(mcp_trial: Trial) -> None:
-    assert not any(map(has_response, _gets(mcp_trial))), "A response came on a GET stream."
+def test_get_streams_carry_no_responses(mcp_context: CheckContext) -> None:
+    assert not any(map(has_response, _gets(mcp_context))), "A response came on a GET stream."
 
 
 @requirement("stream.no-broadcast")
-def test_message_is_sent_on_one_stream(mcp_trial: Trial) -> None:
-    watch = watched(mcp_trial)
-    on_gets = [messages(stream) for stream in _gets(mcp_trial)]
+def test_message_is_sent_on_one_stream(mcp_context: CheckContext) -> None:
+    watch = watched(mcp_context)
+    on_gets = [messages(stream) for stream in _gets(mcp_context)]
     on_posts = [message for each in watch.posts for message in messages(each.stream)]
     with_one_stream = [message for effect in watch.called for message in effect.messages]
 

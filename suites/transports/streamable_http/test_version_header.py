@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from hil.client.session import Conversation
+from hil.client.session import ClientSession
 from hil.plugin import requirement
 from hil.transports.streamable_http import VERSION_HEADER
 from suites.support.checks import expect_none
@@ -13,7 +13,7 @@ pytestmark = STREAMABLE
 UNSUPPORTED = "1999-01-01"
 
 
-def _gaps(mcp: Conversation) -> Iterator[str]:
+def _gaps(mcp: ClientSession) -> Iterator[str]:
     versions = {
         "a date in the future": "2999-01-01",
         "no date": "latest",
@@ -28,13 +28,13 @@ def _gaps(mcp: Conversation) -> Iterator[str]:
 
 
 @requirement("http.version-header-invalid")
-def test_unsupported_version_gets_400(mcp: Conversation) -> None:
+def test_unsupported_version_gets_400(mcp: ClientSession) -> None:
     answer = post(mcp, {VERSION_HEADER: UNSUPPORTED})
     assert answer.exchange.status == 400, f"The version {UNSUPPORTED} got {answer} instead of 400."
     expect_none(_gaps(mcp))
 
 
 @requirement("http.version-header-absent")
-def test_request_without_a_version_is_served(mcp: Conversation) -> None:
+def test_request_without_a_version_is_served(mcp: ClientSession) -> None:
     answer = post(mcp, {VERSION_HEADER: None})
     assert answer.served, f"A request with no {VERSION_HEADER} got {answer}."

@@ -2,9 +2,9 @@
 
 import pytest
 
-from hil.client.session import Conversation
-from hil.device.context import Trial
-from hil.errors import Unavailable
+from hil.client.session import ClientSession
+from hil.device.context import CheckContext
+from hil.errors import SkipCheck
 from hil.plugin import requirement
 from hil.transports.http.exchange import HttpExchange
 from hil.transports.streamable_http import SESSION_HEADER, VERSION_HEADER
@@ -20,24 +20,24 @@ pytestmark = STREAMABLE
 
 
 @requirement("http.not-found-404")
-def test_unknown_method_gets_404(mcp: Conversation) -> None:
+def test_unknown_method_gets_404(mcp: ClientSession) -> None:
     sent = probe(mcp, fresh_request(NO_SUCH_METHOD))
     if METHOD_NOT_FOUND not in codes(sent):
-        raise Unavailable("an unknown method gets no error -32601, which jsonrpc.method-not-found reports")
+        raise SkipCheck("an unknown method gets no error -32601, which jsonrpc.method-not-found reports")
     assert sent.delivery.status == 404, f"Error {METHOD_NOT_FOUND} came with HTTP {sent.delivery.status}."
 
 
 @requirement("http.post-only")
 @pytest.mark.parametrize("method", ["GET", "DELETE"])
-def test_other_methods_get_405(mcp: Conversation, mcp_trial: Trial, method: str) -> None:
-    require_no_handshake(mcp_trial)
+def test_other_methods_get_405(mcp: ClientSession, mcp_context: CheckContext, method: str) -> None:
+    require_no_handshake(mcp_context)
     exchange = http(mcp).request(method, headers={VERSION_HEADER: LAST_HANDSHAKE, SESSION_HEADER: "mcp-hil"})
     assert exchange.status == 405, f"A {method} got {brief(exchange)}."
 
 
 @requirement("http.no-sessions")
-def test_headers_of_sessions_are_ignored(mcp: Conversation, mcp_trial: Trial) -> None:
-    require_no_handshake(mcp_trial)
+def test_headers_of_sessions_are_ignored(mcp: ClientSession, mcp_context: CheckContext) -> None:
+    require_no_handshake(mcp_context)
     answers = {name: post(mcp, {name: "mcp-hil"}) for name in (SESSION_HEADER, "Last-Event-ID")}
     expect_none(
         f"A request with {name} got {answer}." for name, answer in answers.items() if not answer.served
@@ -47,10 +47,10 @@ def test_headers_of_sessions_are_ignored(mcp: Conversation, mcp_trial: Trial) ->
 
 
 @requirement("stream.no-buffering")
-def test_streams_ask_proxies_not_to_buffer(mcp: Conversation, mcp_trial: Trial) -> None:
+def test_streams_ask_proxies_not_to_buffer(mcp: ClientSession, mcp_context: CheckContext) -> None:
     mcp.listen()
-    own = [sent.delivery for sent in mcp.switchboard.sent if isinstance(sent.delivery, HttpExchange)]
-    streams = [each for each in (*own, *watched(mcp_trial).streams) if each.is_stream]
+    own = [sent.delivery for sent in mcp.dispatcher.sent if isinstance(sent.delivery, HttpExchange)]
+    streams = [each for each in (*own, *watched(mcp_context).streams) if each.is_stream]
     asked = (
         each.headers.get("x-accel-buffering", "").lower()
         for each in some(streams, "the device opened no event stream")

@@ -7,7 +7,7 @@ import pytest
 
 from hil.client.connection import next_id
 from hil.client.reply import Sent
-from hil.client.session import Conversation
+from hil.client.session import ClientSession
 from hil.errors import NoReply
 from hil.transports.base import Transport
 from hil.transports.duplex import ByteStreamTransport
@@ -24,17 +24,17 @@ def only_on(*transports: str) -> list[pytest.MarkDecorator]:
     return [pytest.mark.conformance, pytest.mark.mcp_transports(*transports)]
 
 
-def carrier(mcp: Conversation, kind: type[T]) -> T:
+def carrier(mcp: ClientSession, kind: type[T]) -> T:
     assert isinstance(mcp.transport, kind)
     return mcp.transport
 
 
-def byte_stream(mcp: Conversation) -> ByteStreamTransport:
+def byte_stream(mcp: ClientSession) -> ByteStreamTransport:
     assert isinstance(mcp.transport, ByteStreamTransport)
     return mcp.transport
 
 
-def harmless_request(mcp: Conversation, size: int | None = None, text: str = "") -> bytes:
+def harmless_request(mcp: ClientSession, size: int | None = None, text: str = "") -> bytes:
     """A request with no effect. It holds `text`, and is padded to `size` bytes."""
     request_id = next_id()
 
@@ -45,7 +45,7 @@ def harmless_request(mcp: Conversation, size: int | None = None, text: str = "")
     return holding(text if size is None else text + "x" * (size - len(holding(text))))
 
 
-def served(mcp: Conversation, *sent: Sent) -> bool:
+def served(mcp: ClientSession, *sent: Sent) -> bool:
     """Whether each got a result. A later request shows when no more will come."""
     with contextlib.suppress(NoReply):
         for each in sent:
@@ -54,7 +54,7 @@ def served(mcp: Conversation, *sent: Sent) -> bool:
     return all(any(not reply.is_error for reply in each.replies) for each in sent)
 
 
-def still_answers(mcp: Conversation) -> bool:
+def still_answers(mcp: ClientSession) -> bool:
     try:
         return not mcp.request(mcp.idle_method).is_error
     except NoReply:

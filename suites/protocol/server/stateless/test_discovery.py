@@ -6,8 +6,8 @@ import pytest
 
 from hil.client.reply import Sent
 from hil.client.rules.conventions import is_meta_key
-from hil.client.session import Conversation, initialize_params
-from hil.device.context import Trial
+from hil.client.session import ClientSession, initialize_params
+from hil.device.context import CheckContext
 from hil.errors import Blocked
 from hil.plugin import requirement
 from hil.wire.jsonrpc import METHOD_NOT_FOUND, dig
@@ -31,22 +31,22 @@ REMOVED = {
 
 
 @requirement("discover.implemented")
-def test_discovery_is_answered(mcp: Conversation) -> None:
+def test_discovery_is_answered(mcp: ClientSession) -> None:
     reply = mcp.request(DISCOVER)
     assert not reply.is_error, f"{DISCOVER} got {reply.summary}."
 
 
 @requirement("discover.versions")
-def test_listed_versions_are_served(mcp: Conversation, mcp_trial: Trial) -> None:
+def test_listed_versions_are_served(mcp: ClientSession, mcp_context: CheckContext) -> None:
     listed = _discovered(mcp, "supportedVersions")
     assert mcp.revision in listed, f"supportedVersions lacks {mcp.revision}, which the server speaks."
     older = [revision for revision in HANDSHAKE_REVISIONS if revision in listed]
     if older and not mcp.transport.endpoint.line:  # a line may keep to the era that it began in
-        assert mcp_trial.has_handshake(), f"supportedVersions has {older[-1]}, but initialize is refused."
+        assert mcp_context.has_handshake(), f"supportedVersions has {older[-1]}, but initialize is refused."
 
 
 @requirement("discover.extension-names")
-def test_extensions_have_a_prefix(mcp: Conversation) -> None:
+def test_extensions_have_a_prefix(mcp: ClientSession) -> None:
     extensions = mcp.capabilities.get("extensions")
     names = some(list(extensions) if isinstance(extensions, dict) else [], "the device declares no extension")
     expect_none(
@@ -57,17 +57,17 @@ def test_extensions_have_a_prefix(mcp: Conversation) -> None:
 
 
 @requirement("discover.initialize-names-versions")
-def test_old_client_is_told_the_versions(mcp_trial: Trial) -> None:
-    require_no_handshake(mcp_trial)
+def test_old_client_is_told_the_versions(mcp_context: CheckContext) -> None:
+    require_no_handshake(mcp_context)
     sent = probe(
-        mcp_trial.open_with_handshake(), fresh_request("initialize", initialize_params(LAST_HANDSHAKE))
+        mcp_context.open_with_handshake(), fresh_request("initialize", initialize_params(LAST_HANDSHAKE))
     )
     said = json.dumps([reply.message for reply in sent.replies]) + sent.delivery.describe()
-    assert mcp_trial.revision in said, f"The refusal of initialize does not name {mcp_trial.revision}."
+    assert mcp_context.revision in said, f"The refusal of initialize does not name {mcp_context.revision}."
 
 
 @requirement("stateless.unsupported-version")
-def test_unsupported_version_is_refused(mcp: Conversation) -> None:
+def test_unsupported_version_is_refused(mcp: ClientSession) -> None:
     findings = []
     for method in plain_methods(mcp):
         for version in UNSUPPORTED:
@@ -82,7 +82,7 @@ def test_unsupported_version_is_refused(mcp: Conversation) -> None:
 
 
 @requirement("stateless.removed-methods")
-def test_removed_methods_are_not_found(mcp: Conversation) -> None:
+def test_removed_methods_are_not_found(mcp: ClientSession) -> None:
     outcomes = {method: probe(mcp, fresh_request(method, params)) for method, params in REMOVED.items()}
     expect_none(
         f"{method} got {sent.summary}, though {mcp.revision} has no such method."
@@ -91,7 +91,7 @@ def test_removed_methods_are_not_found(mcp: Conversation) -> None:
     )
 
 
-def _discovered(mcp: Conversation, member: str) -> list[object]:
+def _discovered(mcp: ClientSession, member: str) -> list[object]:
     if (reply := mcp.request(DISCOVER)).is_error:
         raise Blocked(f"{DISCOVER} got {reply.summary}.", requirement="discover.implemented")
     if not isinstance(value := reply.result.get(member), list):

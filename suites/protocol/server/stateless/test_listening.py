@@ -6,10 +6,10 @@ import pytest
 
 from hil.client.connection import next_id
 from hil.client.reply import Sent
-from hil.client.session import Conversation
-from hil.client.stateless import StatelessConversation
-from hil.device.context import Trial
-from hil.errors import Blocked, Unavailable
+from hil.client.session import ClientSession
+from hil.client.stateless import StatelessSession
+from hil.device.context import CheckContext
+from hil.errors import Blocked, SkipCheck
 from hil.plugin import requirement
 from hil.wire.jsonrpc import Json, dig
 from hil.wire.stateless import ACKNOWLEDGED, FILTERS, LISTEN
@@ -33,32 +33,30 @@ UNRELATED_URI = "mcp-hil://no/such/resource"
 
 
 @pytest.fixture
-def client(mcp_trial: Trial) -> StatelessConversation:
-    mcp = stateless(full_client(mcp_trial))
+def client(mcp_context: CheckContext) -> StatelessSession:
+    mcp = stateless(full_client(mcp_context))
     if not mcp.transport.listen():
-        raise Unavailable(
-            f"{mcp.transport.name} carries no notifications: add --mcp-transport streamable-http"
-        )
+        raise SkipCheck(f"{mcp.transport.name} carries no notifications: add --mcp-transport streamable-http")
     return mcp
 
 
 @pytest.fixture
-def wanted(client: StatelessConversation) -> Json:
+def wanted(client: StatelessSession) -> Json:
     """All that the device says it can announce."""
     everything = client.list_changes()
     if client.declares("resources", "subscribe") and client.resources():
         everything["resourceSubscriptions"] = [each["uri"] for each in client.resources()[:MAX_SUBSCRIPTIONS]]
     if not everything:
-        raise Unavailable("the device declares neither listChanged nor subscribe")
+        raise SkipCheck("the device declares neither listChanged nor subscribe")
     return everything
 
 
 @pytest.fixture
-def triggers(mcp_trial: Trial, wanted: Json) -> dict[str, Effect]:
+def triggers(mcp_context: CheckContext, wanted: Json) -> dict[str, Effect]:
     """For each kind of notification, a call that brings it each time."""
     found = {
         method: effect
-        for effect in sorted(effects(mcp_trial), key=lambda effect: -effect.seconds)
+        for effect in sorted(effects(mcp_context), key=lambda effect: -effect.seconds)
         for method in effect.causes & FILTERS.keys()
         if effect.reply and FILTERS[method] in wanted
     }
@@ -68,7 +66,7 @@ def triggers(mcp_trial: Trial, wanted: Json) -> dict[str, Effect]:
 
 @requirement("subscriptions.acknowledged")
 @pytest.mark.parametrize("kind", [int, str], ids=["number", "string"])
-def test_acknowledgement_comes_first(client: StatelessConversation, wanted: Json, kind: type) -> None:
+def test_acknowledgement_comes_first(client: StatelessSession, wanted: Json, kind: type) -> None:
     sent = client.open_subscription(wanted, id=kind(next_id()))
     client.wait(lambda: sent.notices or sent.replies or sent.delivery.finished)
     first = sent.notices[0]["method"] if sent.notices else None
@@ -76,7 +74,7 @@ def test_acknowledgement_comes_first(client: StatelessConversation, wanted: Json
 
 
 @requirement("subscriptions.granted")
-def test_acknowledgement_grants_what_was_asked_for(client: StatelessConversation, wanted: Json) -> None:
+def test_acknowledgement_grants_what_was_asked_for(client: StatelessSession, wanted: Json) -> None:
     findings = []
     for member, value in wanted.items():
         sent = _acknowledged(client, dict.fromkeys(client.list_changes(), False) | {member: value})
@@ -90,7 +88,7 @@ def test_acknowledgement_grants_what_was_asked_for(client: StatelessConversation
 
 @requirement("subscriptions.filter")
 def test_subscription_carries_only_what_it_asked_for(
-    mcp_trial: Trial, client: StatelessConversation, wanted: Json, triggers: dict[str, Effect]
+    mcp_context: CheckContext, client: StatelessSession, wanted: Json, triggers: dict[str, Effect]
 ) -> None:
     nothing_changed = dict.fromkeys(client.list_changes(), False)
     filters = [{member: value} for member, value in wanted.items()]
@@ -98,22 +96,22 @@ def test_subscription_carries_only_what_it_asked_for(
         sent = client.open_subscription(each)
         for effect in dict.fromkeys(triggers.values()):
             client.call_tool(effect.name, effect.arguments)
-        await_stragglers(mcp_trial, client)
+        await_stragglers(mcp_context, client)
         client.cancel(sent)
     if found := [
-        each for each in client.record.breaches.values() if each.requirement == "subscriptions.filter"
+        each for each in client.transcript.breaches.values() if each.requirement == "subscriptions.filter"
     ]:
         raise Blocked(found[0].finding, requirement="subscriptions.filter")
 
 
 @requirement("subscriptions.concurrent")
 def test_subscriptions_stand_side_by_side(
-    client: StatelessConversation, wanted: Json, triggers: dict[str, Effect]
+    client: StatelessSession, wanted: Json, triggers: dict[str, Effect]
 ) -> None:
     first = _acknowledged(client, wanted)
     method = _working(client, first, triggers)
     if (second := client.open_subscription(wanted)).refused:
-        raise Unavailable("the device takes one subscription at a time")
+        raise SkipCheck("the device takes one subscription at a time")
     assert _told(client, method, triggers, first, second), (
         "Of two subscriptions, only one is told of a change."
     )
@@ -123,22 +121,22 @@ def test_subscriptions_stand_side_by_side(
 
 @requirement("subscriptions.cancelled")
 def test_cancelled_subscription_is_silent(
-    mcp_trial: Trial, client: StatelessConversation, wanted: Json, triggers: dict[str, Effect]
+    mcp_context: CheckContext, client: StatelessSession, wanted: Json, triggers: dict[str, Effect]
 ) -> None:
     if client.transport.finishes_deliveries:
-        raise Unavailable("over HTTP, a subscription ends with its connection: add --mcp-transport stdio")
+        raise SkipCheck("over HTTP, a subscription ends with its connection: add --mcp-transport stdio")
     sent = _acknowledged(client, wanted)
     method = _working(client, sent, triggers)
     client.cancel(sent)
-    await_stragglers(mcp_trial, client)
+    await_stragglers(mcp_context, client)
     sent.notices.clear()
     client.call_tool(triggers[method].name, triggers[method].arguments)
-    await_stragglers(mcp_trial, client)
+    await_stragglers(mcp_context, client)
     assert not sent.notices, "Notifications go on after their subscription was cancelled."
 
 
 @requirement("subscriptions.graceful-end")
-def test_subscription_does_not_just_stop(client: StatelessConversation, wanted: Json) -> None:
+def test_subscription_does_not_just_stop(client: StatelessSession, wanted: Json) -> None:
     sent = _acknowledged(client, wanted)
     client.fence()
     pause(client, client.quiet_period / 5)
@@ -147,20 +145,20 @@ def test_subscription_does_not_just_stop(client: StatelessConversation, wanted: 
 
 
 @requirement("subscriptions.recover")
-def test_subscriptions_come_and_go(client: StatelessConversation, wanted: Json) -> None:
+def test_subscriptions_come_and_go(client: StatelessSession, wanted: Json) -> None:
     client.cancel(_acknowledged(client, wanted))
     for _ in range(VISITS):
         client.cancel(_when_there_is_room(client, wanted))
 
 
-def _acknowledged(mcp: StatelessConversation, wanted: Json) -> Sent:
+def _acknowledged(mcp: StatelessSession, wanted: Json) -> Sent:
     sent = mcp.open_subscription(wanted)
     if not (sent.notices and sent.notices[0]["method"] == ACKNOWLEDGED):
-        raise Unavailable("a subscription is not acknowledged, which subscriptions.acknowledged reports")
+        raise SkipCheck("a subscription is not acknowledged, which subscriptions.acknowledged reports")
     return sent
 
 
-def _when_there_is_room(mcp: StatelessConversation, wanted: Json) -> Sent:
+def _when_there_is_room(mcp: StatelessSession, wanted: Json) -> Sent:
     """Firmware may notice that a client has left only when it next writes to it."""
     deadline = time.monotonic() + mcp.transport.endpoint.stream_release_s
     while not (sent := mcp.open_subscription(wanted)).notices:
@@ -170,14 +168,14 @@ def _when_there_is_room(mcp: StatelessConversation, wanted: Json) -> Sent:
     return sent
 
 
-def _working(mcp: Conversation, sent: Sent, triggers: dict[str, Effect]) -> str:
+def _working(mcp: ClientSession, sent: Sent, triggers: dict[str, Effect]) -> str:
     for method in triggers:
         if _told(mcp, method, triggers, sent):
             return method
-    raise Unavailable("no allowed tool makes the device announce a change each time: allow one that does")
+    raise SkipCheck("no allowed tool makes the device announce a change each time: allow one that does")
 
 
-def _told(mcp: Conversation, method: str, triggers: dict[str, Effect], *subscriptions: Sent) -> bool:
+def _told(mcp: ClientSession, method: str, triggers: dict[str, Effect], *subscriptions: Sent) -> bool:
     for sent in subscriptions:
         sent.notices.clear()
     mcp.call_tool(triggers[method].name, triggers[method].arguments)

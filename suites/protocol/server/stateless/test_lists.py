@@ -3,9 +3,9 @@
 import pytest
 
 from hil.client.reply import objects
-from hil.client.session import LISTS, Conversation
-from hil.device.context import Trial
-from hil.errors import Unavailable
+from hil.client.session import LISTS, ClientSession
+from hil.device.context import CheckContext
+from hil.errors import SkipCheck
 from hil.plugin import requirement
 from hil.wire.stateless import CLIENT
 from suites.protocol.server.stateless.support.basics import declared_lists, listed_names
@@ -20,14 +20,14 @@ TRIES = 3  # a list may change by itself between two looks, but not time after t
 
 
 @requirement("stateless.same-lists")
-def test_lists_are_the_same_on_every_connection(mcp_trial: Trial) -> None:
-    used = full_client(mcp_trial)
+def test_lists_are_the_same_on_every_connection(mcp_context: CheckContext) -> None:
+    used = full_client(mcp_context)
     methods = some(declared_lists(used), NO_LISTS)
     try:
-        calls = [effect for effect in effects(mcp_trial) if effect.succeeded and effect.seconds < SLOW_S]
-    except Unavailable:
+        calls = [effect for effect in effects(mcp_context) if effect.succeeded and effect.seconds < SLOW_S]
+    except SkipCheck:
         calls = []
-    new = full_client(mcp_trial)
+    new = full_client(mcp_context)
 
     def differs(method: str) -> bool:
         """Over HTTP, one client's request closes the other's idle connection, so the calls come each time."""
@@ -43,7 +43,7 @@ def test_lists_are_the_same_on_every_connection(mcp_trial: Trial) -> None:
 
 
 @requirement("stateless.client-info-ignored")
-def test_lists_are_the_same_for_every_client_name(mcp: Conversation) -> None:
+def test_lists_are_the_same_for_every_client_name(mcp: ClientSession) -> None:
     def first_page(method: str, name: str) -> set[str]:
         _, member, key = LISTS[method]
         result = mcp.request(method, {"_meta": {CLIENT: {"name": name, "version": "0"}}}).message.get(
@@ -68,7 +68,7 @@ def test_lists_are_the_same_for_every_client_name(mcp: Conversation) -> None:
 
 
 @requirement("tools.stable-order")
-def test_tools_keep_their_order(mcp: Conversation) -> None:
+def test_tools_keep_their_order(mcp: ClientSession) -> None:
     mcp.require("tools")
     first, *later = (listed_names(mcp, "tools/list") for _ in range(TRIES + 1))
     some(first[1:], "the device lists fewer than two tools")
@@ -78,7 +78,7 @@ def test_tools_keep_their_order(mcp: Conversation) -> None:
 
 
 @requirement("cache.same-scope")
-def test_pages_share_their_scope(mcp: Conversation) -> None:
+def test_pages_share_their_scope(mcp: ClientSession) -> None:
     paged = [(method, pages) for method in declared_lists(mcp) if len(pages := mcp.pages(method)) > 1]
     expect_none(
         f"{method} has public and private pages."

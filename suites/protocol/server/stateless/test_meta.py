@@ -5,9 +5,9 @@ import contextlib
 import pytest
 
 from hil.client.reply import Reply
-from hil.client.session import Conversation
-from hil.device.context import Trial
-from hil.errors import Unavailable, Violation
+from hil.client.session import ClientSession
+from hil.device.context import CheckContext
+from hil.errors import SkipCheck, Violation
 from hil.plugin import requirement
 from hil.wire.jsonrpc import INVALID_PARAMS, Json, dig
 from hil.wire.stateless import CAPABILITIES, CLIENT, HEADER_MISMATCH, MISSING_CAPABILITY, VERSION
@@ -42,27 +42,27 @@ HARMLESS: dict[str, Json] = {
 
 
 @requirement("stateless.no-prior-request")
-def test_any_request_can_be_the_first(mcp: Conversation, mcp_trial: Trial) -> None:
+def test_any_request_can_be_the_first(mcp: ClientSession, mcp_context: CheckContext) -> None:
     requests: dict[str, Json | None] = dict.fromkeys(declared_lists(mcp)[:1])
-    with contextlib.suppress(Unavailable):
-        requests["tools/call"] = harmless_call(mcp, mcp_trial)
+    with contextlib.suppress(SkipCheck):
+        requests["tools/call"] = harmless_call(mcp, mcp_context)
     findings = []
     for method in some(list(requests), "the device declares no tools, resources or prompts"):
-        first = probe(new := mcp_trial.open(), fresh_request(method, requests[method]))
-        mcp_trial.release(new)
+        first = probe(new := mcp_context.open(), fresh_request(method, requests[method]))
+        mcp_context.release(new)
         if not was_served(first) and was_served(probe(mcp, fresh_request(method, requests[method]))):
             findings.append(f"As the first request on its connection, {method} got {first.summary}.")
     expect_none(findings)
 
 
 @requirement("stateless.required-fields")
-def test_request_without_a_required_field_is_refused(mcp: Conversation, mcp_trial: Trial) -> None:
+def test_request_without_a_required_field_is_refused(mcp: ClientSession, mcp_context: CheckContext) -> None:
     over_http, findings = mcp.transport.name == "streamable-http", []
     # What names no version is, to a device of both eras, a request of the older one.
     cases: dict[str, tuple[Json | None, bool]] = {
         "client capabilities": (fields_without(mcp, CAPABILITIES), True)
     }
-    if (alone := not mcp_trial.has_handshake()) or over_http:
+    if (alone := not mcp_context.has_handshake()) or over_http:
         cases |= {
             "a version": (fields_without(mcp, VERSION), alone),
             "_meta": ({}, alone),
@@ -86,20 +86,20 @@ def test_request_without_a_required_field_is_refused(mcp: Conversation, mcp_tria
 
 
 @requirement("stateless.field-types")
-def test_field_of_the_wrong_type_is_refused(mcp: Conversation) -> None:
+def test_field_of_the_wrong_type_is_refused(mcp: ClientSession) -> None:
     method = plain_methods(mcp)[-1]
     outcomes = {
         what: probe(mcp, fresh_request(method, {"_meta": meta})) for what, meta in WRONG_TYPES.items()
     }
     if not with_params(mcp, method, fields_without(mcp, CAPABILITIES)).refused:
-        raise Unavailable("the device does not look at these fields, which stateless.required-fields reports")
+        raise SkipCheck("the device does not look at these fields, which stateless.required-fields reports")
     expect_none(
         f"{method} with {what} got {sent.summary}." for what, sent in outcomes.items() if not sent.refused
     )
 
 
 @requirement("stateless.optional-fields")
-def test_optional_fields_make_no_difference(mcp: Conversation) -> None:
+def test_optional_fields_make_no_difference(mcp: ClientSession) -> None:
     cases = {"no clientInfo": fields_without(mcp, CLIENT)}
     cases |= {what: {"_meta": mcp.request_fields() | meta} for what, meta in HARMLESS.items()}
     expect_none(
@@ -112,9 +112,9 @@ def test_optional_fields_make_no_difference(mcp: Conversation) -> None:
 
 
 @requirement("stateless.missing-capability")
-def test_missing_capability_is_named(mcp_trial: Trial) -> None:
+def test_missing_capability_is_named(mcp_context: CheckContext) -> None:
     findings = []
-    for effect, reply in _without_capabilities(mcp_trial):
+    for effect, reply in _without_capabilities(mcp_context):
         needed = {method.partition("/")[0] for method in questions(effect)}
         named = dig(reply.message, "error", "data", "requiredCapabilities")
         if reply.is_error and reply.error_code != MISSING_CAPABILITY:
@@ -129,19 +129,19 @@ def test_missing_capability_is_named(mcp_trial: Trial) -> None:
 
 
 @requirement("stateless.missing-capability-kind")
-def test_missing_capability_is_no_failure_of_the_tool(mcp_trial: Trial) -> None:
+def test_missing_capability_is_no_failure_of_the_tool(mcp_context: CheckContext) -> None:
     expect_none(
         f"Without the capability, {effect.name} gives isError, so a client cannot tell what to declare."
-        for effect, reply in _without_capabilities(mcp_trial)
+        for effect, reply in _without_capabilities(mcp_context)
         if reply.refused and not (reply.is_error or reply.needs_input)
     )
 
 
-def _without_capabilities(trial: Trial) -> list[tuple[Effect, Reply]]:
+def _without_capabilities(context: CheckContext) -> list[tuple[Effect, Reply]]:
     """Each call that asks for input, made with no capabilities straight after one with all of them."""
-    asking = [effect for effect in effects(trial) if questions(effect) and effect.succeeded]
+    asking = [effect for effect in effects(context) if questions(effect) and effect.succeeded]
     some(asking, "no allowed tool asks the client for input: allow one that does")
-    mcp, found = full_client(trial), []
+    mcp, found = full_client(context), []
     for effect in asking:
         with contextlib.suppress(Violation):
             mcp.call_tool(effect.name, effect.arguments)

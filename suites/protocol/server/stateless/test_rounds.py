@@ -2,8 +2,8 @@
 
 import pytest
 
-from hil.device.context import Trial
-from hil.errors import Unavailable
+from hil.device.context import CheckContext
+from hil.errors import SkipCheck
 from hil.plugin import requirement
 from suites.protocol.server.stateless.support.basics import stateless
 from suites.protocol.server.stateless.support.rounds import (
@@ -26,18 +26,18 @@ UNASKED = {"mcp-hil-unasked": {"action": "accept", "content": {"a": "b"}}}
 
 
 @requirement("mrtr.completes")
-def test_call_ends_once_it_has_its_input(mcp_trial: Trial) -> None:
+def test_call_ends_once_it_has_its_input(mcp_context: CheckContext) -> None:
     expect_none(
         f"{effect.name} asks the same again, round after round, though it is answered."
-        for effect in askers(mcp_trial)
+        for effect in askers(mcp_context)
         if effect.reply and effect.reply.needs_input
         if len(asked := [each["id"] for each in effect.messages if "id" in each]) > 2 * len(set(asked))
     )
 
 
 @requirement("mrtr.any-connection")
-def test_retry_works_on_another_connection(mcp_trial: Trial) -> None:
-    rounds, other = first_rounds(mcp_trial), stateless(full_client(mcp_trial))
+def test_retry_works_on_another_connection(mcp_context: CheckContext) -> None:
+    rounds, other = first_rounds(mcp_context), stateless(full_client(mcp_context))
     expect_none(
         f"On another connection, the retry of {each.effect.name} got {reply.summary}."
         for each in rounds
@@ -46,8 +46,8 @@ def test_retry_works_on_another_connection(mcp_trial: Trial) -> None:
 
 
 @requirement("mrtr.abandoned")
-def test_abandoned_rounds_hold_up_nothing(mcp_trial: Trial) -> None:
-    first = first_rounds(mcp_trial)[0]
+def test_abandoned_rounds_hold_up_nothing(mcp_context: CheckContext) -> None:
+    first = first_rounds(mcp_context)[0]
     for _ in range(ABANDONED):
         begin(first.mcp, first.effect)
     reply = first.mcp.call_tool(first.effect.name, first.effect.arguments)
@@ -55,17 +55,17 @@ def test_abandoned_rounds_hold_up_nothing(mcp_trial: Trial) -> None:
 
 
 @requirement("mrtr.state-verified")
-def test_altered_state_is_refused(mcp_trial: Trial) -> None:
+def test_altered_state_is_refused(mcp_context: CheckContext) -> None:
     expect_none(
         f"{each.effect.name} goes on with a requestState that was altered."
-        for each, state in with_state(mcp_trial)
+        for each, state in with_state(mcp_context)
         if not _verifies(each, state)
     )
 
 
 @requirement("mrtr.state-bound")
-def test_state_of_another_request_is_refused(mcp_trial: Trial) -> None:
-    guarded = [each for each, state in with_state(mcp_trial) if _verifies(each, state)]
+def test_state_of_another_request_is_refused(mcp_context: CheckContext) -> None:
+    guarded = [each for each, state in with_state(mcp_context) if _verifies(each, state)]
     tried, findings = False, []
     for each in some(guarded, "no requestState is verified, which mrtr.state-verified reports"):
         others = [other.effect for other in guarded if other is not each][:1]
@@ -78,15 +78,15 @@ def test_state_of_another_request_is_refused(mcp_trial: Trial) -> None:
                 if own.took_input(own.retry(own.responses, state=foreign.state)):
                     findings.append(f"{each.effect.name} goes on with the requestState of another call.")
     if not tried:
-        raise Unavailable("only one allowed call gives a requestState: allow another")
+        raise SkipCheck("only one allowed call gives a requestState: allow another")
     expect_none(findings)
 
 
 @requirement("mrtr.validate-responses")
 @pytest.mark.parametrize("whole", [True, False], ids=["inputResponses", "one-response"])
-def test_malformed_responses_are_no_answer(mcp_trial: Trial, whole: bool) -> None:
+def test_malformed_responses_are_no_answer(mcp_context: CheckContext, whole: bool) -> None:
     findings = []
-    for each in first_rounds(mcp_trial):
+    for each in first_rounds(mcp_context):
         reply = each.retry("yes" if whole else dict.fromkeys(each.responses, 7))
         if each.took_input(reply) and _needs_its_input(each):
             findings.append(f"{each.effect.name} goes on with a response that is no object.")
@@ -94,19 +94,19 @@ def test_malformed_responses_are_no_answer(mcp_trial: Trial, whole: bool) -> Non
 
 
 @requirement("mrtr.extra-ignored")
-def test_response_that_was_not_asked_for_is_ignored(mcp_trial: Trial) -> None:
+def test_response_that_was_not_asked_for_is_ignored(mcp_context: CheckContext) -> None:
     expect_none(
         f"With one response too many, {each.effect.name} got {reply.summary}."
-        for each in first_rounds(mcp_trial)
+        for each in first_rounds(mcp_context)
         if not each.took_input(reply := each.retry(each.responses | UNASKED)) and _works(each)
     )
 
 
 @requirement("mrtr.asks-again")
-def test_missing_input_is_asked_for_again(mcp_trial: Trial) -> None:
+def test_missing_input_is_asked_for_again(mcp_context: CheckContext) -> None:
     expect_none(
         f"A retry of {each.effect.name} without the input got {reply.summary}, and was not asked again."
-        for each in first_rounds(mcp_trial)
+        for each in first_rounds(mcp_context)
         if (reply := each.retry({})).refused and not reply.needs_input
     )
 

@@ -4,9 +4,9 @@ from datetime import datetime
 
 import pytest
 
-from hil.client.session import Conversation
-from hil.device.context import Trial
-from hil.errors import Unavailable
+from hil.client.session import ClientSession
+from hil.device.context import CheckContext
+from hil.errors import SkipCheck
 from hil.plugin import requirement
 from hil.wire.jsonrpc import INVALID_PARAMS, METHOD_NOT_FOUND, Json, dig
 from hil.wire.stateless import MISSING_CAPABILITY, TASKS
@@ -29,16 +29,16 @@ pytestmark = pytest.mark.conformance
 
 
 @requirement("async.declared")
-def test_extension_is_declared(mcp: Conversation, mcp_trial: Trial) -> None:
-    name = runs(mcp_trial)[0].plain.name
+def test_extension_is_declared(mcp: ClientSession, mcp_context: CheckContext) -> None:
+    name = runs(mcp_context)[0].plain.name
     assert mcp.declares("extensions", TASKS), f"{name} runs as a task, but {TASKS} is not declared."
 
 
 @requirement("async.required-error")
-def test_call_that_needs_a_task_says_so(mcp_trial: Trial) -> None:
+def test_call_that_needs_a_task_says_so(mcp_context: CheckContext) -> None:
     refused = [
         (run.plain.name, reply)
-        for run in runs(mcp_trial)
+        for run in runs(mcp_context)
         if (reply := run.plain.reply) and reply.is_error and run.last.get("status") == "completed"
     ]
     findings = []
@@ -52,8 +52,8 @@ def test_call_that_needs_a_task_says_so(mcp_trial: Trial) -> None:
 
 
 @requirement("async.durable")
-def test_new_task_is_found_at_once(mcp_trial: Trial) -> None:
-    found, mcp, other = runs(mcp_trial), task_client(mcp_trial), task_client(mcp_trial)
+def test_new_task_is_found_at_once(mcp_context: CheckContext) -> None:
+    found, mcp, other = runs(mcp_context), task_client(mcp_context), task_client(mcp_context)
     expect_none(
         f"tasks/get for a new task got {run.states[0].summary}." for run in found if run.states[0].is_error
     )
@@ -67,10 +67,10 @@ def test_new_task_is_found_at_once(mcp_trial: Trial) -> None:
 
 
 @requirement("async.timestamps")
-def test_timestamps_are_iso_8601(mcp_trial: Trial) -> None:
+def test_timestamps_are_iso_8601(mcp_context: CheckContext) -> None:
     expect_none(
         f"{key} is not an ISO 8601 date and time."
-        for run in runs(mcp_trial)
+        for run in runs(mcp_context)
         for task in (run.created, run.last)
         for key in ("createdAt", "lastUpdatedAt")
         if isinstance(task.get(key), str) and not _is_timestamp(task[key])
@@ -78,10 +78,10 @@ def test_timestamps_are_iso_8601(mcp_trial: Trial) -> None:
 
 
 @requirement("async.unguessable-ids")
-def test_ids_cannot_be_guessed(mcp_trial: Trial) -> None:
-    found, mcp = runs(mcp_trial), task_client(mcp_trial)
+def test_ids_cannot_be_guessed(mcp_context: CheckContext) -> None:
+    found, mcp = runs(mcp_context), task_client(mcp_context)
     if mcp.transport.endpoint.headers:
-        raise Unavailable("with credentials, tasks can be bound to their owner instead")
+        raise SkipCheck("with credentials, tasks can be bound to their owner instead")
     ids = [run.id for run in found] + [
         follow(mcp, again(mcp, found[0])).id for _ in range(SAMPLED_IDS - len(found))
     ]
@@ -89,8 +89,8 @@ def test_ids_cannot_be_guessed(mcp_trial: Trial) -> None:
 
 
 @requirement("async.result")
-def test_result_of_the_call_is_the_result_of_the_task(mcp_trial: Trial) -> None:
-    ended = [run for run in runs(mcp_trial) if run.plain.reply and run.last.get("status") in ENDED]
+def test_result_of_the_call_is_the_result_of_the_task(mcp_context: CheckContext) -> None:
+    ended = [run for run in runs(mcp_context) if run.plain.reply and run.last.get("status") in ENDED]
     expect_none(
         f"The task for {run.plain.name} is failed, though the call gives a result."
         for run in some(ended, "no task ends in time: raise --mcp-timeout")
@@ -101,8 +101,8 @@ def test_result_of_the_call_is_the_result_of_the_task(mcp_trial: Trial) -> None:
 
 
 @requirement("async.failed-message")
-def test_failed_task_says_why(mcp_trial: Trial) -> None:
-    failed = [run for run in runs(mcp_trial) if run.last.get("status") == "failed"]
+def test_failed_task_says_why(mcp_context: CheckContext) -> None:
+    failed = [run for run in runs(mcp_context) if run.last.get("status") == "failed"]
     expect_none(
         f"The failed task for {run.plain.name} has no statusMessage."
         for run in some(failed, "no task of an allowed tool fails")
@@ -111,9 +111,9 @@ def test_failed_task_says_why(mcp_trial: Trial) -> None:
 
 
 @requirement("async.stays-ended")
-def test_ended_task_keeps_its_status(mcp_trial: Trial) -> None:
-    mcp = task_client(mcp_trial)
-    ended = [run for run in runs(mcp_trial) if run.last.get("status") in ENDED]
+def test_ended_task_keeps_its_status(mcp_context: CheckContext) -> None:
+    mcp = task_client(mcp_context)
+    ended = [run for run in runs(mcp_context) if run.last.get("status") in ENDED]
     run = follow(mcp, again(mcp, some(ended, "no task ends in time: raise --mcp-timeout")[0]))
     cancel(mcp, run.id)
     before, after = run.last.get("status"), status_of(get(mcp, run.id))
@@ -121,8 +121,8 @@ def test_ended_task_keeps_its_status(mcp_trial: Trial) -> None:
 
 
 @requirement("async.acknowledged")
-def test_cancel_and_update_are_acknowledged(mcp_trial: Trial) -> None:
-    found, mcp = runs(mcp_trial), task_client(mcp_trial)
+def test_cancel_and_update_are_acknowledged(mcp_context: CheckContext) -> None:
+    found, mcp = runs(mcp_context), task_client(mcp_context)
     run = again(mcp, max(found, key=lambda run: len(run.states)))
     replies = [cancel(mcp, run.id), *(reply for each in found for reply in each.updates)]
     if replies[0].is_error and status_of(get(mcp, run.id)) in (*ENDED, None):
@@ -135,10 +135,10 @@ def test_cancel_and_update_are_acknowledged(mcp_trial: Trial) -> None:
 
 
 @requirement("async.notifications")
-def test_notification_holds_the_task_as_it_is(mcp_trial: Trial) -> None:
-    found, mcp = runs(mcp_trial), task_client(mcp_trial)
+def test_notification_holds_the_task_as_it_is(mcp_context: CheckContext) -> None:
+    found, mcp = runs(mcp_context), task_client(mcp_context)
     if not mcp.transport.listen():
-        raise Unavailable(f"{mcp.transport.name} carries no notifications")
+        raise SkipCheck(f"{mcp.transport.name} carries no notifications")
     mcp.set_log_level("debug")  # a rule reports a log message that comes on the subscription
     run = again(mcp, max(found, key=lambda run: (bool(run.answered), len(run.states))))
     sent = mcp.open_subscription({"taskIds": [run.id]})
@@ -148,7 +148,7 @@ def test_notification_holds_the_task_as_it_is(mcp_trial: Trial) -> None:
         return [each["params"] for each in sent.notices if dig(each, "params", "status") in ENDED]
 
     if not (mcp.wait(endings, mcp.quiet_period) and run.last.get("status") in ENDED):
-        raise Unavailable("the device does not announce the end of a task")
+        raise SkipCheck("the device does not announce the end of a task")
     expect_none(
         f"The notification of a task's end has another {key} than tasks/get gives."
         for key in ("taskId", "status", "result", "error")
@@ -157,16 +157,16 @@ def test_notification_holds_the_task_as_it_is(mcp_trial: Trial) -> None:
 
 
 @requirement("async.unknown-task")
-def test_unknown_task_is_not_found(mcp: Conversation, mcp_trial: Trial) -> None:
+def test_unknown_task_is_not_found(mcp: ClientSession, mcp_context: CheckContext) -> None:
     mcp.require("extensions", TASKS)
-    reply = get(task_client(mcp_trial), UNKNOWN_TASK)
+    reply = get(task_client(mcp_context), UNKNOWN_TASK)
     assert reply.error_code == INVALID_PARAMS, f"tasks/get for an unknown id got {reply.summary}."
 
 
 @requirement("async.unknown-task-changes")
-def test_unknown_task_cannot_be_changed(mcp: Conversation, mcp_trial: Trial) -> None:
+def test_unknown_task_cannot_be_changed(mcp: ClientSession, mcp_context: CheckContext) -> None:
     mcp.require("extensions", TASKS)
-    client = task_client(mcp_trial)
+    client = task_client(mcp_context)
     expect_none(
         f"{reply.method} for an unknown id got {reply.summary}."
         for reply in (update(client, UNKNOWN_TASK, {}), cancel(client, UNKNOWN_TASK))
@@ -175,10 +175,10 @@ def test_unknown_task_cannot_be_changed(mcp: Conversation, mcp_trial: Trial) -> 
 
 
 @requirement("async.needs-extension")
-def test_task_requests_need_the_extension(mcp: Conversation, mcp_trial: Trial) -> None:
+def test_task_requests_need_the_extension(mcp: ClientSession, mcp_context: CheckContext) -> None:
     mcp.require("extensions", TASKS)
-    client = task_client(mcp_trial)
-    task_id = follow(client, again(client, runs(mcp_trial)[0])).id  # an unknown one would be a second flaw
+    client = task_client(mcp_context)
+    task_id = follow(client, again(client, runs(mcp_context)[0])).id  # an unknown one would be a second flaw
     replies = (get(mcp, task_id), update(mcp, task_id, {}), cancel(mcp, task_id))
     findings = [
         f"Without the extension, {reply.method} got {reply.summary}."

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from hil.client.session import Conversation
-from hil.device.context import Trial
+from hil.client.session import ClientSession
+from hil.device.context import CheckContext
 from hil.transports.base import Delivery
 from hil.wire import jsonrpc
 from hil.wire.jsonrpc import Json, dig
@@ -27,12 +27,12 @@ class Arrival:
 
 
 class Arrivals(list[Arrival]):
-    """All that a conversation receives from now on."""
+    """All that a session receives from now on."""
 
-    def __init__(self, mcp: Conversation) -> None:
+    def __init__(self, mcp: ClientSession) -> None:
         self._mcp = mcp
-        self._pass_on = mcp.switchboard.received
-        mcp.switchboard.received = self._received  # type: ignore[method-assign]
+        self._pass_on = mcp.dispatcher.received
+        mcp.dispatcher.received = self._received  # type: ignore[method-assign]
 
     def of(self, method: str, start: int = 0, end: int | None = None) -> list[Arrival]:
         return [arrival for arrival in self[start:end] if arrival.message.get("method") == method]
@@ -50,16 +50,16 @@ class Arrivals(list[Arrival]):
         self._pass_on(payload, delivery)
 
 
-def pause(mcp: Conversation, seconds: float) -> None:
+def pause(mcp: ClientSession, seconds: float) -> None:
     """Keeps reading, and answering the device's requests."""
     mcp.wait(lambda: False, seconds)
 
 
-def exhibit(trial: Trial, finding: str, *messages: Json) -> str:
+def exhibit(context: CheckContext, finding: str, *messages: Json) -> str:
     """Returns the finding, and shows with it these messages, which an earlier test may have received."""
-    trial.record.end_preamble()
+    context.transcript.end_preamble()
     for message in messages:
-        trial.record.note("received", jsonrpc.encode(message))
+        context.transcript.note("received", jsonrpc.encode(message))
     return finding
 
 

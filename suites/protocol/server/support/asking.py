@@ -4,9 +4,9 @@ import contextlib
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from hil.client.session import Conversation
-from hil.device.context import Trial
-from hil.errors import Unavailable, Violation
+from hil.client.session import ClientSession
+from hil.device.context import CheckContext
+from hil.errors import SkipCheck, Violation
 from hil.wire.jsonrpc import Json
 from suites.support.tool_survey import Effect, attempt, effects, full_client, overheard
 
@@ -20,16 +20,16 @@ REFUSALS: dict[str, Json] = {
 }
 
 
-def asker(trial: Trial, method: str) -> Effect:
+def asker(context: CheckContext, method: str) -> Effect:
     """The best call to draw this request with. It need not do so twice, as firmware may keep the answer."""
-    if not (candidates := [effect for effect in effects(trial) if effect.sent(method)]):
-        raise Unavailable(f"no allowed tool makes the device send {method}: allow one that does")
+    if not (candidates := [effect for effect in effects(context) if effect.sent(method)]):
+        raise SkipCheck(f"no allowed tool makes the device send {method}: allow one that does")
     return min(candidates, key=lambda e: (method not in e.causes, e.reply is None, e.seconds))
 
 
-def requests_heard(trial: Trial, method: str) -> list[Json]:
-    if not (requests := overheard(trial, method)):
-        raise Unavailable(f"no allowed tool makes the device send {method}: allow one that does")
+def requests_heard(context: CheckContext, method: str) -> list[Json]:
+    if not (requests := overheard(context, method)):
+        raise SkipCheck(f"no allowed tool makes the device send {method}: allow one that does")
     return requests
 
 
@@ -44,7 +44,7 @@ class Interview:
     def unanswered(self, *groups: dict[str, Json]) -> list[str]:
         names = [name for group in groups for name in group if name in self.calls]
         if not names:
-            raise Unavailable(f"{self.tool} did not ask again, or the device was already stuck")
+            raise SkipCheck(f"{self.tool} did not ask again, or the device was already stuck")
         return [
             f"After the client answered with {name}, {self.calls[name].failure}"
             for name in names
@@ -53,13 +53,15 @@ class Interview:
 
     def ignored(self) -> list[str]:
         if self.after_ignoring is None:
-            raise Unavailable(f"{self.tool} did not ask again, or the device was already stuck")
+            raise SkipCheck(f"{self.tool} did not ask again, or the device was already stuck")
         return self.after_ignoring
 
 
-def interview(trial: Trial, method: str, once: dict[str, Json], always: dict[str, Json]) -> Interview:
+def interview(
+    context: CheckContext, method: str, once: dict[str, Json], always: dict[str, Json]
+) -> Interview:
     """The first answer is a good one. After one from `once`, a further request gets the usual answer."""
-    interviewer = _Interviewer(trial, method, asker(trial, method))
+    interviewer = _Interviewer(context, method, asker(context, method))
     found = Interview(interviewer.call.name)
     with contextlib.suppress(Violation):  # the device went down, for which the test in flight is blamed
         for name, answer in (once | always).items():
@@ -68,28 +70,28 @@ def interview(trial: Trial, method: str, once: dict[str, Json], always: dict[str
                 if effect.failure and len(found.calls) == 1:
                     break  # it cannot take a good answer, so the others would tell nothing new
         else:
-            found.after_ignoring = None if trial.stateless else interviewer.ignore()
-    interviewer.hang_up()
+            found.after_ignoring = None if context.stateless else interviewer.ignore()
+    interviewer.close_sessions()
     return found
 
 
 class _Interviewer:
-    """Keeps to one conversation for as long as the device goes on asking in it, to spare its streams."""
+    """Keeps to one session for as long as the device goes on asking in it, to spare its streams."""
 
-    def __init__(self, trial: Trial, method: str, call: Effect) -> None:
+    def __init__(self, context: CheckContext, method: str, call: Effect) -> None:
         self.call = call
-        self._trial = trial
+        self._context = context
         self._method = method
-        self._mcp: Conversation | None = None
+        self._mcp: ClientSession | None = None
 
     def answer_with(self, answer: Json, *, repeat: bool) -> Effect | None:
         """None if the device did not ask."""
-        calls = (self._call_in(mcp, answer, repeat=repeat) for mcp in self._conversations())
+        calls = (self._call_in(mcp, answer, repeat=repeat) for mcp in self._sessions())
         return next(filter(None, calls), None)
 
     def ignore(self) -> list[str] | None:
         """No deadline binds the device, so the call is cancelled. None if the device did not ask."""
-        mcp = next((each for each in self._conversations() if self._abandon(each)), None)
+        mcp = next((each for each in self._sessions() if self._abandon(each)), None)
         if mcp is None:
             return None
         late = mcp.received(self._method)[-1]
@@ -97,19 +99,19 @@ class _Interviewer:
         if failure := attempt(mcp, self.call.tool, self.call.arguments).failure:
             return [f"After a call was cancelled while its {self._method} went unanswered, {failure}"]
         self._abandon(mcp)
-        self.hang_up()
+        self.close_sessions()
         try:
-            self._mcp = self._trial.connect()
+            self._mcp = self._context.connect()
         except Violation:
             return [f"After a client left without answering {self._method}, the next one cannot initialize."]
         return []
 
-    def hang_up(self) -> None:
+    def close_sessions(self) -> None:
         if self._mcp is not None:
-            self._trial.release(self._mcp)
+            self._context.release(self._mcp)
             self._mcp = None
 
-    def _call_in(self, mcp: Conversation, answer: Json, *, repeat: bool) -> Effect | None:
+    def _call_in(self, mcp: ClientSession, answer: Json, *, repeat: bool) -> Effect | None:
         usual, asked = mcp.handlers[self._method], list[Json]()
 
         def handle(request: Json) -> Json | None:
@@ -127,13 +129,13 @@ class _Interviewer:
                 effect.failure = error.findings[0]
         mcp.handlers[self._method] = usual
         if effect.failure:
-            self.hang_up()
+            self.close_sessions()
         return effect if asked else None
 
-    def _abandon(self, mcp: Conversation) -> bool:
+    def _abandon(self, mcp: ClientSession) -> bool:
         """Starts the call, leaves its request unanswered and cancels it. False if there was no request."""
         good, mcp.handlers[self._method] = mcp.handlers[self._method], lambda _: None
-        mcp.switchboard.calls.clear()
+        mcp.dispatcher.calls.clear()
         self._spoil_cache(mcp)
         sent = mcp.start("tools/call", {"name": self.call.name, "arguments": self.call.arguments})
         mcp.wait(lambda: mcp.received(self._method) or sent.replies or sent.delivery.finished)
@@ -144,15 +146,15 @@ class _Interviewer:
         mcp.handlers[self._method] = good
         return asked
 
-    def _spoil_cache(self, mcp: Conversation) -> None:
+    def _spoil_cache(self, mcp: ClientSession) -> None:
         if self._method == ROOTS_LIST and not mcp.stateless:
             mcp.notify(ROOTS_CHANGED)
 
-    def _conversations(self) -> Iterator[Conversation]:
+    def _sessions(self) -> Iterator[ClientSession]:
         """The one in use, and then a new one."""
         if (used := self._mcp) is not None:
             yield used
-            self.hang_up()
-        self._mcp = full_client(self._trial)
+            self.close_sessions()
+        self._mcp = full_client(self._context)
         self._mcp.listen()
         yield self._mcp

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from typing import TypeVar
 
 from hil.client.reply import Reply, Sent, objects
-from hil.client.session import LISTS, Conversation
-from hil.device.context import Trial
-from hil.errors import NoReply, Unavailable
+from hil.client.session import LISTS, ClientSession
+from hil.device.context import CheckContext
+from hil.errors import NoReply, SkipCheck
 from hil.wire.jsonrpc import INVALID_PARAMS, Json, dig
 from hil.wire.stateless import MISSING_CAPABILITY
 from suites.support.tool_survey import effects
@@ -17,11 +17,11 @@ T = TypeVar("T")
 def some(found: list[T], why_none: str) -> list[T]:
     """Skips the test if there is nothing to check."""
     if not found:
-        raise Unavailable(why_none)
+        raise SkipCheck(why_none)
     return found
 
 
-def ask(mcp: Conversation, method: str, params: object, what: str) -> Sent:
+def ask(mcp: ClientSession, method: str, params: object, what: str) -> Sent:
     """A request that may well be refused, by the transport too. Silence fails the test."""
     sent = mcp.start(method, params)
     try:
@@ -32,7 +32,7 @@ def ask(mcp: Conversation, method: str, params: object, what: str) -> Sent:
     return sent
 
 
-def call(mcp: Conversation, name: str, arguments: object, what: str) -> Sent:
+def call(mcp: ClientSession, name: str, arguments: object, what: str) -> Sent:
     """As `ask`, for a tool. With None, the arguments member is left out."""
     params = {"name": name} if arguments is None else {"name": name, "arguments": arguments}
     return ask(mcp, "tools/call", params, f"{name} with {what}")
@@ -52,7 +52,7 @@ def unless_invalid_params(sent: Sent, what: str) -> Iterator[str]:
         yield f"{what} got {sent.summary}, not error -32602."
 
 
-def undeclared_items(mcp: Conversation, method: str) -> list[Json]:
+def undeclared_items(mcp: ClientSession, method: str) -> list[Json]:
     """What the device lists although it does not declare the capability."""
     capability, member, _ = LISTS[method]
     if mcp.declares(capability):
@@ -61,7 +61,7 @@ def undeclared_items(mcp: Conversation, method: str) -> list[Json]:
     return objects(reply.result.get(member)) if reply else []
 
 
-def shared_names(mcp: Conversation, method: str) -> list[str]:
+def shared_names(mcp: ClientSession, method: str) -> list[str]:
     """One item that comes again on a later page is left to pagination.no-repeats."""
     capability, member, _ = LISTS[method]
     mcp.require(capability)
@@ -75,10 +75,10 @@ def shared_names(mcp: Conversation, method: str) -> list[str]:
     return shared
 
 
-def unannounced_changes(trial: Trial, mcp: Conversation, method: str) -> list[str]:
+def unannounced_changes(context: CheckContext, mcp: ClientSession, method: str) -> list[str]:
     mcp.require(LISTS[method][0], "listChanged")
     announcement = f"notifications/{method}_changed"
-    changers = [e for e in effects(trial) if method in e.changed_lists or e.sent(announcement)]
+    changers = [e for e in effects(context) if method in e.changed_lists or e.sent(announcement)]
     return [
         f"{effect.name} changed what {method} gives, but no {announcement} came."
         for effect in some(changers, f"no allowed tool changes what {method} gives: allow one that does")

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from hil.arguments.generate import valid_arguments
 from hil.client.connection import Handler
 from hil.client.reply import objects
-from hil.client.session import Conversation
-from hil.device.context import Trial
+from hil.client.session import ClientSession
+from hil.device.context import CheckContext
 from hil.errors import Blocked
 from hil.wire.jsonrpc import Json, dig
 from suites.protocol.server.support.asking import ELICITATION, ROOTS_LIST, SAMPLING, asker
@@ -24,7 +24,7 @@ SEPARATE_SESSIONS = ("streamable-http", "sse", "websocket")
 
 
 @dataclass
-class Visit:
+class ClientRun:
     calls: list[Effect] = field(default_factory=list)
     messages: list[Json] = field(default_factory=list)
 
@@ -32,72 +32,72 @@ class Visit:
         return objects([message.get("params") for message in self.messages if message["method"] == method])
 
 
-def expect_not_asked(trial: Trial, method: str) -> None:
+def expect_not_asked(context: CheckContext, method: str) -> None:
     """A rule reports the request. This draws it, from each client that did not declare its capability."""
-    name = asker(trial, method).name
-    visits = [trial.once(with_nothing)]
-    if trial.revision >= "2025-11-25":
+    name = asker(context, method).name
+    runs = [context.once(with_nothing)]
+    if context.revision >= "2025-11-25":
         others = {SAMPLING: with_sampling_tools, ELICITATION: with_url_elicitation}
-        visits += [trial.once(visit) for declared, visit in others.items() if declared != method]
-    if any(message["method"] == method for visit in visits for message in visit.messages):
+        runs += [context.once(run) for declared, run in others.items() if declared != method]
+    if any(message["method"] == method for run in runs for message in run.messages):
         raise Blocked(f"{method} was sent without its capability.", requirement="lifecycle.negotiated-only")
-    for call in visits[0].calls:
+    for call in runs[0].calls:
         if call.failure and call.name == name:
             finding = f"For a client without capabilities, {call.name} is stuck: {call.failure}"
             raise Blocked(finding, requirement="jsonrpc.request-answered")
 
 
-def with_nothing(trial: Trial) -> Visit:
-    calls = _askers(trial)
-    mcp = trial.connect()
-    if trial.transport in SEPARATE_SESSIONS:  # firmware may keep only the latest client's capabilities
-        full_client(trial)
-    return _visit(trial, mcp, calls)
+def with_nothing(context: CheckContext) -> ClientRun:
+    calls = _askers(context)
+    mcp = context.connect()
+    if context.transport in SEPARATE_SESSIONS:  # firmware may keep only the latest client's capabilities
+        full_client(context)
+    return _visit(context, mcp, calls)
 
 
-def with_sampling_tools(trial: Trial) -> Visit:
-    calls = _askers(trial)
-    mcp = trial.connect({"sampling": {"tools": {}, "context": {}}})
+def with_sampling_tools(context: CheckContext) -> ClientRun:
+    calls = _askers(context)
+    mcp = context.connect({"sampling": {"tools": {}, "context": {}}})
     mcp.handlers[SAMPLING] = _using_tools(mcp)
-    return _visit(trial, mcp, calls + _maybe_for(trial, mcp, calls))
+    return _visit(context, mcp, calls + _maybe_for(context, mcp, calls))
 
 
-def with_url_elicitation(trial: Trial) -> Visit:
-    calls = _askers(trial)
-    mcp = trial.connect({"elicitation": {"url": {}}})
+def with_url_elicitation(context: CheckContext) -> ClientRun:
+    calls = _askers(context)
+    mcp = context.connect({"elicitation": {"url": {}}})
     mcp.handlers[ELICITATION] = lambda _: {"result": {"action": "accept"}}  # the page is never opened
-    return _visit(trial, mcp, calls + _maybe_for(trial, mcp, calls), times=3)
+    return _visit(context, mcp, calls + _maybe_for(context, mcp, calls), times=3)
 
 
-def _askers(trial: Trial) -> list[Effect]:
+def _askers(context: CheckContext) -> list[Effect]:
     methods = (ROOTS_LIST, SAMPLING, ELICITATION)
-    return [effect for effect in effects(trial) if not effect.failure and any(map(effect.sent, methods))]
+    return [effect for effect in effects(context) if not effect.failure and any(map(effect.sent, methods))]
 
 
-def _maybe_for(trial: Trial, mcp: Conversation, known: list[Effect]) -> list[Effect]:
+def _maybe_for(context: CheckContext, mcp: ClientSession, known: list[Effect]) -> list[Effect]:
     """The tools that are offered only to this client, or that refused the usual one."""
-    settled = {e.name for e in effects(trial) if e.succeeded or e.failure or e in known}
-    return [call for call in untried(trial, mcp) if call.name not in settled]
+    settled = {e.name for e in effects(context) if e.succeeded or e.failure or e in known}
+    return [call for call in untried(context, mcp) if call.name not in settled]
 
 
-def _visit(trial: Trial, mcp: Conversation, calls: list[Effect], times: int = 1) -> Visit:
-    visit = Visit()
+def _visit(context: CheckContext, mcp: ClientSession, calls: list[Effect], times: int = 1) -> ClientRun:
+    run = ClientRun()
     if calls:
         mcp.listen()
     for call in calls * times:
-        visit.messages += mcp.switchboard.calls
-        visit.calls.append(effect := attempt(mcp, call.tool, call.arguments))
-        visit.messages += effect.messages
+        run.messages += mcp.dispatcher.calls
+        run.calls.append(effect := attempt(mcp, call.tool, call.arguments))
+        run.messages += effect.messages
         if effect.failure:
             break
     else:
-        await_stragglers(trial, mcp)
-        visit.messages += mcp.switchboard.calls
-    trial.release(mcp)
-    return visit
+        await_stragglers(context, mcp)
+        run.messages += mcp.dispatcher.calls
+    context.release(mcp)
+    return run
 
 
-def _using_tools(mcp: Conversation) -> Handler:
+def _using_tools(mcp: ClientSession) -> Handler:
     """Plays a model that calls an offered tool twice. The device will run it, so it must be allowed."""
 
     def handle(request: Json) -> Json:

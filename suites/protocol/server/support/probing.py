@@ -2,9 +2,9 @@
 
 from hil.client.connection import next_id
 from hil.client.reply import Sent
-from hil.client.session import Conversation, initialize_params
-from hil.device.context import Trial
-from hil.errors import Blocked, Unavailable
+from hil.client.session import ClientSession, initialize_params
+from hil.device.context import CheckContext
+from hil.errors import Blocked, SkipCheck
 from hil.wire import jsonrpc
 from hil.wire.jsonrpc import Json, dig
 
@@ -16,7 +16,7 @@ def fresh_request(method: str, params: object = None) -> Json:
     return jsonrpc.request(next_id(), method, params)
 
 
-def spelled(mcp: Conversation, template: bytes) -> bytes:
+def spelled(mcp: ClientSession, template: bytes) -> bytes:
     """The template, with a fresh id for <id> and a method that has no effect for <idle>.
 
     Where the revision wants fields in every request's _meta, they are put in.
@@ -37,9 +37,9 @@ def with_param(value: bytes) -> bytes:
     return b'{"jsonrpc":"2.0","id":<id>,"method":"<idle>","params":{"_meta":{"note":%b}}}' % value
 
 
-def probe(mcp: Conversation, message: object) -> Sent:
+def probe(mcp: ClientSession, message: object) -> Sent:
     """As `mcp.probe`, but bytes are a template, and an answer that cannot be read is left to its rule."""
-    latest = mcp.switchboard.sent[-1] if mcp.switchboard.sent else None
+    latest = mcp.dispatcher.sent[-1] if mcp.dispatcher.sent else None
     if latest and not (mcp.transport.finishes_deliveries or latest.requests or latest.settled):
         mcp.fence()  # or an error without an id could be taken for an answer to that notification
     sent = mcp.probe(spelled(mcp, message) if isinstance(message, bytes) else message)
@@ -48,21 +48,21 @@ def probe(mcp: Conversation, message: object) -> Sent:
     return sent
 
 
-def before_handshake(trial: Trial) -> Conversation:
+def before_handshake(context: CheckContext) -> ClientSession:
     """A connection that is ready for initialize. Skips the test on a serial line that allows only one."""
-    if trial.device.endpoints[trial.transport].line and not trial.once(_initializes_again):
-        raise Unavailable("it needs a new handshake, and the device allows only one on this line")
-    return trial.open()
+    if context.device.endpoints[context.transport].line and not context.once(_initializes_again):
+        raise SkipCheck("it needs a new handshake, and the device allows only one on this line")
+    return context.open()
 
 
-def harmless_call(mcp: Conversation, trial: Trial) -> Json:
+def harmless_call(mcp: ClientSession, context: CheckContext) -> Json:
     """The params of a call to an allowed tool, a read-only one if there is any."""
     tools = sorted(mcp.allowed_tools(), key=lambda tool: dig(tool, "annotations", "readOnlyHint") is not True)
     for tool in tools:
-        arguments = trial.arguments(tool)
+        arguments = context.arguments(tool)
         if arguments is not None and dig(tool, "execution", "taskSupport") != "required":
             return {"name": tool["name"], "arguments": arguments}
-    raise Unavailable("no allowed tool has arguments that we can build: give some in the profile's hints")
+    raise SkipCheck("no allowed tool has arguments that we can build: give some in the profile's hints")
 
 
 def was_served(sent: Sent) -> bool:
@@ -81,13 +81,13 @@ def expect_served_or_refused(sent: Sent, what: str) -> None:
     assert sent.replies or sent.refused, f"{what} was neither served nor refused: {sent.delivery.describe()}."
 
 
-def skip_on_a_line(trial: Trial, why: str) -> None:
-    if trial.transport in _LINE_TRANSPORTS:
-        raise Unavailable(f"on {trial.transport}, {why}")
+def skip_on_a_line(context: CheckContext, why: str) -> None:
+    if context.transport in _LINE_TRANSPORTS:
+        raise SkipCheck(f"on {context.transport}, {why}")
 
 
-def _initializes_again(trial: Trial) -> bool:
-    mcp = trial.open()
-    sent = probe(mcp, fresh_request("initialize", initialize_params(trial.revision)))
-    trial.release(mcp)
+def _initializes_again(context: CheckContext) -> bool:
+    mcp = context.open()
+    sent = probe(mcp, fresh_request("initialize", initialize_params(context.revision)))
+    context.release(mcp)
     return was_served(sent)

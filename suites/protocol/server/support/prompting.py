@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from hil.arguments.reserved_hosts import names_real_place, stand_ins
+from hil.arguments.reserved_hosts import names_real_host, stand_ins
 from hil.client.reply import Sent, objects
-from hil.client.session import Conversation
+from hil.client.session import ClientSession
 from hil.wire.jsonrpc import Json, dig
 from suites.protocol.server.support.offerings import ask, success
 
@@ -29,7 +29,7 @@ def completion_params(reference: Json, name: str, value: object = "") -> Json:
     return {"ref": reference, "argument": {"name": name, "value": value}}
 
 
-def likely_arguments(mcp: Conversation, prompt: Json) -> Json:
+def likely_arguments(mcp: ClientSession, prompt: Json) -> Json:
     """For each required argument, the device's first suggestion, or else a plain value."""
     arguments = {}
     for name in argument_names(prompt, required=True):
@@ -38,18 +38,18 @@ def likely_arguments(mcp: Conversation, prompt: Json) -> Json:
             params = completion_params({"type": "ref/prompt", "name": prompt["name"]}, name)
             reply = success(ask(mcp, "completion/complete", params, f"Completing {name}"))
             match dig(reply.result, "completion", "values") if reply else None:
-                case [str(first), *_] if not names_real_place(first):
+                case [str(first), *_] if not names_real_host(first):
                     arguments[name] = first
     return arguments
 
 
-def get_prompt(mcp: Conversation, name: str, arguments: object) -> Sent:
+def get_prompt(mcp: ClientSession, name: str, arguments: object) -> Sent:
     """With None, the arguments member is left out."""
     params = {"name": name} if arguments is None else {"name": name, "arguments": arguments}
     return ask(mcp, "prompts/get", params, f"The prompt {name}")
 
 
-def injections(mcp: Conversation, prompt: str, arguments: Json, name: str) -> Iterator[str]:
+def injections(mcp: ClientSession, prompt: str, arguments: Json, name: str) -> Iterator[str]:
     plain = success(get_prompt(mcp, prompt, {name: "a"} | arguments))
     for what, value in _TRICKS.items():
         if reply := success(get_prompt(mcp, prompt, arguments | {name: value})):

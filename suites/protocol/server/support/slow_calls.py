@@ -4,9 +4,9 @@ import time
 from dataclasses import dataclass
 
 from hil.client.reply import Sent
-from hil.client.session import Conversation
-from hil.device.context import Trial
-from hil.errors import NoReply, Unavailable
+from hil.client.session import ClientSession
+from hil.device.context import CheckContext
+from hil.errors import NoReply, SkipCheck
 from hil.wire.jsonrpc import Json, dig
 from suites.support.durations import lasting, moment, takes_a_duration
 from suites.support.tool_survey import Effect, effects
@@ -21,22 +21,22 @@ class Call:
     arguments: Json
     seconds: float
 
-    def start(self, mcp: Conversation, **params: object) -> Sent:
+    def start(self, mcp: ClientSession, **params: object) -> Sent:
         return mcp.start("tools/call", {"name": self.tool["name"], "arguments": self.arguments, **params})
 
 
-def slow_call(trial: Trial) -> Call:
+def slow_call(context: CheckContext) -> Call:
     """A call that was seen to succeed after a moment. Skips the test if there is none."""
-    if (found := trial.once(_find_slow_call)) is None:
-        raise Unavailable("no allowed tool takes a moment: allow one, or give it arguments in a profile")
+    if (found := context.once(_find_slow_call)) is None:
+        raise SkipCheck("no allowed tool takes a moment: allow one, or give it arguments in a profile")
     return found
 
 
-def asking_call(trial: Trial) -> Call:
+def asking_call(context: CheckContext) -> Call:
     """The quickest call that makes the device ask the client something. Skips the test if there is none."""
-    asking = [Call(each.tool, each.arguments, each.seconds) for each in effects(trial) if questions(each)]
+    asking = [Call(each.tool, each.arguments, each.seconds) for each in effects(context) if questions(each)]
     if not asking:
-        raise Unavailable("no allowed tool makes the device send a request: allow one that does")
+        raise SkipCheck("no allowed tool makes the device send a request: allow one that does")
     return min(asking, key=lambda call: call.seconds)
 
 
@@ -47,7 +47,7 @@ def questions(effect: Effect) -> set[str]:
 class HeldQuestions(list[Json]):
     """The device's requests, which go unanswered until `answer`."""
 
-    def __init__(self, mcp: Conversation) -> None:
+    def __init__(self, mcp: ClientSession) -> None:
         self._mcp = mcp
         self._handlers = {method: mcp.handlers[method] for method in QUESTIONS if method in mcp.handlers}
         mcp.handlers |= dict.fromkeys(self._handlers, self.append)
@@ -59,7 +59,7 @@ class HeldQuestions(list[Json]):
         return [self._mcp.send({"jsonrpc": "2.0", "id": id, **(answer or {})}) for id, answer in answers]
 
 
-def cancel(mcp: Conversation, sent: Sent) -> None:
+def cancel(mcp: ClientSession, sent: Sent) -> None:
     """As `mcp.cancel`, but waits until the transport has taken a notification."""
     if mcp.stateless:
         mcp.cancel(sent)
@@ -67,38 +67,38 @@ def cancel(mcp: Conversation, sent: Sent) -> None:
         mcp.notify("notifications/cancelled", {"requestId": sent.requests[0]["id"], "reason": "A test"})
 
 
-def was_served(mcp: Conversation, sent: Sent) -> bool:
+def was_served(mcp: ClientSession, sent: Sent) -> bool:
     try:
         return not mcp.reply_to(sent).refused
     except NoReply:
         return False
 
 
-def _find_slow_call(trial: Trial) -> Call | None:
-    seconds = moment(trial)
-    mcp = trial.connect()
+def _find_slow_call(context: CheckContext) -> Call | None:
+    seconds = moment(context)
+    mcp = context.connect()
     try:
-        for tool, arguments in _candidates(trial, mcp, seconds)[:MAX_TRIED]:
+        for tool, arguments in _candidates(context, mcp, seconds)[:MAX_TRIED]:
             started = time.monotonic()
             served = was_served(mcp, Call(tool, arguments, seconds).start(mcp))
             if served and (took := time.monotonic() - started) >= seconds * 0.75:
                 return Call(tool, arguments, took)
         return None
     finally:
-        trial.release(mcp)
+        context.release(mcp)
 
 
-def _candidates(trial: Trial, mcp: Conversation, seconds: float) -> list[tuple[Json, Json]]:
+def _candidates(context: CheckContext, mcp: ClientSession, seconds: float) -> list[tuple[Json, Json]]:
     timed = [
         (tool, arguments)
         for tool in mcp.allowed_tools()
-        if takes_a_duration(trial, tool)
+        if takes_a_duration(context, tool)
         and dig(tool, "execution", "taskSupport") != "required"
-        and (arguments := lasting(trial, tool, seconds)) is not None
+        and (arguments := lasting(context, tool, seconds)) is not None
     ]
     slow = [
         (effect.tool, effect.arguments)
-        for effect in sorted(effects(trial), key=lambda effect: effect.seconds)
+        for effect in sorted(effects(context), key=lambda effect: effect.seconds)
         if effect.succeeded and not questions(effect) and effect.seconds >= seconds
     ]
     return [*timed[: MAX_TRIED - 1], *slow]

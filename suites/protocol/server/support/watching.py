@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass, field
 
-from hil.client.session import Conversation
-from hil.device.context import Trial
-from hil.errors import Unavailable
+from hil.client.session import ClientSession
+from hil.device.context import CheckContext
+from hil.errors import SkipCheck
 from hil.wire.jsonrpc import Json, dig
 from suites.protocol.server.support.reading import read_listed
 from suites.support.evidence import once_only
@@ -31,10 +31,10 @@ class Trigger:
     tool: str
     calls: list[Json]
 
-    def pull(self, trial: Trial, mcp: Conversation) -> None:
+    def pull(self, context: CheckContext, mcp: ClientSession) -> None:
         """Forgets earlier messages first."""
-        await_stragglers(trial, mcp)
-        mcp.switchboard.calls.clear()
+        await_stragglers(context, mcp)
+        mcp.dispatcher.calls.clear()
         for arguments in self.calls:
             mcp.call_tool(self.tool, arguments)
 
@@ -46,41 +46,41 @@ class Watch:
     unwanted: list[str] = field(default_factory=list)
 
 
-def watch(trial: Trial) -> Watch:
-    found = once_only(trial, _watch)
-    if isinstance(found, Unavailable):
+def watch(context: CheckContext) -> Watch:
+    found = once_only(context, _watch)
+    if isinstance(found, SkipCheck):
         raise found
     return found
 
 
-def read(mcp: Conversation, uri: str) -> object:
+def read(mcp: ClientSession, uri: str) -> object:
     return dig(mcp.request("resources/read", {"uri": uri}).message, "result", "contents")
 
 
-def updates(mcp: Conversation, uri: str) -> list[Json]:
+def updates(mcp: ClientSession, uri: str) -> list[Json]:
     """An update may name a part of the resource."""
     return [each for each in mcp.received(UPDATED) if str(dig(each, "params", "uri")).startswith(uri)]
 
 
-def announced(mcp: Conversation, uri: str) -> bool:
+def announced(mcp: ClientSession, uri: str) -> bool:
     return mcp.wait(lambda: updates(mcp, uri), ANNOUNCEMENT_S)
 
 
-def _watch(trial: Trial) -> Watch | Unavailable:
-    mcp = full_client(trial)
+def _watch(context: CheckContext) -> Watch | SkipCheck:
+    mcp = full_client(context)
     mcp.require("resources", "subscribe")
-    calls = [effect for effect in effects(trial) if _may_change_something(effect)]
-    uris = mcp.subscribe([resource["uri"] for resource, _ in read_listed(trial)][:MAX_WATCHED])
+    calls = [effect for effect in effects(context) if _may_change_something(effect)]
+    uris = mcp.subscribe([resource["uri"] for resource, _ in read_listed(context)][:MAX_WATCHED])
     if not uris:
-        return Unavailable("the device lists no resource that can be subscribed to")
-    watcher = _Watcher(trial, mcp, uris)
+        return SkipCheck("the device lists no resource that can be subscribed to")
+    watcher = _Watcher(context, mcp, uris)
     for effect in sorted(calls, key=lambda effect: (not effect.arguments, effect.name)):
         watcher.try_tool(effect)
-    if not watcher.found.trigger and overheard(trial, UPDATED):
+    if not watcher.found.trigger and overheard(context, UPDATED):
         watcher.try_waiting()
     if watcher.found.trigger:
         watcher.try_unsubscribing(watcher.found.trigger)
-    trial.release(mcp)
+    context.release(mcp)
     return watcher.found
 
 
@@ -91,9 +91,9 @@ def _may_change_something(effect: Effect) -> bool:
 
 
 class _Watcher:
-    def __init__(self, trial: Trial, mcp: Conversation, uris: list[str]) -> None:
+    def __init__(self, context: CheckContext, mcp: ClientSession, uris: list[str]) -> None:
         self.found = Watch()
-        self._trial = trial
+        self._context = context
         self._mcp = mcp
         self._uris = uris
         self._listening = mcp.listen()
@@ -102,20 +102,20 @@ class _Watcher:
     def try_tool(self, effect: Effect) -> None:
         """Twice, so that a setting is changed and put back, and chance cannot pass for cause."""
         calls = [slightly_changed(effect.tool, effect.arguments) or effect.arguments, effect.arguments]
-        self._mcp.switchboard.calls.clear()
+        self._mcp.dispatcher.calls.clear()
         missed = [self._call(effect.name, arguments) for arguments in calls]
         for uri in sorted(missed[0] & missed[1]):
             self.found.unannounced.append(f"{effect.name} changes {uri}, but its subscriber is not told.")
             del self._states[uri]
         if UPDATED in effect.causes:
-            await_stragglers(self._trial, self._mcp)
+            await_stragglers(self._context, self._mcp)
         told = next((uri for uri in self._uris if updates(self._mcp, uri)), None)
         if told and not self.found.trigger and (UPDATED in effect.causes or calls[0] != calls[1]):
             trigger = Trigger(told, effect.name, calls)
             self.found.trigger = trigger if self._draws_update(trigger) else None
 
     def try_waiting(self) -> None:
-        self._mcp.switchboard.calls.clear()
+        self._mcp.dispatcher.calls.clear()
         self._mcp.wait(lambda: self._mcp.received(UPDATED), ANNOUNCEMENT_S / 2)
         if told := next((uri for uri in self._uris if updates(self._mcp, uri)), None):
             trigger = Trigger(told, "", [])
@@ -129,9 +129,9 @@ class _Watcher:
             self.found.unannounced.append("Unsubscribing from one resource ends the updates for another.")
         parents = [other for other in self._uris if uri.startswith(other)]
         if all(self._mcp.unsubscribe(each) for each in parents):
-            trigger.pull(self._trial, self._mcp)
+            trigger.pull(self._context, self._mcp)
             if trigger.calls:
-                await_stragglers(self._trial, self._mcp)
+                await_stragglers(self._context, self._mcp)
             else:
                 announced(self._mcp, uri)
             if any(dig(each, "params", "uri") == uri for each in self._mcp.received(UPDATED)):
@@ -158,5 +158,5 @@ class _Watcher:
         return self._mcp.wait(lambda: len(updates(self._mcp, uri)) > earlier, ANNOUNCEMENT_S)
 
     def _draws_update(self, trigger: Trigger) -> bool:
-        trigger.pull(self._trial, self._mcp)
+        trigger.pull(self._context, self._mcp)
         return announced(self._mcp, trigger.uri)

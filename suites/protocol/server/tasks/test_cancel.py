@@ -3,9 +3,9 @@
 import pytest
 
 from hil.client.reply import Reply
-from hil.client.session import Conversation
-from hil.device.context import Trial
-from hil.errors import Unavailable
+from hil.client.session import ClientSession
+from hil.device.context import CheckContext
+from hil.errors import SkipCheck
 from hil.plugin import requirement
 from hil.wire.jsonrpc import INVALID_PARAMS
 from suites.protocol.server.support.arrivals import exhibit
@@ -16,12 +16,12 @@ pytestmark = pytest.mark.conformance
 
 
 @requirement("tasks.cancel")
-def test_running_task_is_cancelled_at_once(mcp_trial: Trial, mcp: Conversation) -> None:
-    run, reply = _cancelled(mcp_trial, mcp)
+def test_running_task_is_cancelled_at_once(mcp_context: CheckContext, mcp: ClientSession) -> None:
+    run, reply = _cancelled(mcp_context, mcp)
     state = run.states[0]
     if reply.error_code == INVALID_PARAMS and run.status in ("completed", "failed"):
-        raise Unavailable("the task ended before it could be cancelled: give it arguments in a profile")
-    exhibit(mcp_trial, "", reply.message, state.message)
+        raise SkipCheck("the task ended before it could be cancelled: give it arguments in a profile")
+    exhibit(mcp_context, "", reply.message, state.message)
     assert not reply.is_error, f"tasks/cancel of a running task got {reply.summary}."
     assert status_of(reply) == "cancelled", f"tasks/cancel returned the status {status_of(reply)!r}."
     # A cancelled task may be deleted at once.
@@ -29,41 +29,41 @@ def test_running_task_is_cancelled_at_once(mcp_trial: Trial, mcp: Conversation) 
 
 
 @requirement("tasks.cancel-stays")
-def test_cancelled_task_stays_cancelled(mcp_trial: Trial, mcp: Conversation) -> None:
-    run, reply = _cancelled(mcp_trial, mcp)
+def test_cancelled_task_stays_cancelled(mcp_context: CheckContext, mcp: ClientSession) -> None:
+    run, reply = _cancelled(mcp_context, mcp)
     if reply.is_error or run.last_state is None:
-        raise Unavailable("no task was cancelled, which tasks.cancel judges")
-    announced = [each for each in survey(mcp_trial).arrivals.of(STATUS) if each.param("taskId") == run.id]
+        raise SkipCheck("no task was cancelled, which tasks.cancel judges")
+    announced = [each for each in survey(mcp_context).arrivals.of(STATUS) if each.param("taskId") == run.id]
     for state in (run.last_state.message.get("result"), *(each.param() for each in announced)):
         if isinstance(state, dict) and state.get("status") in ("completed", "failed"):
-            pytest.fail(exhibit(mcp_trial, f"A cancelled task later became {state['status']}.", state))
+            pytest.fail(exhibit(mcp_context, f"A cancelled task later became {state['status']}.", state))
     if run.status == "cancelled" and not run.last_state.is_error:
         finding = f"A cancelled task later became {status_of(run.last_state)}."
-        assert status_of(run.last_state) == "cancelled", exhibit(mcp_trial, finding, run.last_state.message)
+        assert status_of(run.last_state) == "cancelled", exhibit(mcp_context, finding, run.last_state.message)
 
 
 @requirement("tasks.cancel-ended")
-def test_ended_task_cannot_be_cancelled(mcp_trial: Trial, mcp: Conversation) -> None:
+def test_ended_task_cannot_be_cancelled(mcp_context: CheckContext, mcp: ClientSession) -> None:
     mcp.require("tasks", "cancel")
-    task_id = ended_task(mcp_trial, mcp)
+    task_id = ended_task(mcp_context, mcp)
     reply = cancel(mcp, task_id)
     assert reply.error_code == INVALID_PARAMS, f"tasks/cancel of an ended task got {reply.summary}."
     assert status_of(get(mcp, task_id)) != "cancelled", "A refused tasks/cancel still cancelled the task."
 
 
 @requirement("tasks.cancel-ended")
-def test_task_cannot_be_cancelled_twice(mcp_trial: Trial, mcp: Conversation) -> None:
-    run, _ = _cancelled(mcp_trial, mcp)
+def test_task_cannot_be_cancelled_twice(mcp_context: CheckContext, mcp: ClientSession) -> None:
+    run, _ = _cancelled(mcp_context, mcp)
     cancel(mcp, task_id := start(mcp, run.tool, run.arguments))
     if status_of(poll(mcp, task_id, during=("working", "cancelling"))[-1]) not in ("cancelled", None):
-        raise Unavailable("no task was cancelled, which tasks.cancel judges")
+        raise SkipCheck("no task was cancelled, which tasks.cancel judges")
     reply = cancel(mcp, task_id)
     assert reply.error_code == INVALID_PARAMS, f"tasks/cancel of a cancelled task got {reply.summary}."
 
 
-def _cancelled(trial: Trial, mcp: Conversation) -> tuple[Run, Reply]:
+def _cancelled(context: CheckContext, mcp: ClientSession) -> tuple[Run, Reply]:
     mcp.require("tasks", "cancel")
-    run = survey(trial).cancelled
+    run = survey(context).cancelled
     if run is None or run.cancellation is None:
-        raise Unavailable("no allowed task takes a moment: allow one, or give it arguments in a profile")
+        raise SkipCheck("no allowed task takes a moment: allow one, or give it arguments in a profile")
     return run, run.cancellation

@@ -2,9 +2,9 @@
 
 import pytest
 
-from hil.client.session import Conversation
-from hil.device.context import Trial
-from hil.errors import Unavailable
+from hil.client.session import ClientSession
+from hil.device.context import CheckContext
+from hil.errors import SkipCheck
 from hil.plugin import requirement
 from hil.wire.jsonrpc import INVALID_REQUEST, METHOD_NOT_FOUND, dig
 from suites.protocol.server.support.arrivals import exhibit
@@ -18,15 +18,15 @@ pytestmark = pytest.mark.conformance
 
 
 @requirement("tasks.create")
-def test_tool_that_supports_tasks_becomes_one(mcp_trial: Trial) -> None:
+def test_tool_that_supports_tasks_becomes_one(mcp_context: CheckContext) -> None:
     # Other refusals may be the tool's own, or a limit on tasks.
     expect_none(
         exhibit(
-            mcp_trial,
+            mcp_context,
             f"Called as a task, {run.name} got {run.created.summary} and no task.",
             run.created.message,
         )
-        for run in attempts(mcp_trial)
+        for run in attempts(mcp_context)
         if dig(run.created.message, "result", "task") is None
         and run.valid
         and (not run.created.refused or run.created.error_code in (METHOD_NOT_FOUND, INVALID_REQUEST))
@@ -34,23 +34,23 @@ def test_tool_that_supports_tasks_becomes_one(mcp_trial: Trial) -> None:
 
 
 @requirement("tasks.create")
-def test_ttl_may_be_left_out(mcp_trial: Trial, mcp: Conversation) -> None:
-    tool, arguments = quickest(mcp_trial)
+def test_ttl_may_be_left_out(mcp_context: CheckContext, mcp: ClientSession) -> None:
+    tool, arguments = quickest(mcp_context)
     reply = mcp.call_tool(tool["name"], arguments, task={})
     poll(mcp, created_id(reply) or start(mcp, tool, arguments))  # skips if it takes no task at all
     assert created_id(reply), f"With an empty task member, tools/call got {reply.summary} and no task."
 
 
 @requirement("tasks.create-promptly")
-def test_task_is_returned_before_its_work_is_done(mcp_trial: Trial, mcp: Conversation) -> None:
-    seen, seconds = survey(mcp_trial), moment(mcp_trial)
+def test_task_is_returned_before_its_work_is_done(mcp_context: CheckContext, mcp: ClientSession) -> None:
+    seen, seconds = survey(mcp_context), moment(mcp_context)
     held_back = [
         run
         for run in seen.ended
         if run.creation_seconds >= seconds * 0.75 and status_of(run.states[0]) in ENDED
     ]
     if not seen.slow and not held_back:
-        raise Unavailable("no allowed task takes a moment: allow one, or give it arguments in a profile")
+        raise SkipCheck("no allowed task takes a moment: allow one, or give it arguments in a profile")
     for run in {run.name: run for run in held_back}.values():
         sent = mcp.start("tools/call", {"name": run.name, "arguments": run.arguments, "task": {}})
         prompt = mcp.wait(lambda: sent.replies, seconds * 0.75)  # noqa: B023
@@ -60,32 +60,32 @@ def test_task_is_returned_before_its_work_is_done(mcp_trial: Trial, mcp: Convers
 
 
 @requirement("tasks.starts-working")
-def test_new_task_is_working(mcp_trial: Trial) -> None:
+def test_new_task_is_working(mcp_context: CheckContext) -> None:
     expect_none(
-        exhibit(mcp_trial, f"A new task has the status {status!r}.", run.created.message)
-        for run in survey(mcp_trial).runs
+        exhibit(mcp_context, f"A new task has the status {status!r}.", run.created.message)
+        for run in survey(mcp_context).runs
         if (status := dig(run.created.result, "task", "status")) != "working" and not _moved_on(run, status)
     )
 
 
 @requirement("tasks.unique-ids")
-def test_tasks_have_different_ids(mcp_trial: Trial, mcp: Conversation) -> None:
-    first = ended_task(mcp_trial, mcp)
+def test_tasks_have_different_ids(mcp_context: CheckContext, mcp: ClientSession) -> None:
+    first = ended_task(mcp_context, mcp)
     still_there = not get(mcp, first).is_error
-    second = start(mcp, *quickest(mcp_trial))
+    second = start(mcp, *quickest(mcp_context))
     poll(mcp, second)
     assert not (still_there and first == second), "A new task got the id of one that still exists."
 
 
 @requirement("tasks.unguessable-ids")
-def test_ids_cannot_be_guessed(mcp_trial: Trial, mcp: Conversation) -> None:
+def test_ids_cannot_be_guessed(mcp_context: CheckContext, mcp: ClientSession) -> None:
     if mcp.transport.endpoint.headers:
-        raise Unavailable("with credentials, tasks can be bound to their owner instead")
-    ids = [run.id for run in survey(mcp_trial).tasks]
-    ids += [ended_task(mcp_trial, mcp) for _ in range(SAMPLED_IDS - len(ids))]
+        raise SkipCheck("with credentials, tasks can be bound to their owner instead")
+    ids = [run.id for run in survey(mcp_context).tasks]
+    ids += [ended_task(mcp_context, mcp) for _ in range(SAMPLED_IDS - len(ids))]
     if len(set(ids)) == 1:
-        raise Unavailable("all tasks have one id, which tasks.unique-ids reports")
-    mcp.record.note("", f"(ids: {', '.join(ids)})")
+        raise SkipCheck("all tasks have one id, which tasks.unique-ids reports")
+    mcp.transcript.note("", f"(ids: {', '.join(ids)})")
     assert not can_be_guessed(ids), "Task ids are short or differ little, like a counter or a clock."
 
 

@@ -2,9 +2,9 @@
 
 import pytest
 
-from hil.client.session import Conversation
-from hil.device.context import Trial
-from hil.errors import Unavailable
+from hil.client.session import ClientSession
+from hil.device.context import CheckContext
+from hil.errors import SkipCheck
 from hil.plugin import requirement
 from hil.wire.jsonrpc import INVALID_PARAMS, Json, dig
 from suites.protocol.server.tasks.support.calls import TOOL_TASKS, get
@@ -26,7 +26,7 @@ INVALID: dict[str, Json] = {
 
 @requirement("tasks.unknown-task")
 @pytest.mark.parametrize("verb", NEEDS)
-def test_unknown_task_is_refused(mcp: Conversation, verb: str) -> None:
+def test_unknown_task_is_refused(mcp: ClientSession, verb: str) -> None:
     mcp.require(*NEEDS[verb])
     expect_none(
         f"tasks/{verb} with {flaw} got {reply.summary}."
@@ -36,8 +36,8 @@ def test_unknown_task_is_refused(mcp: Conversation, verb: str) -> None:
 
 
 @requirement("tasks.unknown-task")
-def test_id_is_compared_in_full(mcp_trial: Trial, mcp: Conversation) -> None:
-    task_id = ended_task(mcp_trial, mcp)
+def test_id_is_compared_in_full(mcp_context: CheckContext, mcp: ClientSession) -> None:
+    task_id = ended_task(mcp_context, mcp)
     expect_none(
         f"tasks/get finds a task by {how}."
         for how, near in {"the start of its id": task_id[:-1], "its id and more": f"{task_id}-x"}.items()
@@ -46,11 +46,11 @@ def test_id_is_compared_in_full(mcp_trial: Trial, mcp: Conversation) -> None:
 
 
 @requirement("tasks.error-messages")
-def test_errors_say_what_went_wrong(mcp: Conversation) -> None:
+def test_errors_say_what_went_wrong(mcp: ClientSession) -> None:
     mcp.require(*TOOL_TASKS)
     replies = [mcp.request(f"tasks/{verb}", UNKNOWN) for verb in NEEDS if mcp.declares(*NEEDS[verb])]
     if not (errors := [reply for reply in replies if reply.is_error]):
-        raise Unavailable("an unknown task gets no error, which tasks.unknown-task reports")
+        raise SkipCheck("an unknown task gets no error, which tasks.unknown-task reports")
     expect_none(
         f"The error for {reply.method} of an unknown task has an empty message."
         for reply in errors

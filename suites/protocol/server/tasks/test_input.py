@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import pytest
 
 from hil.client.reply import Reply
-from hil.device.context import Trial
-from hil.errors import Unavailable
+from hil.device.context import CheckContext
+from hil.errors import SkipCheck
 from hil.plugin import requirement
 from suites.protocol.server.support.arrivals import exhibit
 from suites.protocol.server.support.slow_calls import HeldQuestions
@@ -24,31 +24,31 @@ class Dialogue:
 
 
 @requirement("tasks.input-required")
-def test_task_that_waits_for_an_answer_says_so(mcp_trial: Trial) -> None:
-    state = _dialogue(mcp_trial).unanswered
+def test_task_that_waits_for_an_answer_says_so(mcp_context: CheckContext) -> None:
+    state = _dialogue(mcp_context).unanswered
     finding = "A task that waits for the client's answer is still working."
-    assert status_of(state) != "working", exhibit(mcp_trial, finding, state.message)
+    assert status_of(state) != "working", exhibit(mcp_context, finding, state.message)
 
 
 @requirement("tasks.input-received")
-def test_answered_task_moves_on(mcp_trial: Trial) -> None:
-    state = _dialogue(mcp_trial).answered
+def test_answered_task_moves_on(mcp_context: CheckContext) -> None:
+    state = _dialogue(mcp_context).answered
     finding = "A task that has its answer is still input_required."
-    assert status_of(state) != "input_required", exhibit(mcp_trial, finding, state.message)
+    assert status_of(state) != "input_required", exhibit(mcp_context, finding, state.message)
 
 
-def _dialogue(trial: Trial) -> Dialogue:
-    if (found := trial.once(_withhold_an_answer)) is None:
-        raise Unavailable("no allowed task waits for the client: allow one that does")
+def _dialogue(context: CheckContext) -> Dialogue:
+    if (found := context.once(_withhold_an_answer)) is None:
+        raise SkipCheck("no allowed task waits for the client: allow one that does")
     return found
 
 
-def _withhold_an_answer(trial: Trial) -> Dialogue | None:
-    asking = [run for run in survey(trial).runs if run.asked]
+def _withhold_an_answer(context: CheckContext) -> Dialogue | None:
+    asking = [run for run in survey(context).runs if run.asked]
     if not asking:
         return None
     run = min(asking, key=lambda run: run.seconds)
-    mcp = full_client(trial)
+    mcp = full_client(context)
     mcp.listen()
     held = HeldQuestions(mcp)
     task_id = start(mcp, run.tool, run.arguments)
@@ -59,5 +59,5 @@ def _withhold_an_answer(trial: Trial) -> Dialogue | None:
     held.answer()
     answered = poll(mcp, task_id, during=("input_required",))[-1]
     wind_up(mcp, task_id)
-    trial.release(mcp)
+    context.release(mcp)
     return Dialogue(unanswered, answered) if asked and status_of(unanswered) not in ENDED else None

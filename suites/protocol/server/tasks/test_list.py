@@ -5,9 +5,9 @@ import time
 
 import pytest
 
-from hil.client.session import Conversation
-from hil.device.context import Trial
-from hil.errors import Unavailable
+from hil.client.session import ClientSession
+from hil.device.context import CheckContext
+from hil.errors import SkipCheck
 from hil.plugin import requirement
 from hil.wire.jsonrpc import INVALID_PARAMS
 from suites.protocol.server.tasks.support.calls import get, listed, wind_up
@@ -22,9 +22,9 @@ WITH_SESSIONS = ("streamable-http", "sse", "websocket")
 
 
 @requirement("tasks.list-complete")
-def test_list_holds_every_task(mcp_trial: Trial, mcp: Conversation) -> None:
+def test_list_holds_every_task(mcp_context: CheckContext, mcp: ClientSession) -> None:
     mcp.require("tasks", "list")
-    ids = _fill(mcp_trial, mcp, NIGHTLY_TASKS if mcp_trial.settings.nightly else QUICK_TASKS)
+    ids = _fill(mcp_context, mcp, NIGHTLY_TASKS if mcp_context.settings.nightly else QUICK_TASKS)
     shown = listed(mcp)
     # Asked afterwards, since a task that exists now also existed then.
     missing = [get(mcp, task_id) for task_id in ids if task_id not in shown]
@@ -32,10 +32,10 @@ def test_list_holds_every_task(mcp_trial: Trial, mcp: Conversation) -> None:
 
 
 @requirement("tasks.list-complete")
-def test_list_holds_a_running_task(mcp_trial: Trial, mcp: Conversation) -> None:
+def test_list_holds_a_running_task(mcp_context: CheckContext, mcp: ClientSession) -> None:
     mcp.require("tasks", "list")
-    if not (slow := survey(mcp_trial).slow):
-        raise Unavailable("no allowed task takes a moment: allow one, or give it arguments in a profile")
+    if not (slow := survey(mcp_context).slow):
+        raise SkipCheck("no allowed task takes a moment: allow one, or give it arguments in a profile")
     task_id = start(mcp, slow[0].tool, slow[0].arguments)
     shown, state = listed(mcp), get(mcp, task_id)
     wind_up(mcp, task_id)
@@ -43,7 +43,7 @@ def test_list_holds_a_running_task(mcp_trial: Trial, mcp: Conversation) -> None:
 
 
 @requirement("tasks.list-invalid-cursor")
-def test_invalid_cursor_is_refused(mcp: Conversation) -> None:
+def test_invalid_cursor_is_refused(mcp: ClientSession) -> None:
     mcp.require("tasks", "list")
     expect_none(
         f"tasks/list with {kind} as its cursor got {reply.summary}."
@@ -53,35 +53,35 @@ def test_invalid_cursor_is_refused(mcp: Conversation) -> None:
 
 
 @requirement("tasks.list-complete")
-def test_list_holds_what_another_session_can_get(mcp_trial: Trial, mcp: Conversation) -> None:
+def test_list_holds_what_another_session_can_get(mcp_context: CheckContext, mcp: ClientSession) -> None:
     mcp.require("tasks", "list")
-    task_id, other = ended_task(mcp_trial, mcp), _other_session(mcp_trial)
+    task_id, other = ended_task(mcp_context, mcp), _other_session(mcp_context)
     hidden = task_id not in listed(other)
     assert not hidden or get(other, task_id).is_error, "Another session can get a task, but not list it."
 
 
 @requirement("tasks.list-needs-identity")
-def test_list_hides_the_tasks_of_strangers(mcp_trial: Trial, mcp: Conversation) -> None:
+def test_list_hides_the_tasks_of_strangers(mcp_context: CheckContext, mcp: ClientSession) -> None:
     mcp.require("tasks", "list")
     if mcp.transport.endpoint.headers:
-        raise Unavailable("sessions with the same credentials may share their tasks")
-    other = _other_session(mcp_trial)
-    task_id = ended_task(mcp_trial, mcp)
+        raise SkipCheck("sessions with the same credentials may share their tasks")
+    other = _other_session(mcp_context)
+    task_id = ended_task(mcp_context, mcp)
     assert task_id not in listed(other), "tasks/list shows any client the tasks of all others."
 
 
-def _other_session(trial: Trial) -> Conversation:
+def _other_session(context: CheckContext) -> ClientSession:
     """Not through mcp_transports, which would try all the tools again on each transport."""
-    if trial.transport not in WITH_SESSIONS:
-        raise Unavailable(f"{trial.transport} has no second session")
-    return trial.connect()
+    if context.transport not in WITH_SESSIONS:
+        raise SkipCheck(f"{context.transport} has no second session")
+    return context.connect()
 
 
-def _fill(trial: Trial, mcp: Conversation, count: int) -> list[str]:
+def _fill(context: CheckContext, mcp: ClientSession, count: int) -> list[str]:
     """Ended tasks: as many as the device takes, and as are made in a short time."""
-    deadline = time.monotonic() + FILL_S * (5 if trial.settings.nightly else 1)
-    ids = [ended_task(trial, mcp)]
-    with contextlib.suppress(Unavailable):
+    deadline = time.monotonic() + FILL_S * (5 if context.settings.nightly else 1)
+    ids = [ended_task(context, mcp)]
+    with contextlib.suppress(SkipCheck):
         while len(ids) < count and time.monotonic() < deadline:
-            ids.append(ended_task(trial, mcp))
+            ids.append(ended_task(context, mcp))
     return ids

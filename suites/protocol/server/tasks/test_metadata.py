@@ -2,9 +2,9 @@
 
 import pytest
 
-from hil.client.session import Conversation
-from hil.device.context import Trial
-from hil.errors import Unavailable
+from hil.client.session import ClientSession
+from hil.device.context import CheckContext
+from hil.errors import SkipCheck
 from hil.plugin import requirement
 from hil.wire.jsonrpc import dig
 from suites.protocol.server.support.arrivals import PROGRESS, exhibit
@@ -16,13 +16,17 @@ pytestmark = pytest.mark.conformance
 
 
 @requirement("tasks.result-related")
-def test_result_names_its_task(mcp_trial: Trial) -> None:
-    results = [(run, run.result) for run in survey(mcp_trial).ended if run.result and not run.result.is_error]
+def test_result_names_its_task(mcp_context: CheckContext) -> None:
+    results = [
+        (run, run.result) for run in survey(mcp_context).ended if run.result and not run.result.is_error
+    ]
     if not results:
-        raise Unavailable("no allowed task gave a result: allow one that does")
+        raise SkipCheck("no allowed task gave a result: allow one that does")
     expect_none(
         exhibit(
-            mcp_trial, f"tasks/result gave {reply.summary} whose _meta does not name the task.", reply.message
+            mcp_context,
+            f"tasks/result gave {reply.summary} whose _meta does not name the task.",
+            reply.message,
         )
         for run, reply in results
         if dig(related_task(reply.result), "taskId") != run.id
@@ -30,8 +34,8 @@ def test_result_names_its_task(mcp_trial: Trial) -> None:
 
 
 @requirement("tasks.related-metadata")
-def test_messages_of_a_task_name_it(mcp_trial: Trial) -> None:
-    seen = survey(mcp_trial)
+def test_messages_of_a_task_name_it(mcp_context: CheckContext) -> None:
+    seen = survey(mcp_context)
     sent = [(run, request) for run in seen.tasks for request in run.asked]
     sent += [
         (run, each.message)
@@ -40,17 +44,17 @@ def test_messages_of_a_task_name_it(mcp_trial: Trial) -> None:
         if each.param("progressToken") == run.token
     ]
     if not sent:
-        raise Unavailable("no allowed task sends requests or progress: allow one that does")
+        raise SkipCheck("no allowed task sends requests or progress: allow one that does")
     expect_none(
-        exhibit(mcp_trial, f"{message['method']} from a task does not name it in _meta.", message)
+        exhibit(mcp_context, f"{message['method']} from a task does not name it in _meta.", message)
         for run, message in sent
         if dig(related_task(message.get("params")), "taskId") != run.id
     )
 
 
 @requirement("tasks.related-ignored")
-def test_task_id_outranks_the_metadata(mcp_trial: Trial, mcp: Conversation) -> None:
-    wanted, other = ended_task(mcp_trial, mcp), ended_task(mcp_trial, mcp)
+def test_task_id_outranks_the_metadata(mcp_context: CheckContext, mcp: ClientSession) -> None:
+    wanted, other = ended_task(mcp_context, mcp), ended_task(mcp_context, mcp)
     findings = []
     for method in ("tasks/get", "tasks/result"):
         plain = mcp.request(method, {"taskId": wanted})
@@ -66,23 +70,25 @@ def test_task_id_outranks_the_metadata(mcp_trial: Trial, mcp: Conversation) -> N
 
 
 @requirement("tasks.related-omitted")
-def test_task_states_have_no_metadata(mcp_trial: Trial, mcp: Conversation) -> None:
-    replies = [reply for run in survey(mcp_trial).tasks for reply in (*run.states, run.cancellation) if reply]
+def test_task_states_have_no_metadata(mcp_context: CheckContext, mcp: ClientSession) -> None:
+    replies = [
+        reply for run in survey(mcp_context).tasks for reply in (*run.states, run.cancellation) if reply
+    ]
     if mcp.declares("tasks", "list"):
         replies.append(mcp.request("tasks/list"))
     expect_none(
-        exhibit(mcp_trial, f"The result of {reply.method} has related-task metadata.", reply.message)
+        exhibit(mcp_context, f"The result of {reply.method} has related-task metadata.", reply.message)
         for reply in replies
         if related_task(reply.message.get("result")) is not None
     )
 
 
 @requirement("tasks.notification-unrelated")
-def test_status_notifications_have_no_metadata(mcp_trial: Trial) -> None:
-    if not (announced := survey(mcp_trial).arrivals.of(STATUS)):
-        raise Unavailable("the device sends no status notifications, which are optional")
+def test_status_notifications_have_no_metadata(mcp_context: CheckContext) -> None:
+    if not (announced := survey(mcp_context).arrivals.of(STATUS)):
+        raise SkipCheck("the device sends no status notifications, which are optional")
     expect_none(
-        exhibit(mcp_trial, f"{STATUS} has related-task metadata.", each.message)
+        exhibit(mcp_context, f"{STATUS} has related-task metadata.", each.message)
         for each in announced
         if related_task(each.param()) is not None
     )

@@ -2,8 +2,8 @@
 
 import pytest
 
-from hil.device.context import Trial
-from hil.errors import Unavailable
+from hil.device.context import CheckContext
+from hil.errors import SkipCheck
 from hil.plugin import requirement
 from suites.protocol.server.support.arrivals import PROGRESS, Arrival, exhibit, setbacks
 from suites.protocol.server.tasks.support.calls import ENDED, RELATED_TASK, STATUS, status_of
@@ -14,35 +14,35 @@ pytestmark = pytest.mark.conformance
 
 
 @pytest.fixture
-def progress(mcp_trial: Trial) -> list[Arrival]:
-    mcp_trial.require_handshake()
-    if not (reported := survey(mcp_trial).arrivals.of(PROGRESS)):
-        raise Unavailable("no allowed task reports progress: allow one that does")
+def progress(mcp_context: CheckContext) -> list[Arrival]:
+    mcp_context.require_handshake()
+    if not (reported := survey(mcp_context).arrivals.of(PROGRESS)):
+        raise SkipCheck("no allowed task reports progress: allow one that does")
     return reported
 
 
 @requirement("progress.task-token")
-def test_task_keeps_the_token_of_its_request(mcp_trial: Trial, progress: list[Arrival]) -> None:
-    attempts = survey(mcp_trial).attempts
+def test_task_keeps_the_token_of_its_request(mcp_context: CheckContext, progress: list[Arrival]) -> None:
+    attempts = survey(mcp_context).attempts
     for each in progress:
         named = [run for run in attempts if run.id == each.param("_meta", RELATED_TASK, "taskId")]
         tokens = [run.token for run in named or attempts]
         finding = "The progress of a task has another token than the request that created it."
-        assert each.param("progressToken") in tokens, exhibit(mcp_trial, finding, each.message)
+        assert each.param("progressToken") in tokens, exhibit(mcp_context, finding, each.message)
 
 
 @requirement("progress.increases")
-def test_progress_of_a_task_increases(mcp_trial: Trial, progress: list[Arrival]) -> None:
+def test_progress_of_a_task_increases(mcp_context: CheckContext, progress: list[Arrival]) -> None:
     expect_none(
-        exhibit(mcp_trial, f"The progress of {run.name} as a task stood still or went back.", *pair)
-        for run in survey(mcp_trial).tasks
+        exhibit(mcp_context, f"The progress of {run.name} as a task stood still or went back.", *pair)
+        for run in survey(mcp_context).tasks
         for pair in setbacks([each for each in progress if each.param("progressToken") == run.token])[:1]
     )
 
 
 @requirement("progress.task-stops")
-def test_ended_task_reports_no_progress(mcp_trial: Trial, progress: list[Arrival]) -> None:
-    seen = survey(mcp_trial)
+def test_ended_task_reports_no_progress(mcp_context: CheckContext, progress: list[Arrival]) -> None:
+    seen = survey(mcp_context)
     findings = []
     for run in seen.tasks:
         status = status_of(run.cancellation) if run.cancellation else run.status
@@ -50,7 +50,7 @@ def test_ended_task_reports_no_progress(mcp_trial: Trial, progress: list[Arrival
             e for e in seen.arrivals.of(STATUS) if e.param("taskId") == run.id and e.param("status") in ENDED
         ]
         findings += [
-            exhibit(mcp_trial, f"A {status} task still reported progress.", each.message)
+            exhibit(mcp_context, f"A {status} task still reported progress.", each.message)
             for each in progress
             if status in ENDED
             and each.param("progressToken") == run.token

@@ -3,9 +3,9 @@
 import pytest
 
 from hil.client.reply import Reply
-from hil.client.session import Conversation
-from hil.device.context import Trial
-from hil.errors import Unavailable
+from hil.client.session import ClientSession
+from hil.device.context import CheckContext
+from hil.errors import SkipCheck
 from hil.plugin import requirement
 from hil.wire.jsonrpc import INVALID_PARAMS, Json, dig
 from suites.protocol.server.support.arrivals import exhibit
@@ -20,51 +20,51 @@ QUICK_S = 1.5
 
 
 @requirement("tasks.result")
-def test_result_agrees_with_the_status(mcp_trial: Trial) -> None:
-    fetched = [(run, run.result) for run in survey(mcp_trial).ended if run.result and not run.outlived_ttl]
+def test_result_agrees_with_the_status(mcp_context: CheckContext) -> None:
+    fetched = [(run, run.result) for run in survey(mcp_context).ended if run.result and not run.outlived_ttl]
     if not fetched:
-        raise Unavailable("no allowed task was seen to end: allow a quicker one, or raise --mcp-timeout")
+        raise SkipCheck("no allowed task was seen to end: allow a quicker one, or raise --mcp-timeout")
     expect_none(
-        exhibit(mcp_trial, f"tasks/result of a {run.status} task got {result.summary}.", result.message)
+        exhibit(mcp_context, f"tasks/result of a {run.status} task got {result.summary}.", result.message)
         for run, result in fetched
         if (run.status == "completed" and result.is_error) or (run.status == "failed" and not result.refused)
     )
 
 
 @requirement("tasks.result")
-def test_result_can_be_fetched_again(mcp_trial: Trial, mcp: Conversation) -> None:
-    task_id = ended_task(mcp_trial, mcp)
+def test_result_can_be_fetched_again(mcp_context: CheckContext, mcp: ClientSession) -> None:
+    task_id = ended_task(mcp_context, mcp)
     first, second = fetch(mcp, task_id), fetch(mcp, task_id)
     if second.error_code == INVALID_PARAMS and get(mcp, task_id).is_error:
-        raise Unavailable("the task is gone, which tasks.ttl judges")
+        raise SkipCheck("the task is gone, which tasks.ttl judges")
     assert _essence(first) == _essence(second), (
         f"A second tasks/result got {second.summary}, unlike the first."
     )
 
 
 @requirement("tasks.result")
-def test_result_is_that_of_a_plain_call(mcp_trial: Trial, mcp: Conversation) -> None:
+def test_result_is_that_of_a_plain_call(mcp_context: CheckContext, mcp: ClientSession) -> None:
     comparable = [
         run
-        for run in survey(mcp_trial).ended
+        for run in survey(mcp_context).ended
         if task_support(run.tool) == "optional"
         and not run.asked
-        and (run.seconds < QUICK_S or takes_a_duration(mcp_trial, run.tool) or mcp_trial.settings.nightly)
+        and (run.seconds < QUICK_S or takes_a_duration(mcp_context, run.tool) or mcp_context.settings.nightly)
     ]
     if not comparable:
-        raise Unavailable("no quick allowed tool runs both with and without a task: allow one that does")
+        raise SkipCheck("no quick allowed tool runs both with and without a task: allow one that does")
     expect_none(
         f"As a task, {run.name}{'' if run.valid else ' without arguments'} {difference}."
         for run in comparable
-        if (difference := _difference(mcp, run.tool, briefest(mcp_trial, run.tool) if run.valid else {}))
+        if (difference := _difference(mcp, run.tool, briefest(mcp_context, run.tool) if run.valid else {}))
     )
 
 
 @requirement("tasks.result-blocks")
-def test_result_waits_for_the_task_to_end(mcp_trial: Trial, mcp: Conversation) -> None:
-    slow = [run for run in survey(mcp_trial).slow if run.status in ENDED]
+def test_result_waits_for_the_task_to_end(mcp_context: CheckContext, mcp: ClientSession) -> None:
+    slow = [run for run in survey(mcp_context).slow if run.status in ENDED]
     if not slow:
-        raise Unavailable("no allowed task takes a moment: allow one, or give it arguments in a profile")
+        raise SkipCheck("no allowed task takes a moment: allow one, or give it arguments in a profile")
     task_id = start(mcp, slow[0].tool, slow[0].arguments)
     patience = slow[0].seconds + mcp.transport.endpoint.timeout
     early = mcp.request("tasks/result", {"taskId": task_id}, timeout=patience)
@@ -75,7 +75,7 @@ def test_result_waits_for_the_task_to_end(mcp_trial: Trial, mcp: Conversation) -
     elif early.is_error:
         running = not fetch(mcp, task_id).is_error
     finding = f"tasks/result of a running task got {early.summary} without waiting."
-    assert not running, exhibit(mcp_trial, finding, early.message)
+    assert not running, exhibit(mcp_context, finding, early.message)
 
 
 def _essence(reply: Reply) -> object:
@@ -84,7 +84,7 @@ def _essence(reply: Reply) -> object:
     return reply.result.get("content"), reply.result.get("structuredContent"), reply.refused
 
 
-def _difference(mcp: Conversation, tool: Json, arguments: Json | None) -> str | None:
+def _difference(mcp: ClientSession, tool: Json, arguments: Json | None) -> str | None:
     """Only if the tool gives one answer to each plain call, and another each time as a task."""
     plain: list[Reply] = []
     tasked: list[Reply] = []

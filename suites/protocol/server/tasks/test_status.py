@@ -6,9 +6,9 @@ from datetime import datetime
 
 import pytest
 
-from hil.client.session import Conversation
-from hil.device.context import Trial
-from hil.errors import Unavailable
+from hil.client.session import ClientSession
+from hil.device.context import CheckContext
+from hil.errors import SkipCheck
 from hil.plugin import requirement
 from hil.wire.jsonrpc import Json, dig
 from suites.protocol.server.support.arrivals import exhibit
@@ -23,28 +23,28 @@ CLOCK_TICK_S = 0.1  # of a clock that shows fractions of a second, at most
 
 
 @requirement("tasks.get")
-def test_new_task_can_be_read(mcp_trial: Trial) -> None:
+def test_new_task_can_be_read(mcp_context: CheckContext) -> None:
     expect_none(
-        exhibit(mcp_trial, f"tasks/get of a new task got {run.states[0].summary}.", run.states[0].message)
-        for run in survey(mcp_trial).runs
+        exhibit(mcp_context, f"tasks/get of a new task got {run.states[0].summary}.", run.states[0].message)
+        for run in survey(mcp_context).runs
         if run.states[0].is_error and not run.outlived_ttl
     )
 
 
 @requirement("tasks.get")
-def test_get_returns_the_task_that_it_names(mcp_trial: Trial, mcp: Conversation) -> None:
-    for task_id in [ended_task(mcp_trial, mcp) for _ in range(2)]:
+def test_get_returns_the_task_that_it_names(mcp_context: CheckContext, mcp: ClientSession) -> None:
+    for task_id in [ended_task(mcp_context, mcp) for _ in range(2)]:
         named = dig(get(mcp, task_id).message, "result", "taskId")
         assert named in (task_id, None), "tasks/get returned another task than the one that it named."
 
 
 @requirement("tasks.transitions")
-def test_ended_task_keeps_its_status(mcp_trial: Trial) -> None:
-    seen = survey(mcp_trial)
+def test_ended_task_keeps_its_status(mcp_context: CheckContext) -> None:
+    seen = survey(mcp_context)
     if not seen.ended:
-        raise Unavailable("no allowed task was seen to end: allow a quicker one, or raise --mcp-timeout")
+        raise SkipCheck("no allowed task was seen to end: allow a quicker one, or raise --mcp-timeout")
     expect_none(
-        exhibit(mcp_trial, f"A task was both {one['status']} and, later, {other['status']}.", one, other)
+        exhibit(mcp_context, f"A task was both {one['status']} and, later, {other['status']}.", one, other)
         for run in seen.ended
         for states in (_polled(run), _announced(seen, run), _outcomes(seen, run))
         for one, other in itertools.pairwise(states)
@@ -53,10 +53,10 @@ def test_ended_task_keeps_its_status(mcp_trial: Trial) -> None:
 
 
 @requirement("tasks.timestamps")
-def test_timestamps_are_iso_8601(mcp_trial: Trial) -> None:
-    seen = survey(mcp_trial)
+def test_timestamps_are_iso_8601(mcp_context: CheckContext) -> None:
+    seen = survey(mcp_context)
     expect_none(
-        exhibit(mcp_trial, f"{key} is not an ISO 8601 date and time.", state)
+        exhibit(mcp_context, f"{key} is not an ISO 8601 date and time.", state)
         for run in seen.tasks
         for state in (*_polled(run), *_announced(seen, run))
         for key in STAMPS
@@ -66,40 +66,40 @@ def test_timestamps_are_iso_8601(mcp_trial: Trial) -> None:
 
 
 @requirement("tasks.timestamps")
-def test_timestamps_tell_creation_and_last_change(mcp_trial: Trial) -> None:
-    dated = [(run, states) for run in survey(mcp_trial).runs if (states := _dated(run))]
+def test_timestamps_tell_creation_and_last_change(mcp_context: CheckContext) -> None:
+    dated = [(run, states) for run in survey(mcp_context).runs if (states := _dated(run))]
     if not dated:
-        raise Unavailable("its tasks have no readable timestamps, which is reported elsewhere")
+        raise SkipCheck("its tasks have no readable timestamps, which is reported elsewhere")
     expect_none(
-        exhibit(mcp_trial, flaw, states[0], states[-1])
+        exhibit(mcp_context, flaw, states[0], states[-1])
         for run, states in dated
         if (flaw := _misdated(run, states))
     )
 
 
 @requirement("tasks.failed-status")
-def test_task_whose_tool_fails_is_failed(mcp_trial: Trial) -> None:
+def test_task_whose_tool_fails_is_failed(mcp_context: CheckContext) -> None:
     failures = [
         run
-        for run in survey(mcp_trial).ended
+        for run in survey(mcp_context).ended
         if run.result and run.result.refused and not run.result.is_error
     ]
     if not failures:
-        raise Unavailable("no allowed task ends in isError: allow a tool that does")
+        raise SkipCheck("no allowed task ends in isError: allow a tool that does")
     expect_none(
-        exhibit(mcp_trial, "A task whose result has isError is completed.", run.states[-1].message)
+        exhibit(mcp_context, "A task whose result has isError is completed.", run.states[-1].message)
         for run in failures
         if run.status == "completed"
     )
 
 
 @requirement("tasks.failed-message")
-def test_failed_task_says_why(mcp_trial: Trial) -> None:
-    failed = [run.states[-1] for run in survey(mcp_trial).ended if run.status == "failed"]
+def test_failed_task_says_why(mcp_context: CheckContext) -> None:
+    failed = [run.states[-1] for run in survey(mcp_context).ended if run.status == "failed"]
     if not failed:
-        raise Unavailable("no allowed task fails: allow a tool that does")
+        raise SkipCheck("no allowed task fails: allow a tool that does")
     expect_none(
-        exhibit(mcp_trial, "A failed task has no statusMessage.", state.message)
+        exhibit(mcp_context, "A failed task has no statusMessage.", state.message)
         for state in failed
         if not state.result.get("statusMessage")
     )

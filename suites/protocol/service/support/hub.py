@@ -6,8 +6,8 @@ import pytest
 from pydantic import BaseModel, ValidationError
 
 from hil.client.reply import Reply, objects
-from hil.client.session import Conversation
-from hil.errors import Blocked, Unavailable
+from hil.client.session import ClientSession
+from hil.errors import Blocked, SkipCheck
 from hil.wire.jsonrpc import Json
 
 SERVICE = [pytest.mark.service, pytest.mark.mcp_firmware("service_hub")]
@@ -59,7 +59,7 @@ class Report(BaseModel):
 
 @dataclass(repr=False)
 class Hub:
-    mcp: Conversation
+    mcp: ClientSession
     offers_tools: bool = False  # whether a step may have changed the list of tools
 
     def __repr__(self) -> str:
@@ -67,7 +67,7 @@ class Hub:
 
     def require(self) -> None:
         if not self.mcp.declares("tools") or all(tool["name"] != "hub.reset" for tool in self.mcp.tools()):
-            raise Unavailable("it needs the hub.* control tools: add --mcp-firmware service_hub")
+            raise SkipCheck("it needs the hub.* control tools: add --mcp-firmware service_hub")
 
     def call(self, tool: str, arguments: Json | None = None) -> Reply:
         return self.mcp.call_tool(tool, arguments)

@@ -4,8 +4,8 @@ import re
 from dataclasses import dataclass
 from urllib.parse import SplitResult, quote, urlsplit
 
-from hil.device.context import Trial
-from hil.errors import Unavailable
+from hil.device.context import CheckContext
+from hil.errors import SkipCheck
 from hil.wire import jsonrpc
 from hil.wire.jsonrpc import Json
 from suites.transports.auth.support.guard import NO_TOKEN, Answer, guard, http_of
@@ -56,69 +56,69 @@ def origin(url: SplitResult) -> tuple[str, str | None, int | None]:
     return url.scheme, url.hostname, url.port or _DEFAULT_PORTS.get(url.scheme)
 
 
-def own_url(trial: Trial) -> SplitResult:
-    return urlsplit(trial.device.endpoints[trial.transport].url)
+def own_url(context: CheckContext) -> SplitResult:
+    return urlsplit(context.device.endpoints[context.transport].url)
 
 
-def fetch(trial: Trial, path: str, method: str = "GET") -> Page:
+def fetch(context: CheckContext, path: str, method: str = "GET") -> Page:
     """From the device, without the token. A redirect is not followed."""
-    mcp = trial.open()
-    headers = {**NO_TOKEN, "Accept": "application/json", "MCP-Protocol-Version": trial.revision}
+    mcp = context.open()
+    headers = {**NO_TOKEN, "Accept": "application/json", "MCP-Protocol-Version": context.revision}
     exchange = http_of(mcp).request(method, headers=headers, target=quote(path, "%/:?=&@!$'()*+,;"))
-    trial.release(mcp)
+    context.release(mcp)
     content = jsonrpc.decode(bytes(exchange.body)).value
     return Page(exchange.status, exchange.media_type, content if isinstance(content, dict) else None)
 
 
-def named_url(trial: Trial) -> str | None:
-    return (bearer_challenge(guard(trial).refusal) or {}).get("resource_metadata")
+def named_url(context: CheckContext) -> str | None:
+    return (bearer_challenge(guard(context).refusal) or {}).get("resource_metadata")
 
 
-def named_page(trial: Trial) -> Page | None:
+def named_page(context: CheckContext) -> Page | None:
     """None unless the challenge names an address on the device."""
-    url = split_url(named_url(trial))
-    if url is None or origin(url) != origin(own_url(trial)):
+    url = split_url(named_url(context))
+    if url is None or origin(url) != origin(own_url(context)):
         return None
-    return fetch(trial, (url.path or "/") + (f"?{url.query}" if url.query else ""))
+    return fetch(context, (url.path or "/") + (f"?{url.query}" if url.query else ""))
 
 
-def well_known_page(trial: Trial) -> Page | None:
-    paths = dict.fromkeys([RESOURCE_PATH + own_url(trial).path.rstrip("/"), RESOURCE_PATH])
-    pages = (fetch(trial, path) for path in paths)
+def well_known_page(context: CheckContext) -> Page | None:
+    paths = dict.fromkeys([RESOURCE_PATH + own_url(context).path.rstrip("/"), RESOURCE_PATH])
+    pages = (fetch(context, path) for path in paths)
     return next((page for page in pages if page.status == 200 or page.redirects), None)
 
 
-def server_page(trial: Trial) -> Page:
-    return fetch(trial, SERVER_PATH)
+def server_page(context: CheckContext) -> Page:
+    return fetch(context, SERVER_PATH)
 
 
-def resource_page(trial: Trial) -> Page:
+def resource_page(context: CheckContext) -> Page:
     """What a client would take for the resource's metadata. Skips the test if the device has none."""
-    require_oauth(trial)
-    page = trial.once(named_page) or trial.once(well_known_page)
-    if page is None and not named_url(trial):
-        raise Unavailable("the device publishes no metadata, which another check reports")
+    require_oauth(context)
+    page = context.once(named_page) or context.once(well_known_page)
+    if page is None and not named_url(context):
+        raise SkipCheck("the device publishes no metadata, which another check reports")
     if page is None or page.redirects:
-        raise Unavailable(ELSEWHERE)
+        raise SkipCheck(ELSEWHERE)
     return page
 
 
-def resource_metadata(trial: Trial) -> Json:
-    page = resource_page(trial)
+def resource_metadata(context: CheckContext) -> Json:
+    page = resource_page(context)
     if page.status != 200 or page.content is None:
-        raise Unavailable("the metadata cannot be read, which auth.metadata reports")
+        raise SkipCheck("the metadata cannot be read, which auth.metadata reports")
     return page.content
 
 
-def shows_oauth(trial: Trial) -> bool:
+def shows_oauth(context: CheckContext) -> bool:
     """Without any of these signs, the token is a shared key in a scheme of the device's own."""
     # HTTP wants a challenge with every 401, so a bare "Bearer" is no sign.
-    if {"resource_metadata", "scope"} & set(bearer_challenge(guard(trial).refusal) or ()):
+    if {"resource_metadata", "scope"} & set(bearer_challenge(guard(context).refusal) or ()):
         return True
-    pages = (trial.once(well_known_page), trial.once(server_page))
+    pages = (context.once(well_known_page), context.once(server_page))
     return any(page and page.status == 200 and page.content for page in pages)
 
 
-def require_oauth(trial: Trial) -> None:
-    if not shows_oauth(trial):
-        raise Unavailable("the device has a scheme of its own in place of OAuth, which auth.oauth reports")
+def require_oauth(context: CheckContext) -> None:
+    if not shows_oauth(context):
+        raise SkipCheck("the device has a scheme of its own in place of OAuth, which auth.oauth reports")

@@ -8,7 +8,7 @@ import jwt
 from cryptography.hazmat.primitives.asymmetric import ec, rsa
 from jwt.utils import base64url_encode
 
-from hil.errors import Unavailable
+from hil.errors import SkipCheck
 from hil.wire.jsonrpc import Json
 
 
@@ -32,7 +32,7 @@ def _opened(token: str) -> tuple[Json, Json]:
     try:
         return jwt.get_unverified_header(token), jwt.decode(token, options={"verify_signature": False})
     except jwt.PyJWTError:
-        raise Unavailable("the token is no JWT: use one, or --mcp-firmware mcp_server:jwt") from None
+        raise SkipCheck("the token is no JWT: use one, or --mcp-firmware mcp_server:jwt") from None
 
 
 def _alg_none(token: str) -> str:

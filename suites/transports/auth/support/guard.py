@@ -7,11 +7,11 @@ from dataclasses import dataclass
 import pytest
 
 from hil.client.connection import next_id
-from hil.client.session import LISTS, Conversation
+from hil.client.session import LISTS, ClientSession
 from hil.client.tool_policy import NO_SUCH_TOOL
 from hil.config.credentials import TokenVariables, bearer_token
-from hil.device.context import Trial
-from hil.errors import Unavailable
+from hil.device.context import CheckContext
+from hil.errors import SkipCheck
 from hil.transports.http.client import Headers
 from hil.transports.http.exchange import HttpExchange
 from hil.transports.http.transport import HttpTransport
@@ -61,49 +61,49 @@ class Guard:
         return answer.served if self.refusal.http_ok else answer.http_ok
 
 
-def http_of(mcp: Conversation) -> HttpTransport:
+def http_of(mcp: ClientSession) -> HttpTransport:
     assert isinstance(mcp.transport, HttpTransport)
     return mcp.transport
 
 
-def hidden(trial: Trial, token: str) -> str:
+def hidden(context: CheckContext, token: str) -> str:
     """`token`, which from now on is masked in transcripts, reports and the console."""
-    trial.settings.secrets.add(token)
-    if trial.device.board is not None:
-        trial.device.board.feed.hide(token)
+    context.settings.secrets.add(token)
+    if context.device.board is not None:
+        context.device.board.feed.hide(token)
     return token
 
 
-def bearing(trial: Trial, token: str) -> Headers:
-    return {"Authorization": f"Bearer {hidden(trial, token)}"}
+def bearing(context: CheckContext, token: str) -> Headers:
+    return {"Authorization": f"Bearer {hidden(context, token)}"}
 
 
-def given_token(trial: Trial) -> str | None:
+def given_token(context: CheckContext) -> str | None:
     """The bearer token that all other checks get in with."""
-    headers = trial.device.endpoints[trial.transport].headers
+    headers = context.device.endpoints[context.transport].headers
     values = (value for name, value in headers.items() if name.lower() == "authorization")
     return bearer_token(next(values, ""))
 
 
-def good_token(trial: Trial) -> str:
-    guard(trial)
-    return given_token(trial) or ""
+def good_token(context: CheckContext) -> str:
+    guard(context)
+    return given_token(context) or ""
 
 
-def further_token(trial: Trial, kind: str) -> str:
+def further_token(context: CheckContext, kind: str) -> str:
     """A token that only the device's issuer can make. Skips the test if we have none."""
-    guard(trial)
-    tokens = trial.once(_further_tokens)
+    guard(context)
+    tokens = context.once(_further_tokens)
     if kind in tokens:
         return tokens[kind]
     if kind not in TokenVariables.model_fields:
-        raise Unavailable("only the token's issuer can make one like that: use --mcp-firmware mcp_server:jwt")
-    if getattr(trial.profile.tokens, kind):
-        raise Unavailable(f"the environment variable in the profile's tokens.{kind} is empty: set it")
-    raise Unavailable(f"it needs another token: name its environment variable in a profile, as tokens.{kind}")
+        raise SkipCheck("only the token's issuer can make one like that: use --mcp-firmware mcp_server:jwt")
+    if getattr(context.profile.tokens, kind):
+        raise SkipCheck(f"the environment variable in the profile's tokens.{kind} is empty: set it")
+    raise SkipCheck(f"it needs another token: name its environment variable in a profile, as tokens.{kind}")
 
 
-def harmless_requests(mcp: Conversation) -> Iterator[tuple[str, Json | None]]:
+def harmless_requests(mcp: ClientSession) -> Iterator[tuple[str, Json | None]]:
     """One for each method that the device should know and that can be sent without changing anything."""
     yield mcp.idle_method, None
     yield from ((method, None) for method, (capability, *_) in LISTS.items() if mcp.declares(capability))
@@ -119,100 +119,102 @@ def harmless_requests(mcp: Conversation) -> Iterator[tuple[str, Json | None]]:
     yield from (request for capability, request in others.items() if mcp.declares(capability))
 
 
-def answer_of(mcp: Conversation, exchange: HttpExchange) -> Answer:
+def answer_of(mcp: ClientSession, exchange: HttpExchange) -> Answer:
     if exchange.status == 429:
-        raise Unavailable("the device limits failed attempts (HTTP 429): raise that limit for the test")
-    sent = mcp.switchboard.sent_as(exchange)
+        raise SkipCheck("the device limits failed attempts (HTTP 429): raise that limit for the test")
+    sent = mcp.dispatcher.sent_as(exchange)
     return Answer(exchange.status, exchange.headers, bool(sent and any(r.is_error for r in sent.replies)))
 
 
 def post(
-    mcp: Conversation, headers: Headers, method: str, params: Json | None = None, target: str | None = None
+    mcp: ClientSession, headers: Headers, method: str, params: Json | None = None, target: str | None = None
 ) -> Answer:
     body = mcp.encode(jsonrpc.request(next_id(), method, params))
     return answer_of(mcp, http_of(mcp).request("POST", body, headers=headers, target=target))
 
 
-def first_refusal(trial: Trial, mcp: Conversation, headers: Headers) -> Answer | None:
+def first_refusal(context: CheckContext, mcp: ClientSession, headers: Headers) -> Answer | None:
     """Of all that we may ask, allowed tools included: a server may protect only a few of them."""
     requests = list(harmless_requests(mcp))
     for tool in mcp.tools() if mcp.declares("tools") else []:
-        if mcp.policy.allows(tool["name"]) and (arguments := trial.arguments(tool)) is not None:
+        if mcp.policy.allows(tool["name"]) and (arguments := context.arguments(tool)) is not None:
             requests.append(("tools/call", {"name": tool["name"], "arguments": arguments}))
     answers = (post(mcp, headers, method, params) for method, params in requests)
     return next((answer for answer in answers if answer.status in (401, 403)), None)
 
 
-def handshake(trial: Trial, headers: Headers, target: str | None = None) -> Answer:
+def handshake(context: CheckContext, headers: Headers, target: str | None = None) -> Answer:
     """The answer to a client's first request, on a new connection."""
-    mcp = trial.open()
+    mcp = context.open()
     answer = post(mcp, headers, *mcp.opening(), target)
-    trial.release(mcp)
+    context.release(mcp)
     return answer
 
 
-def offer(trial: Trial, headers: Headers, target: str | None = None) -> Answer:
+def offer(context: CheckContext, headers: Headers, target: str | None = None) -> Answer:
     """The answer to a request that needs a token, sent with these headers.
 
     It is sent in a session where that is fair, as some firmware spends a session on each refused initialize.
     """
-    method = trial.once(_guarded_in_session)
+    method = context.once(_guarded_in_session)
     if method is None:
-        return handshake(trial, headers, target)
-    mcp = trial.connect()
+        return handshake(context, headers, target)
+    mcp = context.connect()
     return post(mcp, headers, method, dict(harmless_requests(mcp))[method], target)
 
 
-def expect_entry(trial: Trial, headers: Headers, what: str) -> None:
-    answer = offer(trial, headers)
-    assert guard(trial).lets_in(answer), f"{what} got {answer}."
+def expect_entry(context: CheckContext, headers: Headers, what: str) -> None:
+    answer = offer(context, headers)
+    assert guard(context).lets_in(answer), f"{what} got {answer}."
 
 
-def unknown_token_answer(trial: Trial) -> Answer:
-    return offer(trial, bearing(trial, secrets.token_hex(16)))
+def unknown_token_answer(context: CheckContext) -> Answer:
+    return offer(context, bearing(context, secrets.token_hex(16)))
 
 
-def expect_refusal(trial: Trial, headers: Headers, what: str, also: tuple[int | None, ...] = ()) -> None:
+def expect_refusal(
+    context: CheckContext, headers: Headers, what: str, also: tuple[int | None, ...] = ()
+) -> None:
     """A wrong status that any unknown token gets too is left to the check of that."""
-    found = guard(trial)
-    usual = trial.once(unknown_token_answer)
+    found = guard(context)
+    usual = context.once(unknown_token_answer)
     if found.lets_in(usual):
-        raise Unavailable("the device accepts any token, which auth.invalid-token reports")
-    answer = offer(trial, headers)
+        raise SkipCheck("the device accepts any token, which auth.invalid-token reports")
+    answer = offer(context, headers)
     assert not found.lets_in(answer), f"{what} is accepted."
     assert answer.status in (401, usual.status, *also), f"{what} got {answer}, not 401."
 
 
-def guard(trial: Trial) -> Guard:
+def guard(context: CheckContext) -> Guard:
     """Skips the test unless the device asks for a bearer token."""
-    found = trial.once(find_guard)
+    found = context.once(find_guard)
     if found is None:
-        raise Unavailable(OPEN)
+        raise SkipCheck(OPEN)
     return found
 
 
-def find_guard(trial: Trial) -> Guard | None:
-    if not given_token(trial):
+def find_guard(context: CheckContext) -> Guard | None:
+    if not given_token(context):
         return None
-    if not (answer := handshake(trial, NO_TOKEN)).served:
+    if not (answer := handshake(context, NO_TOKEN)).served:
         return Guard(OPENING, answer)
-    return trial.once(_first_refusal_in_session)
+    return context.once(_first_refusal_in_session)
 
 
-def _first_refusal_in_session(trial: Trial) -> Guard | None:
-    mcp = trial.connect()
+def _first_refusal_in_session(context: CheckContext) -> Guard | None:
+    mcp = context.connect()
     for method, params in harmless_requests(mcp):
         if (answer := post(mcp, NO_TOKEN, method, params)).status in (401, 403):
             return Guard(method, answer)
     return None
 
 
-def _guarded_in_session(trial: Trial) -> str | None:
-    found = trial.once(_first_refusal_in_session)
+def _guarded_in_session(context: CheckContext) -> str | None:
+    found = context.once(_first_refusal_in_session)
     return found.method if found else None
 
 
-def _further_tokens(trial: Trial) -> dict[str, str]:
-    device = trial.device
+def _further_tokens(context: CheckContext) -> dict[str, str]:
+    device = context.device
     ours = device.credentials.further_tokens(device.firmware) if device.firmware else {}
-    return ours | trial.profile.tokens.read()
+    return ours | context.profile.tokens.read()

@@ -8,9 +8,9 @@ import pytest
 
 from hil.client.connection import next_id
 from hil.client.reply import Reply
-from hil.client.session import Conversation
-from hil.device.context import Trial
-from hil.errors import NoReply, Unavailable, Violation
+from hil.client.session import ClientSession
+from hil.device.context import CheckContext
+from hil.errors import NoReply, SkipCheck, Violation
 from hil.transports.http.client import Headers
 from hil.transports.http.exchange import HttpExchange
 from hil.transports.http.transport import HttpTransport
@@ -44,13 +44,13 @@ class Answer:
         return self.reply is None and self.exchange.refusal is None and self.exchange.failure is None
 
 
-def http(mcp: Conversation) -> HttpTransport:
+def http(mcp: ClientSession) -> HttpTransport:
     if not (isinstance(mcp.transport, HttpTransport) and mcp.transport.finishes_deliveries):
-        raise Unavailable("it needs replies in HTTP responses: add --mcp-transport streamable-http or http")
+        raise SkipCheck("it needs replies in HTTP responses: add --mcp-transport streamable-http or http")
     return mcp.transport
 
 
-def streamable(mcp: Conversation) -> StreamableHttp:
+def streamable(mcp: ClientSession) -> StreamableHttp:
     assert isinstance(mcp.transport, StreamableHttp)
     return mcp.transport
 
@@ -64,19 +64,19 @@ def succeeded(exchange: HttpExchange) -> bool:
     return exchange.status is not None and exchange.refusal is None
 
 
-def idle_request(mcp: Conversation, params: object = None) -> bytes:
+def idle_request(mcp: ClientSession, params: object = None) -> bytes:
     return mcp.encode(jsonrpc.request(next_id(), mcp.idle_method, params))
 
 
-def head_for(mcp: Conversation, body: bytes, headers: Headers | None = None) -> bytes:
+def head_for(mcp: ClientSession, body: bytes, headers: Headers | None = None) -> bytes:
     return http(mcp).head("POST", {"Content-Length": str(len(body)), **(headers or {})}, body=body)
 
 
-def pause(mcp: Conversation, seconds: float = SEGMENT_GAP_S) -> None:
+def pause(mcp: ClientSession, seconds: float = SEGMENT_GAP_S) -> None:
     mcp.wait(lambda: False, seconds)
 
 
-def send_raw(mcp: Conversation, first: bytes, *later: bytes) -> HttpExchange:
+def send_raw(mcp: ClientSession, first: bytes, *later: bytes) -> HttpExchange:
     """Sends each piece as a TCP segment, on a new connection.
 
     The rules are not told of a request, so a device that misreads it is not also blamed for a wrong id.
@@ -86,22 +86,22 @@ def send_raw(mcp: Conversation, first: bytes, *later: bytes) -> HttpExchange:
     exchange = transport.start_raw(first, carrying=b"body: " + first.partition(b"\r\n\r\n")[2])
     for piece in later:
         pause(mcp)
-        mcp.record.note("sent", f"{len(piece)} more bytes, after a pause")
+        mcp.transcript.note("sent", f"{len(piece)} more bytes, after a pause")
         exchange.write(piece)
     return exchange
 
 
-def post(mcp: Conversation, headers: Headers | None = None, body: bytes | None = None) -> Answer:
+def post(mcp: ClientSession, headers: Headers | None = None, body: bytes | None = None) -> Answer:
     """A request with no effect, or `body`, with these headers changed. None removes one."""
     body = idle_request(mcp) if body is None else body
     exchange = send_raw(mcp, head_for(mcp, body, headers) + body)
     for name, value in (headers or {}).items():
-        mcp.record.note("sent", f"with no {name}" if value is None else f"with {name}: {value}")
+        mcp.transcript.note("sent", f"with no {name}" if value is None else f"with {name}: {value}")
     return answer_to(mcp, exchange)
 
 
-def answer_to(mcp: Conversation, exchange: HttpExchange, timeout: float | None = None) -> Answer:
-    sent = mcp.switchboard.sent_as(exchange)
+def answer_to(mcp: ClientSession, exchange: HttpExchange, timeout: float | None = None) -> Answer:
+    sent = mcp.dispatcher.sent_as(exchange)
     assert sent is not None
     reply = None
     with contextlib.suppress(NoReply):
@@ -116,7 +116,7 @@ def answer_to(mcp: Conversation, exchange: HttpExchange, timeout: float | None =
     return Answer(exchange, reply, served=True)
 
 
-def expect_recovery(mcp: Conversation, after: str) -> None:
+def expect_recovery(mcp: ClientSession, after: str) -> None:
     """A new connection is answered within the deadline. Sockets may take a moment to come free."""
     timeout, body = mcp.transport.endpoint.timeout, idle_request(mcp)
     deadline = time.monotonic() + timeout
@@ -129,26 +129,26 @@ def expect_recovery(mcp: Conversation, after: str) -> None:
         answer = post(mcp)
 
 
-def _session_expired(mcp: Conversation, answer: Answer) -> bool:
+def _session_expired(mcp: ClientSession, answer: Answer) -> bool:
     return answer.exchange.status == 404 and "MCP-Session-Id" in http(mcp).default_headers("POST")
 
 
-def get_stream(mcp: Conversation) -> HttpExchange:
-    """The conversation's GET stream. Skips the test if there is none."""
+def get_stream(mcp: ClientSession) -> HttpExchange:
+    """The session's GET stream. Skips the test if there is none."""
     if not mcp.listen():
-        raise Unavailable("the device opens no GET stream")
+        raise SkipCheck("the device opens no GET stream")
     stream = streamable(mcp).stream
     assert stream is not None
     return stream
 
 
-def leave(mcp: Conversation, stream: HttpExchange, *, reset: bool = False) -> None:
+def leave(mcp: ClientSession, stream: HttpExchange, *, reset: bool = False) -> None:
     """Ends a stream with a FIN or a RST. The device may hold its slot for a while."""
     mcp.transport.poll(0)  # unread bytes would turn a FIN into a RST
     stream.close(reset=reset)
     mcp.transport.endpoint.last_stream_closed = time.monotonic()
 
 
-def runs_short_ttl(trial: Trial) -> bool:
+def runs_short_ttl(context: CheckContext) -> bool:
     """Whether it is the reference variant whose sessions last 3 s and whose heartbeat is 1 s."""
-    return trial.device.firmware is not None and trial.device.firmware.variant == "short_ttl"
+    return context.device.firmware is not None and context.device.firmware.variant == "short_ttl"

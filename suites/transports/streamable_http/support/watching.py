@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from typing import TypeVar
 
 from hil.client.reply import Sent
-from hil.client.session import Conversation
-from hil.device.context import Trial
-from hil.errors import NoReply, Unavailable, Violation
+from hil.client.session import ClientSession
+from hil.device.context import CheckContext
+from hil.errors import NoReply, SkipCheck, Violation
 from hil.transports.http.exchange import HttpExchange
 from hil.wire import jsonrpc
 from hil.wire.jsonrpc import Json, dig
@@ -57,14 +57,14 @@ class Watch:
         return [*self.gets, *(post.stream for post in self.posts)]
 
 
-def watched(trial: Trial) -> Watch:
-    return trial.once(_watch)
+def watched(context: CheckContext) -> Watch:
+    return context.once(_watch)
 
 
 def some(evidence: list[T], lack: str) -> list[T]:
     """Skips the test rather than let it pass on nothing."""
     if not evidence:
-        raise Unavailable(lack)
+        raise SkipCheck(lack)
     return evidence
 
 
@@ -85,9 +85,9 @@ def progress_token(holder: object) -> object:
     return dig(holder, "progressToken")
 
 
-def talkative(trial: Trial) -> list[Effect]:
+def talkative(context: CheckContext) -> list[Effect]:
     """For each method that some allowed tool makes the device send, the quickest such call."""
-    slowest_first = sorted(_answered(trial), key=lambda effect: effect.seconds, reverse=True)
+    slowest_first = sorted(_answered(context), key=lambda effect: effect.seconds, reverse=True)
     quickest = {method: effect for effect in slowest_first for method in sorted(effect.causes)}
     return list(dict.fromkeys(quickest.values()))
 
@@ -96,31 +96,31 @@ def asks_client(effect: Effect) -> bool:
     return any("id" in message for message in effect.messages)
 
 
-def start_call(mcp: Conversation, effect: Effect, token: str) -> Sent:
+def start_call(mcp: ClientSession, effect: Effect, token: str) -> Sent:
     params = {"name": effect.name, "arguments": effect.arguments, "_meta": {"progressToken": token}}
     return mcp.start("tools/call", params)
 
 
-def _tried(trial: Trial) -> list[Effect]:
+def _tried(context: CheckContext) -> list[Effect]:
     try:
-        return effects(trial)
-    except (Unavailable, Violation):
+        return effects(context)
+    except (SkipCheck, Violation):
         return []
 
 
-def _answered(trial: Trial) -> list[Effect]:
-    return [effect for effect in _tried(trial) if effect.reply is not None]
+def _answered(context: CheckContext) -> list[Effect]:
+    return [effect for effect in _tried(context) if effect.reply is not None]
 
 
-def _watch(trial: Trial) -> Watch:
-    watch, calls = Watch(), talkative(trial)
-    calls += [effect for effect in _tried(trial) if effect.dropped and effect not in calls][:1]
-    mcp = full_client(trial)
+def _watch(context: CheckContext) -> Watch:
+    watch, calls = Watch(), talkative(context)
+    calls += [effect for effect in _tried(context) if effect.dropped and effect not in calls][:1]
+    mcp = full_client(context)
     transport = streamable(mcp)
     if ask_for_notifications(mcp) and transport.stream is not None:
         both = (transport.stream, transport.open_stream())
         watch.gets = [stream for stream in both if succeeded(stream) and stream.is_stream]
-    subscriptions = [sent.delivery for sent in mcp.switchboard.sent if sent.is_subscription][-1:]
+    subscriptions = [sent.delivery for sent in mcp.dispatcher.sent if sent.is_subscription][-1:]
     watch.gets += [each for each in subscriptions if isinstance(each, HttpExchange) and each.is_stream]
     _follow(mcp, watch, mcp.start(mcp.idle_method))
     for effect in calls:
@@ -132,23 +132,23 @@ def _watch(trial: Trial) -> Watch:
         _follow(mcp, watch, *(start_call(mcp, effect, token) for token in tokens))
     if watch.gets and not any(map(messages, watch.gets)):
         # A tool whose messages no client can read looks like one that sends none.
-        for effect in _answered(trial):
+        for effect in _answered(context):
             if effect not in calls and effect.seconds < SLOW_S:
                 watch.called.append(effect)
                 _follow(mcp, watch, start_call(mcp, effect, effect.name))
     _follow(mcp, watch, mcp.start(mcp.idle_method))
-    with contextlib.suppress(Unavailable, Violation):
-        await_stragglers(trial, mcp)
+    with contextlib.suppress(SkipCheck, Violation):
+        await_stragglers(context, mcp)
     pause(mcp, DELIVERY_LAG_S)
     mcp.wait(lambda: not any(get.event_parser.pending_bytes for get in watch.gets), mcp.quiet_period)
     if not mcp.stateless:
         _collect_responses(mcp, watch)
         _replay(mcp, watch)
-    trial.release(mcp)
+    context.release(mcp)
     return watch
 
 
-def _follow(mcp: Conversation, watch: Watch, *started: Sent) -> None:
+def _follow(mcp: ClientSession, watch: Watch, *started: Sent) -> None:
     for sent, stream in [(sent, sent.delivery) for sent in started]:
         with contextlib.suppress(NoReply):
             mcp.reply_to(sent, grace=False)
@@ -160,12 +160,12 @@ def _follow(mcp: Conversation, watch: Watch, *started: Sent) -> None:
             watch.posts.append(Post(sent.requests[0], stream, sent.delivery, lingered))
 
 
-def _ends(mcp: Conversation, stream: HttpExchange, patience: float) -> bool:
+def _ends(mcp: ClientSession, stream: HttpExchange, patience: float) -> bool:
     return mcp.transport.wait(lambda: stream.finished, patience)
 
 
-def _collect_responses(mcp: Conversation, watch: Watch) -> None:
-    after_handshake = list(mcp.switchboard.sent)[2:]
+def _collect_responses(mcp: ClientSession, watch: Watch) -> None:
+    after_handshake = list(mcp.dispatcher.sent)[2:]
     deliveries = [sent.delivery for sent in after_handshake if not sent.requests]
     watch.responses = [each for each in deliveries if isinstance(each, HttpExchange) and each.status]
 
@@ -174,7 +174,7 @@ def _event_ids(stream: HttpExchange) -> list[bytes]:
     return [event.id for event in stream.events if event.id]
 
 
-def _replay(mcp: Conversation, watch: Watch) -> None:
+def _replay(mcp: ClientSession, watch: Watch) -> None:
     """Goes back to an early event on one stream of each kind."""
     for get in watch.gets:
         leave(mcp, get)

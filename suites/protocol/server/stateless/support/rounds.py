@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 
 from hil.client.reply import Reply, Sent
-from hil.client.stateless import StatelessConversation
-from hil.device.context import Trial
-from hil.errors import Unavailable
+from hil.client.stateless import StatelessSession
+from hil.device.context import CheckContext
+from hil.errors import SkipCheck
 from hil.wire.jsonrpc import Json, dig
 from hil.wire.stateless import input_requests
 from suites.protocol.server.stateless.support.basics import stateless
@@ -18,7 +18,7 @@ MAX_ASKERS = 4
 
 @dataclass
 class Round:
-    mcp: StatelessConversation
+    mcp: StatelessSession
     effect: Effect
     sent: Sent
     asking: Json
@@ -30,7 +30,7 @@ class Round:
         return state if isinstance(state, str) else None
 
     def retry(
-        self, responses: object, *, state: str | None = None, on: StatelessConversation | None = None
+        self, responses: object, *, state: str | None = None, on: StatelessSession | None = None
     ) -> Reply:
         mcp = on or self.mcp
         asking = self.asking if state is None else self.asking | {"requestState": state}
@@ -43,38 +43,38 @@ class Round:
         return any(each not in _gist(self.asking) for each in _gist(reply.result))
 
 
-def askers(trial: Trial) -> list[Effect]:
-    asking = [effect for effect in effects(trial) if questions(effect) and effect.reply]
+def askers(context: CheckContext) -> list[Effect]:
+    asking = [effect for effect in effects(context) if questions(effect) and effect.reply]
     return some(asking, "no allowed tool asks the client for input: allow one that does")
 
 
-def begin(mcp: StatelessConversation, effect: Effect) -> Round | None:
+def begin(mcp: StatelessSession, effect: Effect) -> Round | None:
     sent = mcp.start("tools/call", {"name": effect.name, "arguments": effect.arguments})
     reply = mcp.first_reply(sent)
     responses = mcp.responses_for(reply.result) if reply.needs_input else None
     return Round(mcp, effect, sent, reply.result, responses) if responses else None
 
 
-def first_rounds(trial: Trial) -> list[Round]:
+def first_rounds(context: CheckContext) -> list[Round]:
     """Of the calls that succeed once they have their input."""
-    mcp = stateless(full_client(trial))
-    rounds = [begin(mcp, effect) for effect in askers(trial) if effect.succeeded][:MAX_ASKERS]
+    mcp = stateless(full_client(context))
+    rounds = [begin(mcp, effect) for effect in askers(context) if effect.succeeded][:MAX_ASKERS]
     if not (found := [each for each in rounds if each]):
-        raise Unavailable("no allowed tool that asks for input goes on to succeed: allow one that does")
+        raise SkipCheck("no allowed tool that asks for input goes on to succeed: allow one that does")
     return found
 
 
-def any_with_state(trial: Trial) -> Round:
+def any_with_state(context: CheckContext) -> Round:
     """As `with_state`, without trying every tool."""
-    mcp = stateless(full_client(trial))
-    for call in untried(trial, mcp):
+    mcp = stateless(full_client(context))
+    for call in untried(context, mcp):
         if (first := begin(mcp, call)) and first.state:
             return first
-    raise Unavailable("no allowed tool gives a requestState")
+    raise SkipCheck("no allowed tool gives a requestState")
 
 
-def with_state(trial: Trial) -> list[tuple[Round, str]]:
-    found = [(each, each.state) for each in first_rounds(trial) if each.state]
+def with_state(context: CheckContext) -> list[tuple[Round, str]]:
+    found = [(each, each.state) for each in first_rounds(context) if each.state]
     return some(found, "no allowed tool gives a requestState")
 
 

@@ -4,10 +4,10 @@ import time
 from dataclasses import dataclass, field
 
 from hil.client.reply import Reply
-from hil.client.session import Conversation
-from hil.client.stateless import StatelessConversation
-from hil.device.context import Trial
-from hil.errors import Unavailable
+from hil.client.session import ClientSession
+from hil.client.stateless import StatelessSession
+from hil.device.context import CheckContext
+from hil.errors import SkipCheck
 from hil.wire.jsonrpc import Json, dig
 from hil.wire.stateless import TASKS
 from suites.protocol.server.stateless.support.basics import stateless
@@ -46,40 +46,40 @@ class Run:
         return {} if self.states[-1].is_error else self.states[-1].result
 
 
-def task_client(trial: Trial) -> StatelessConversation:
-    return stateless(full_client(trial, extensions={TASKS: {}}))
+def task_client(context: CheckContext) -> StatelessSession:
+    return stateless(full_client(context, extensions={TASKS: {}}))
 
 
-def runs(trial: Trial) -> list[Run]:
-    return some(once_only(trial, _run_each_tool), "no allowed tool runs as a task: allow one that does")
+def runs(context: CheckContext) -> list[Run]:
+    return some(once_only(context, _run_each_tool), "no allowed tool runs as a task: allow one that does")
 
 
-def create(mcp: Conversation, plain: Effect, arguments: Json) -> Run | None:
+def create(mcp: ClientSession, plain: Effect, arguments: Json) -> Run | None:
     result = mcp.call_tool(plain.name, arguments).message.get("result")
     is_task = dig(result, "resultType") == "task" and isinstance(dig(result, "taskId"), str)
     return Run(plain, arguments, result) if is_task and isinstance(result, dict) else None
 
 
-def any_task(trial: Trial, mcp: StatelessConversation) -> Run:
+def any_task(context: CheckContext, mcp: StatelessSession) -> Run:
     """One that has been followed to its end, found without trying every tool."""
     mcp.require("extensions", TASKS)
-    for call in untried(trial, mcp):
+    for call in untried(context, mcp):
         if run := create(mcp, call, call.arguments):
             return follow(mcp, run)
-    return follow(mcp, again(mcp, runs(trial)[0]))
+    return follow(mcp, again(mcp, runs(context)[0]))
 
 
-def again(mcp: Conversation, run: Run) -> Run:
+def again(mcp: ClientSession, run: Run) -> Run:
     if (new := create(mcp, run.plain, run.arguments)) is None:
-        raise Unavailable(f"{run.plain.name} does not run as a task each time")
+        raise SkipCheck(f"{run.plain.name} does not run as a task each time")
     return new
 
 
-def update(mcp: Conversation, task_id: str, responses: Json) -> Reply:
+def update(mcp: ClientSession, task_id: str, responses: Json) -> Reply:
     return mcp.request("tasks/update", {"taskId": task_id, "inputResponses": responses})
 
 
-def follow(mcp: StatelessConversation, run: Run, *, until: str | None = None) -> Run:
+def follow(mcp: StatelessSession, run: Run, *, until: str | None = None) -> Run:
     """Polls, and gives the input that is asked for, until the task ends, has this status or time is up."""
     deadline = time.monotonic() + mcp.transport.endpoint.timeout
     while True:
@@ -93,7 +93,7 @@ def follow(mcp: StatelessConversation, run: Run, *, until: str | None = None) ->
         pause(mcp, max(min(SHORTEST_PAUSE_S * 2 ** min(len(run.states), 7), longest), SHORTEST_PAUSE_S))
 
 
-def _answer(mcp: StatelessConversation, run: Run, task: Json) -> bool:
+def _answer(mcp: StatelessSession, run: Run, task: Json) -> bool:
     """False if we have no answer. A task may show a request for a while after it was answered."""
     asked = task.get("inputRequests")
     new = {k: v for k, v in asked.items() if (k, v) not in run.answered} if isinstance(asked, dict) else {}
@@ -105,16 +105,18 @@ def _answer(mcp: StatelessConversation, run: Run, task: Json) -> bool:
     return True
 
 
-def _run_each_tool(trial: Trial) -> list[Run]:
-    calls, seconds = [effect for effect in effects(trial) if effect.reply], moment(trial)
-    mcp, found = task_client(trial), []
+def _run_each_tool(context: CheckContext) -> list[Run]:
+    calls, seconds = [effect for effect in effects(context) if effect.reply], moment(context)
+    mcp, found = task_client(context), []
     for effect in calls:
         if effect.seconds < SLOW_S or mcp.declares("extensions", TASKS):
             # A device may make a task only of what takes a while.
-            longer = lasting(trial, effect.tool, seconds) if takes_a_duration(trial, effect.tool) else None
+            longer = (
+                lasting(context, effect.tool, seconds) if takes_a_duration(context, effect.tool) else None
+            )
             if run := create(mcp, effect, longer or effect.arguments):
                 found.append(follow(mcp, run))
                 if status_of(run.states[-1]) in RUNNING:
                     mcp.request("tasks/cancel", {"taskId": run.id})
-    trial.release(mcp)
+    context.release(mcp)
     return found

@@ -3,7 +3,7 @@
 import time
 
 from hil.client.reply import Reply, objects
-from hil.client.session import Conversation
+from hil.client.session import ClientSession
 from hil.errors import Blocked
 from hil.wire.jsonrpc import Json, dig
 from suites.protocol.server.support.arrivals import pause
@@ -36,19 +36,19 @@ def related_task(members: object) -> object:
     return dig(members, "_meta", RELATED_TASK)
 
 
-def get(mcp: Conversation, task_id: str) -> Reply:
+def get(mcp: ClientSession, task_id: str) -> Reply:
     return mcp.request("tasks/get", {"taskId": task_id})
 
 
-def fetch(mcp: Conversation, task_id: str) -> Reply:
+def fetch(mcp: ClientSession, task_id: str) -> Reply:
     return mcp.request("tasks/result", {"taskId": task_id})
 
 
-def cancel(mcp: Conversation, task_id: str) -> Reply:
+def cancel(mcp: ClientSession, task_id: str) -> Reply:
     return mcp.request("tasks/cancel", {"taskId": task_id})
 
 
-def listed(mcp: Conversation) -> list[object]:
+def listed(mcp: ClientSession) -> list[object]:
     """The ids on all pages of tasks/list."""
     if (first := mcp.request("tasks/list")).is_error:
         raise Blocked(f"tasks/list got {first.summary}.", requirement="tasks.list-complete")
@@ -56,7 +56,7 @@ def listed(mcp: Conversation) -> list[object]:
 
 
 def poll(
-    mcp: Conversation, task_id: str, during: tuple[str, ...] = RUNNING, seconds: float | None = None
+    mcp: ClientSession, task_id: str, during: tuple[str, ...] = RUNNING, seconds: float | None = None
 ) -> list[Reply]:
     """Each answer to tasks/get, until the status is none of `during` or the time is up."""
     deadline = time.monotonic() + (mcp.transport.endpoint.timeout if seconds is None else seconds)
@@ -68,7 +68,7 @@ def poll(
     return states
 
 
-def wind_up(mcp: Conversation, task_id: str) -> None:
+def wind_up(mcp: ClientSession, task_id: str) -> None:
     """So that a task that is no longer needed is not in the way of the next."""
     if mcp.declares("tasks", "cancel"):
         cancel(mcp, task_id)

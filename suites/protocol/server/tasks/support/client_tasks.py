@@ -4,9 +4,9 @@ import time
 from dataclasses import dataclass, field
 
 from hil.client.reply import objects
-from hil.client.session import Conversation
-from hil.device.context import Trial
-from hil.errors import Unavailable
+from hil.client.session import ClientSession
+from hil.device.context import CheckContext
+from hil.errors import SkipCheck
 from hil.wire.jsonrpc import INVALID_PARAMS, Json, dig
 from suites.protocol.server.support.slow_calls import questions
 from suites.protocol.server.tasks.support.calls import RELATED_TASK, STATUS, TTL_MS, task_support
@@ -58,7 +58,7 @@ class ClientTask:
 
 
 class TaskClient:
-    def __init__(self, mcp: Conversation, plain: Conversation) -> None:
+    def __init__(self, mcp: ClientSession, plain: ClientSession) -> None:
         """It gives the answers that `plain` would."""
         self.mcp = mcp
         self.tasks: list[ClientTask] = []
@@ -108,17 +108,17 @@ class TaskClient:
         return {"result": {"tasks": [task.state() for task in self.tasks]}}
 
 
-def task_client(trial: Trial) -> TaskClient:
+def task_client(context: CheckContext) -> TaskClient:
     """After it has called the tools that may ask it for a task. Skips the test if none did."""
-    client = trial.once(_offer_tasks)
+    client = context.once(_offer_tasks)
     if client is None or not client.tasks:
-        raise Unavailable("no allowed tool asks the client for a task: allow one that does")
+        raise SkipCheck("no allowed tool asks the client for a task: allow one that does")
     return client
 
 
-def _offer_tasks(trial: Trial) -> TaskClient | None:
-    asking = [effect.tool for effect in effects(trial) if questions(effect).intersection(AUGMENTABLE)]
-    mcp = trial.connect(CAPABILITIES)
+def _offer_tasks(context: CheckContext) -> TaskClient | None:
+    asking = [effect.tool for effect in effects(context) if questions(effect).intersection(AUGMENTABLE)]
+    mcp = context.connect(CAPABILITIES)
     # Some tools are listed only to a client that offers tasks.
     usual = [tool["name"] for tool in mcp.tools()]
     listed = [tool for page in mcp.pages("tools/list") for tool in objects(page.get("tools"))]
@@ -128,11 +128,11 @@ def _offer_tasks(trial: Trial) -> TaskClient | None:
     tools = [t for t in (*asking, *extra) if mcp.policy.allows(t["name"]) and task_support(t) != "required"]
     client = None
     if tools:
-        client = TaskClient(mcp, plain := full_client(trial))
-        trial.release(plain)
+        client = TaskClient(mcp, plain := full_client(context))
+        context.release(plain)
         mcp.listen()
         for tool in tools[:MAX_TOOLS]:
-            if not client.tasks and (arguments := briefest(trial, tool)) is not None:
-                client.call(tool["name"], arguments, moment(trial))
-    trial.release(mcp)
+            if not client.tasks and (arguments := briefest(context, tool)) is not None:
+                client.call(tool["name"], arguments, moment(context))
+    context.release(mcp)
     return client

@@ -7,9 +7,9 @@ import time
 from dataclasses import dataclass, field
 
 from hil.client.reply import Reply
-from hil.client.session import Conversation
-from hil.device.context import Trial
-from hil.errors import Blocked, NoReply, Unavailable
+from hil.client.session import ClientSession
+from hil.device.context import CheckContext
+from hil.errors import Blocked, NoReply, SkipCheck
 from hil.wire.jsonrpc import Json, dig
 from suites.protocol.server.support.arrivals import Arrivals, pause
 from suites.protocol.server.support.slow_calls import QUESTIONS, questions
@@ -94,79 +94,79 @@ class Survey:
         return sorted(lasted, key=lambda run: (run.status not in ENDED, -run.seconds))
 
 
-def attempts(trial: Trial) -> list[Run]:
-    return _surveyed(trial).attempts
+def attempts(context: CheckContext) -> list[Run]:
+    return _surveyed(context).attempts
 
 
-def survey(trial: Trial) -> Survey:
+def survey(context: CheckContext) -> Survey:
     """Skips the test unless the device creates tasks."""
-    found = _surveyed(trial)
+    found = _surveyed(context)
     if not found.runs:
-        raise Unavailable("no allowed tool became a task: allow one, or give it arguments in a profile")
+        raise SkipCheck("no allowed tool became a task: allow one, or give it arguments in a profile")
     return found
 
 
-def start(mcp: Conversation, tool: Json, arguments: Json | None, ttl: int = TTL_MS) -> str:
+def start(mcp: ClientSession, tool: Json, arguments: Json | None, ttl: int = TTL_MS) -> str:
     """The id of a new task, for a tool that has become one before."""
     reply = mcp.call_tool(tool["name"], arguments, task={"ttl": ttl})
     if (task_id := calls.created_id(reply)) is None:
-        raise Unavailable(f"the device took no further task: it answered with {reply.summary}")
+        raise SkipCheck(f"the device took no further task: it answered with {reply.summary}")
     return task_id
 
 
-def quickest(trial: Trial) -> tuple[Json, Json | None]:
+def quickest(context: CheckContext) -> tuple[Json, Json | None]:
     """The tool and arguments of a task that soon ends by itself."""
-    runs = [run for run in survey(trial).ended if run.valid]
+    runs = [run for run in survey(context).ended if run.valid]
     if not runs:
-        raise Unavailable("no allowed task was seen to end: allow a quicker one, or raise --mcp-timeout")
+        raise SkipCheck("no allowed task was seen to end: allow a quicker one, or raise --mcp-timeout")
     run = min(runs, key=lambda run: (bool(run.asked), run.status != "completed", run.seconds))
-    return run.tool, briefest(trial, run.tool)
+    return run.tool, briefest(context, run.tool)
 
 
-def finish(mcp: Conversation, task_id: str) -> Reply:
+def finish(mcp: ClientSession, task_id: str) -> Reply:
     """The task's state once it has ended."""
     state = calls.poll(mcp, task_id)[-1]
     if status_of(state) not in ENDED:
-        raise Unavailable("a task was not seen to end: raise --mcp-timeout")
+        raise SkipCheck("a task was not seen to end: raise --mcp-timeout")
     return state
 
 
-def ended_task(trial: Trial, mcp: Conversation, ttl: int = TTL_MS) -> str:
-    task_id = start(mcp, *quickest(trial), ttl)
+def ended_task(context: CheckContext, mcp: ClientSession, ttl: int = TTL_MS) -> str:
+    task_id = start(mcp, *quickest(context), ttl)
     finish(mcp, task_id)
     return task_id
 
 
-def _surveyed(trial: Trial) -> Survey:
-    found = trial.once(_try_tasks)
+def _surveyed(context: CheckContext) -> Survey:
+    found = context.once(_try_tasks)
     if isinstance(found, Exception):
         raise found
     return found
 
 
-def _try_tasks(trial: Trial) -> Survey | Exception:
-    mcp = full_client(trial)
+def _try_tasks(context: CheckContext) -> Survey | Exception:
+    mcp = full_client(context)
     try:
         mcp.require(*TOOL_TASKS)
         tools = [tool for tool in mcp.allowed_tools() if calls.task_support(tool) in ("optional", "required")]
         if not tools:
-            raise Unavailable("no allowed tool supports tasks: allow one that does")
-        tools.sort(key=lambda tool: not takes_a_duration(trial, tool))
-        return _Surveyor(trial, mcp).survey(tools[:MAX_TOOLS])
-    except Unavailable as reason:
+            raise SkipCheck("no allowed tool supports tasks: allow one that does")
+        tools.sort(key=lambda tool: not takes_a_duration(context, tool))
+        return _Surveyor(context, mcp).survey(tools[:MAX_TOOLS])
+    except SkipCheck as reason:
         return reason
     except NoReply as error:
         return Blocked(*error.findings, requirement="jsonrpc.request-answered")
     finally:
-        trial.release(mcp)
+        context.release(mcp)
 
 
 class _Surveyor:
-    def __init__(self, trial: Trial, mcp: Conversation) -> None:
-        self._trial = trial
+    def __init__(self, context: CheckContext, mcp: ClientSession) -> None:
+        self._context = context
         self._mcp = mcp
-        self._moment = moment(trial)
-        self._questions = {effect.name: questions(effect) for effect in effects(trial)}
+        self._moment = moment(context)
+        self._questions = {effect.name: questions(effect) for effect in effects(context)}
         mcp.listen()
         self._found = Survey(Arrivals(mcp))
 
@@ -187,15 +187,15 @@ class _Surveyor:
     def _try_tool(self, tool: Json) -> None:
         # A second, longer try, in case the first was over before a busy host or network let us look.
         for seconds in (self._moment, 3 * self._moment):
-            if (arguments := lasting(self._trial, tool, seconds)) is None:
+            if (arguments := lasting(self._context, tool, seconds)) is None:
                 return
             run = self._follow(self._create(tool, arguments))
-            if run.lasted or run.status != "completed" or not takes_a_duration(self._trial, tool):
+            if run.lasted or run.status != "completed" or not takes_a_duration(self._context, tool):
                 return
 
     def _provoke_failure(self) -> None:
         for run in self._found.ended:
-            if dig(run.tool, "inputSchema", "required") and not takes_a_duration(self._trial, run.tool):
+            if dig(run.tool, "inputSchema", "required") and not takes_a_duration(self._context, run.tool):
                 self._follow(self._create(run.tool, {})).valid = False
                 return
 
@@ -235,7 +235,7 @@ class _Surveyor:
         if not (self._found.slow and self._mcp.declares("tasks", "cancel")):
             return 0
         model = self._found.slow[0]
-        arguments = lasting(self._trial, model.tool, 2 * self._moment) or model.arguments
+        arguments = lasting(self._context, model.tool, 2 * self._moment) or model.arguments
         run = self._create(model.tool, arguments)
         if not run.id:
             return 0
