@@ -37,4 +37,8 @@ class Blocked(Violation):
 
 
 class SkipCheck(Exception):
-    """The test cannot run on this device. The message says why, and what would enable it."""
+    """The check does not apply to this device. The message says why, and what would enable it."""
+
+
+class CheckPrevented(SkipCheck):
+    """The check applies to this device, but something stopped it. The run is then incomplete."""
