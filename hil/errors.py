@@ -41,4 +41,11 @@ class SkipCheck(Exception):
 
 
 class CheckPrevented(SkipCheck):
-    """The check applies to this device, but something stopped it. The run is then incomplete."""
+    """The check applies to this device, but something stopped it. The run is then incomplete.
+
+    The reason completes "not run, as ...". `blocked_by` names a broken requirement that stopped it.
+    """
+
+    def __init__(self, reason: str = "", *, blocked_by: str | None = None) -> None:
+        super().__init__(reason or f"{blocked_by} is broken")
+        self.blocked_by = blocked_by

@@ -11,7 +11,7 @@ from hil.text import Secrets, printable
 from hil.verdict.judge import Attempt, Verdict
 
 _OURS = (BenchError, ConfigError, DeviceError, SkipCheck)
-_WORST_FIRST = ("failed", "known", "warning", "passed", "skipped", "not-run")
+_WORST_FIRST = ("failed", "known", "warning", "not-run", "passed", "skipped")
 _MAX_CONSOLE_LINES = 200
 
 

@@ -10,6 +10,7 @@ import jinja2
 
 from hil.report import plots, tables
 from hil.report.failure import explain, times
+from hil.report.incomplete import incomplete_line
 from hil.report.matrix import matrix, tally
 from hil.report.metrics import Metric, percentile, size
 from hil.report.plots import Line, Plot, plot
@@ -18,7 +19,7 @@ from hil.report.series import Series, measured
 from hil.report.terminal import describe_device, group_by_defect
 from hil.text import printable
 
-VERDICTS = {0: "Passed", 1: "Failed", 2: "Interrupted", 10: "Bench trouble"}
+VERDICTS = {0: "Passed", 1: "Failed", 2: "Interrupted", 10: "Bench trouble", 11: "Incomplete"}
 _PERCENTS = (10, 25, 50, 75, 90, 95, 99, 99.9)
 
 
@@ -45,6 +46,7 @@ def write_reports(results: Results, folder: Path) -> None:
     values = {
         "results": results,
         "verdict": VERDICTS.get(results.exit_code, "Not completed"),
+        "incomplete": incomplete_line(results),
         "counts": {status: counts[status] for status in WORST_FIRST if counts[status]},
         "defects": {status: group_by_defect(others, status) for status in WORST_FIRST[:3]},
         "fuzzing": fuzzing,

@@ -36,6 +36,7 @@ class Outcome(BaseModel):
     url: str = ""
     findings: list[str] = Field(default_factory=list)
     reason: str = ""  # for a skip, a known failure or a test that did not run
+    blocked_by: str | None = None  # the broken requirement that kept this check from running
     stale: bool = False  # listed as known, but passed
     traffic: list[tuple[str, str]] = Field(default_factory=list)
     console: list[str] = Field(default_factory=list)

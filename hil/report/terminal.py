@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Literal
 
 from hil.report.failure import times
+from hil.report.incomplete import incomplete_line
 from hil.report.results import Outcome, Results, Status, Tested
 from hil.report.series import measured
 from hil.report.tables import comparison_lines, series_lines
@@ -41,6 +42,8 @@ def group_by_defect(outcomes: list[Outcome], status: Status) -> dict[str, list[O
 
 
 def summary(results: Results, folder: Path) -> Iterator[tuple[str, Colour]]:
+    if incomplete := incomplete_line(results):
+        yield incomplete, "red"
     yield from _tested(results)
     yield from _performance(results)
     yield from _defects(results.outcomes, "failed", "Failed", "red")

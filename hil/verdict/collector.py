@@ -12,6 +12,7 @@ from hil.verdict.judge import Verdict, cite
 EXIT_FAILED = 1
 EXIT_CONFIG = 4
 EXIT_BENCH = 10
+EXIT_INCOMPLETE = 11
 
 
 class ResultCollector:
@@ -75,8 +76,12 @@ class ResultCollector:
             code = EXIT_FAILED
         elif self.config_error:
             code = EXIT_CONFIG
+        elif results.trouble or not results.devices:
+            code = EXIT_BENCH
+        elif any(outcome.status == "not-run" for outcome in results.outcomes):
+            code = EXIT_INCOMPLETE
         else:
-            code = EXIT_BENCH if results.trouble or not results.devices else 0
+            code = 0
         results.exit_code, results.seconds = code, round(time.monotonic() - self._started, 3)
         return code
 

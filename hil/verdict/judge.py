@@ -9,7 +9,16 @@ from hil.client.transcript import Entry
 from hil.device.context import CheckContext
 from hil.device.device import Device
 from hil.device.health import CRASH, HealthCheck
-from hil.errors import BenchError, Blocked, ConfigError, DeviceError, NoReply, SkipCheck, Violation
+from hil.errors import (
+    BenchError,
+    Blocked,
+    CheckPrevented,
+    ConfigError,
+    DeviceError,
+    NoReply,
+    SkipCheck,
+    Violation,
+)
 from hil.report.results import Outcome, Tested
 from hil.text import printable
 from hil.transports.http.transport import WELL_FORMED
@@ -18,6 +27,7 @@ from hil.wire.requirements import FAILING_LEVELS, catalogue
 from hil.wire.revisions import LAST_HANDSHAKE, REVISIONS
 
 _CONSOLE_LINES = 12
+_OPENINGS = ("lifecycle.initialize", "discover.implemented")
 
 
 class Verdict(BaseModel):
@@ -90,6 +100,8 @@ def judge(attempt: Attempt, context: CheckContext, health: HealthCheck) -> Verdi
         _add_rules(verdict, context)
     _add_discoveries(verdict, discoveries, context)
     apply_known(outcome, context.profile.known_failures)
+    if outcome.blocked_by and not _refuses_clients(outcome, attempt.error, context.device):
+        _excuse_blocked(verdict, context)
     return verdict
 
 
@@ -126,7 +138,9 @@ def _judge_error(
     outcome, transcript = verdict.outcome, context.transcript
     show = context.settings.secrets.show
     broken_rules = [requirement for requirement, _ in transcript.breaches]
-    if isinstance(error, SkipCheck):
+    if isinstance(error, CheckPrevented):
+        outcome.status, outcome.reason, outcome.blocked_by = "not-run", show(str(error)), error.blocked_by
+    elif isinstance(error, SkipCheck):
         outcome.status, outcome.reason = "skipped", show(str(error))
     elif isinstance(error, BenchError | ConfigError):
         outcome.status, outcome.reason = "not-run", "the run could not go on"
@@ -134,18 +148,18 @@ def _judge_error(
         _note_bench_error(verdict, error)
     elif outcome.requirement and WELL_FORMED in broken_rules:
         # Stray bytes on a connection hit whichever check is running, and say nothing about its subject.
-        outcome.status, outcome.reason = "skipped", f"blocked by {WELL_FORMED}, which is reported once"
+        _mark_blocked(outcome, WELL_FORMED)
     elif isinstance(error, Blocked) and error.requirement:
         if error.requirement not in broken_rules:
             transcript.judge(error.requirement, error.findings[0], error.findings[0], evidence)
-        outcome.status, outcome.reason = "skipped", f"blocked by {error.requirement}, which is reported once"
+        _mark_blocked(outcome, error.requirement)
     elif isinstance(error, DeviceError | AssertionError):
         lines = error.findings if isinstance(error, Violation) else str(error).splitlines()[:1]
         outcome.findings = [show(line) for line in dict.fromkeys(lines)] or ["The check failed."]
         _mark_failed(outcome, _blame(outcome, error), strict=context.settings.strict)
     elif outcome.requirement and "schema.result" in broken_rules:
         # A check may trust the shape that the schema promises.
-        outcome.status, outcome.reason = "skipped", "blocked by schema.result, which is reported once"
+        _mark_blocked(outcome, "schema.result")
     else:
         outcome.status, outcome.findings = "failed", [show(f"{type(error).__name__}: {error}")]
 
@@ -165,6 +179,31 @@ def _mark_failed(outcome: Outcome, requirement_id: str | None, *, strict: bool) 
         cite(outcome, requirement_id)
         if outcome.level not in FAILING_LEVELS and not strict:
             outcome.status = "warning"
+
+
+def _mark_blocked(outcome: Outcome, requirement_id: str) -> None:
+    outcome.status, outcome.blocked_by = "not-run", requirement_id
+    outcome.reason = str(CheckPrevented(blocked_by=requirement_id))
+
+
+def _refuses_clients(outcome: Outcome, error: BaseException | None, device: Device) -> bool:
+    """Whether the handshake failed. No profile excuses the checks behind that, which are all of them."""
+    failed_handshakes = [cache.failure for cache in device.negotiations.values()]
+    return outcome.blocked_by in _OPENINGS or error in failed_handshakes
+
+
+def _excuse_blocked(verdict: Verdict, context: CheckContext) -> None:
+    """A check that waits on a known failure counts as known."""
+    outcome, requirement_id = verdict.outcome, str(verdict.outcome.blocked_by)
+    if seen := [breach for breach in verdict.breaches if breach.requirement == requirement_id]:
+        excused = all(breach.status == "known" for breach in seen)
+    else:  # it is another check's to report
+        listed = context.profile.known_failures
+        excused = any(known.requirement == requirement_id and applies(known, outcome) for known in listed)
+    if excused:
+        outcome.status, outcome.broke = "known", requirement_id
+        outcome.reason = f"it waits on {requirement_id}, which is a known failure"
+        cite(outcome, requirement_id)
 
 
 def _add_rules(verdict: Verdict, context: CheckContext) -> None:
