@@ -8,6 +8,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 from hil.errors import BenchError, ConfigError
+from hil.report.folder import DEFAULT_REPORT_DIR, refuse_foreign_files, rerun_folder
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -90,7 +91,6 @@ def _run(arguments: list[str]) -> int:
 
 def _nightly(folder: Path, arguments: list[str]) -> int:
     from hil.cli.nightly import History
-    from hil.config.settings import DEFAULT_REPORT_DIR
 
     parser = argparse.ArgumentParser(prog="mcp-hil nightly", add_help=False, allow_abbrev=False)
     parser.add_argument("--mcp-report", type=Path, default=Path(DEFAULT_REPORT_DIR))
@@ -100,7 +100,7 @@ def _nightly(folder: Path, arguments: list[str]) -> int:
         return (report / "results.json").stat().st_mtime_ns if (report / "results.json").exists() else None
 
     history, before = History(folder.expanduser()), written_at()
-    code = _run([*history.options(), *arguments])
+    code = _run([*history.options(), f"--mcp-report={report}", *arguments])
     if written_at() not in (before, None):
         history.add(report)
     return code
@@ -115,6 +115,7 @@ def _replay(case: Path, arguments: list[str]) -> int:
     for flag, found_with in (
         ("--mcp-transport", {each.transport for each in saved.values()}),
         ("--mcp-revision", {each.revision for each in saved.values()}),
+        ("--mcp-report", {str(rerun_folder(Path(DEFAULT_REPORT_DIR)))}),
     ):
         if not any(argument.partition("=")[0] == flag for argument in arguments):
             arguments = [*arguments, *(f"{flag}={value}" for value in sorted(found_with))]
@@ -172,6 +173,7 @@ def _report(parsed: argparse.Namespace) -> int:
         if len(runs) > 1:
             write_trends(runs, page := folder / "trends.html")
         else:
+            refuse_foreign_files(folder, "--output")
             write_reports(runs[0], folder)
             page = folder / "report.html"
     except OSError as error:

@@ -1,6 +1,7 @@
 """URLs, endpoints and headers, as users type them."""
 
 import base64
+import os
 import re
 from dataclasses import dataclass
 from urllib.parse import parse_qsl, quote, unquote, urlsplit
@@ -8,10 +9,11 @@ from urllib.parse import parse_qsl, quote, unquote, urlsplit
 from hil.text import MASK
 from hil.transports import TRANSPORTS
 
-_PLACE = re.compile(r"(?::?(?P<port>\d+))?(?P<path>/\S*)?")
+_PORT_AND_PATH = re.compile(r"(?::?(?P<port>\d+))?(?P<path>/\S*)?")
 _HEADER = re.compile(r"\s*(?P<name>[\w!#$%&'*+.^`|~-]+)\s*[:=]\s*(?P<value>[ -~\t]*?)\s*", re.ASCII)
 _SERIAL = re.compile(r"(?P<port>[^\s:@][^@]*?)\s*(?:@\s*(?P<baud>[1-9]\d{0,8}))?")
 _LOOKS_SERIAL = re.compile(r"/dev/|COM\d+(?:@|$)|(?:socket|rfc2217)://", re.IGNORECASE)
+_FROM_ENVIRONMENT = re.compile(r"(?P<scheme>(?:\w+ )?)\$\{?(?P<variable>[A-Z_][A-Z0-9_]*)\}?")
 _URL_SAFE = "%/:?=&@!$'()*+,;~"
 
 
@@ -29,7 +31,7 @@ class NetworkAddress:
 def parse_network_address(text: str) -> NetworkAddress:
     if _LOOKS_SERIAL.match(text.strip()):
         raise ValueError("that is a serial port, which needs the transport uart or sdio (--mcp-transport).")
-    match = _PLACE.fullmatch(text.strip())
+    match = _PORT_AND_PATH.fullmatch(text.strip())
     if match is None or not text.strip() or not 0 < int(match["port"] or 80) < 65536:
         raise ValueError("write it as :PORT/PATH, such as :80/mcp_server. For a whole URL, use --mcp-url.")
     return NetworkAddress(int(match["port"] or 80), quote(match["path"] or "/", _URL_SAFE))
@@ -116,6 +118,22 @@ def parse_url(text: str) -> Url:
 
 
 def parse_header(text: str) -> tuple[str, str]:
+    """A value such as `Bearer $TOKEN` is read from the environment, where `ps` does not show it."""
+    name, value = _split_header(text)
+    if not (named := _FROM_ENVIRONMENT.fullmatch(value)):
+        return name, value
+    if not (secret := os.environ.get(named["variable"], "").strip()):
+        raise ValueError(f"the environment variable that {name} names is not set. Export it first.")
+    return _split_header(f"{name}: {named['scheme']}{secret}")
+
+
+def shown_header(text: str) -> str:
+    """The header as it may be printed: with the name of its variable, or masked."""
+    name, value = _split_header(text)
+    return f"{name}: {value if _FROM_ENVIRONMENT.fullmatch(value) else MASK}"
+
+
+def _split_header(text: str) -> tuple[str, str]:
     match = _HEADER.fullmatch(text)
     if match is None:  # the message leaves the text out, as it may hold a token
         raise ValueError("write it as 'Name: value', in ASCII and on one line.")
@@ -123,5 +141,5 @@ def parse_header(text: str) -> tuple[str, str]:
 
 
 def header_secrets(value: str) -> tuple[str, ...]:
-    """The value, and the part after a scheme such as Bearer, which firmware may log alone."""
-    return value, value.rpartition(" ")[2]
+    """The value, and the parts that firmware may log alone: what follows `Bearer`, or a cookie's value."""
+    return value, value.rpartition(" ")[2], *re.findall(r"=([^\s;,=]{8,})", value)

@@ -1,6 +1,7 @@
 """The options of a run, checked and in their final types."""
 
 import math
+import os
 import ssl
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -8,6 +9,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from hil.bench import BenchOptions, normalise_chip
+from hil.bench.options import PASSWORD_VARIABLE
 from hil.config.addresses import (
     NetworkAddress,
     SerialAddress,
@@ -22,13 +24,13 @@ from hil.config.files import choose
 from hil.config.firmware import DEFAULT_FIRMWARE, Firmware, parse_firmware
 from hil.config.profile import Profile, load_profile
 from hil.errors import ConfigError
-from hil.text import Secrets
+from hil.report.folder import DEFAULT_REPORT_DIR
+from hil.text import SECRETS, Secrets
 from hil.transports import TRANSPORTS
 from hil.wire.revisions import NEWEST, REVISIONS
 
 T = TypeVar("T")
 DEFAULT_TIMEOUT_S = 10.0
-DEFAULT_REPORT_DIR = "mcp-report"
 _PORT_FLAGS = ("--port", "--port-mac", "--port-serial-number", "--port-location")
 
 
@@ -50,7 +52,7 @@ class Settings:
     strict: bool = False
     nightly: bool = False
     report_dir: Path = Path(DEFAULT_REPORT_DIR)
-    secrets: Secrets = field(default_factory=Secrets)
+    secrets: Secrets = SECRETS
 
     @property
     def running(self) -> bool:
@@ -113,8 +115,8 @@ def read_settings(values: Mapping[str, Any]) -> Settings:
     options = _Options(values)
     url = options.one("--mcp-url", parse_url)
     headers = dict(options.many("--mcp-header", parse_header, commas=False))
-    secrets = Secrets(secret for value in headers.values() for secret in header_secrets(value))
-    secrets.add(*(url.secrets if url else ()))
+    SECRETS.add(*(secret for value in headers.values() for secret in header_secrets(value)))
+    SECRETS.add(*(url.secrets if url else ()), os.environ.get(PASSWORD_VARIABLE, ""))
     nightly = (
         options.one("--mcp-effort", lambda text: choose(text, ["quick", "nightly"], "effort")) == "nightly"
     )
@@ -142,7 +144,6 @@ def read_settings(values: Mapping[str, Any]) -> Settings:
         strict=options.switch("--mcp-strict"),
         nightly=nightly,
         report_dir=report_dir,
-        secrets=secrets,
     )
 
 

@@ -23,5 +23,5 @@ def show_progress(config: pytest.Config, text: str) -> None:
 
 def replay_options(config: pytest.Config) -> list[str]:
     """The options that reach the same device. `mcp-hil replay` reads no ini file, so those are included."""
-    values = options.all_values(config)
+    values = options.all_values(config) | options.rerun_report(config)
     return options.as_words({flag: v for flag, v in values.items() if not flag.startswith(_NOT_FOR_REPLAY)})

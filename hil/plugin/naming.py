@@ -11,7 +11,7 @@ from hil.data import ROOT, SUITES
 from hil.device.context import Route
 from hil.plugin import options
 from hil.plugin.packaged import PACKAGED_INI
-from hil.text import printable
+from hil.text import escape
 from hil.wire.revisions import NEWEST
 
 
@@ -51,11 +51,11 @@ def case_of(item: pytest.Item) -> str:
     if route := route_id(route_of(item)):
         before, _, after = parameters.rpartition(route)
         parameters = before.removesuffix("-") + after if before else after.removeprefix("-")
-    return printable(f"{name}[{parameters}]" if parameters else name)
+    return escape(f"{name}[{parameters}]" if parameters else name)
 
 
-def command(config: pytest.Config) -> str:
-    words = options.repeat_options(config)
+def command(config: pytest.Config, *, rerun: bool = False) -> str:
+    words = options.repeat_options(config, rerun=rerun)
     return " ".join(["mcp-hil run", *words[1:]] if _is_packaged(config) else ["pytest", *words])
 
 
@@ -63,7 +63,7 @@ def rerun_line(item: pytest.Item) -> str:
     packaged = _is_packaged(item.config) and item.path.is_relative_to(SUITES)
     path = os.path.relpath(item.path, ROOT if packaged else item.config.invocation_params.dir)
     node = f"{Path(path).as_posix()}::{item.nodeid.partition('::')[2]}"
-    return printable(f"{command(item.config)} {shlex.quote(node)}", 4000)
+    return escape(f"{command(item.config, rerun=True)} {shlex.quote(node)}", 4000)
 
 
 def _is_packaged(config: pytest.Config) -> bool:

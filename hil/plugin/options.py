@@ -2,11 +2,12 @@
 
 import os
 import shlex
+from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 import pytest
 
-from hil.text import MASK
+from hil.report.folder import DEFAULT_REPORT_DIR, rerun_folder
 
 
 class Option(NamedTuple):
@@ -99,10 +100,17 @@ def all_values(config: pytest.Config) -> dict[str, Any]:
     return values | given
 
 
-def repeat_options(config: pytest.Config) -> list[str]:
+def repeat_options(config: pytest.Config, *, rerun: bool = False) -> list[str]:
     """This run's options as shell words, without their secrets."""
     words = [f"-c {shlex.quote(name)}"] if (name := config.getoption("inifilename")) else []
-    return [*words, *as_words(command_line_values(config))]
+    return [*words, *as_words(command_line_values(config) | (rerun_report(config) if rerun else {}))]
+
+
+def rerun_report(config: pytest.Config) -> dict[str, str]:
+    """The option that keeps a printed command from replacing the report that printed it."""
+    return {
+        "--mcp-report": str(rerun_folder(Path(all_values(config).get("--mcp-report", DEFAULT_REPORT_DIR))))
+    }
 
 
 def as_words(values: dict[str, Any]) -> list[str]:
@@ -123,10 +131,8 @@ def _beside_ini(config: pytest.Config, flag: str, value: str) -> str:
 
 
 def _without_secret(flag: str, text: str) -> str:
-    if flag == "--mcp-header":
-        return f"{text.replace('=', ':').partition(':')[0]}: {MASK}"
-    if flag == "--mcp-url":
-        from hil.config.addresses import parse_url
+    from hil.config.addresses import parse_url, shown_header
 
-        return parse_url(text).shown
-    return text
+    if flag == "--mcp-header":
+        return shown_header(text)
+    return parse_url(text).shown if flag == "--mcp-url" else text

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from hil.errors import ConfigError
 from hil.report.compare import compare, figures_of
+from hil.report.folder import results_under
 from hil.report.metrics import Change
 from hil.report.page import VERDICTS, render
 from hil.report.plots import Line, Plot, plot
@@ -38,7 +39,7 @@ def load_runs(paths: list[Path]) -> list[Results]:
     """Oldest first. A folder stands for every results.json under it."""
     files: dict[Path, None] = {}
     for path in paths:
-        found = sorted(path.rglob("results.json")) if path.is_dir() else [path]
+        found = results_under(path) if path.is_dir() else [path]
         if not found:
             raise ConfigError(f"{path}: there is no results.json in it. Give the report folder of a run.")
         files |= dict.fromkeys(file.resolve() for file in found)

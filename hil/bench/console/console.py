@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from hil.errors import DeviceError
-from hil.text import mask_secrets
+from hil.text import SECRETS, sanitize
 
 MAX_LINES = 10_000
 MAX_LINE_CHARS = 2_000
@@ -44,7 +44,6 @@ class ConsoleFeed:
         self._lines: deque[str] = deque(maxlen=MAX_LINES)
         self._partial = b""
         self._bytes = self._bytes_at_flood_check = 0
-        self._secrets: list[str] = []
         self._watchers: list[Callable[[int, str], None]] = []
         self._subscribers: list[Callable[[bytes], None]] = []
         self._log: BinaryIO | None = None
@@ -53,13 +52,10 @@ class ConsoleFeed:
             self._log = (log_dir / "console.log").open("ab")
 
     def hide(self, secret: str) -> None:
-        """Mask this text from now on, also in the hex form in which settings are sent."""
-        if secret:
-            forms = {*self._secrets, secret, secret.encode(errors="surrogateescape").hex()}
-            self._secrets = sorted(forms, key=len, reverse=True)
+        SECRETS.add(secret)
 
     def mask(self, text: str) -> str:
-        return shorten(mask_secrets(text, self._secrets))
+        return shorten(SECRETS.mask(text))
 
     def watch(self, watcher: Callable[[int, str], None]) -> None:
         """Call `watcher(number, line)` for each line, unmasked, with `changed` held."""
@@ -112,7 +108,7 @@ class ConsoleFeed:
 
     def tail(self, since: int, length: int = 8) -> str:
         """The last lines since a mark, as a paragraph to end a message with."""
-        lines = [line[:200] for line in self.lines(since) if line][-length:]
+        lines = [sanitize(line[:200]) for line in self.lines(since) if line][-length:]
         return "\n  ".join(["\nThe console ends with:", *lines]) if lines else ""
 
     def floods(self) -> bool:
