@@ -25,7 +25,6 @@ class Violation(DeviceError):
         super().__init__("\n".join(findings))
         self.findings = findings
         self.requirement = requirement
-        self.found_at: float | None = None  # on the monotonic clock, if traffic went on after that
 
 
 class NoReply(Violation):

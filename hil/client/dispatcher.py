@@ -1,13 +1,14 @@
 """Sees all of one connection's traffic: pairs responses with requests, and applies the rules."""
 
 from collections import deque
+from collections.abc import Callable
 from itertools import takewhile
 from weakref import WeakKeyDictionary
 
 from hil.client.reply import Reply, Sent
 from hil.client.rules.messages import Rules
 from hil.client.tool_policy import ToolPolicy
-from hil.client.transcript import Transcript
+from hil.client.transcript import Entry, Transcript
 from hil.transports.base import Delivery
 from hil.transports.serial.line import Line
 from hil.wire import jsonrpc, stateless
@@ -15,20 +16,32 @@ from hil.wire.jsonrpc import Decoded, Json, dig
 from hil.wire.revisions import is_stateless
 
 MAX_REMEMBERED = 1000
+MAX_EXCHANGE_ENTRIES = 10
 
 
 class Dispatcher:
+    """The observer of one transport."""
+
     def __init__(self, transcript: Transcript, policy: ToolPolicy, line: Line | None = None) -> None:
         self._line = line
         self.rules = Rules(transcript)
         self.calls: deque[Json] = deque(maxlen=MAX_REMEMBERED)  # requests and notifications from the device
         self.unserved: deque[Json] = deque(maxlen=MAX_REMEMBERED)
         self.sent: deque[Sent] = deque(maxlen=MAX_REMEMBERED)
-        self.note = transcript.note
+        self.watchers: list[Callable[[Json, Delivery | None], None]] = []  # told of each message
         self.judge = transcript.judge
         self._transcript = transcript
         self._policy = policy
         self._one_way: WeakKeyDictionary[Sent, Json] = WeakKeyDictionary()  # our notifications and responses
+        self._exchange: list[Entry] = []  # the latest one
+        self._introducing = False  # it holds only a note on what is about to be sent
+
+    def note(self, label: str, text: str | bytes) -> None:
+        if label == "sent":
+            self._exchange, self._introducing = self._exchange if self._introducing else [], True
+        else:
+            self._introducing = False
+        _keep(self._exchange, self._transcript.note(label, text))
 
     def request_health_check(self) -> None:
         self._transcript.needs_health_check = True
@@ -37,21 +50,30 @@ class Dispatcher:
         decoded = jsonrpc.decode(payload)
         self._policy.guard(payload, decoded)
         self.note("sent", payload or "(an empty message)")
+        self._introducing = False
         if self._transcript.on_send is not None:
             self._transcript.on_send(payload)
         requests = [m for m in decoded.members if isinstance(m, dict) and "id" in m and not _is_response(m)]
         regular = _is_regular(decoded)
         delivery.expects_reply = regular and bool(requests)
-        self.sent.append(Sent(delivery, requests, regular, unanswered=list(requests)))
+        self.sent.append(Sent(delivery, requests, regular, unanswered=list(requests), traffic=self._exchange))
         if regular and not requests:
             self._one_way[self.sent[-1]] = decoded.value
 
     def received(self, payload: bytes, delivery: Delivery | None) -> None:
-        self.note("received", payload)
-        decoded = jsonrpc.decode(payload)
+        try:
+            self._take_payload(payload, delivery)
+        finally:
+            self._transcript.subject = None
+
+    def _take_payload(self, payload: bytes, delivery: Delivery | None) -> None:
+        entry = self._transcript.note("received", payload)
+        decoded, origin = jsonrpc.decode(payload), self.sent_as(delivery)
+        if origin is not None:
+            _keep(origin.traffic, entry)
+            self._transcript.subject = origin.subject
         if decoded.near:
             self.note("fault", f"of {len(payload)} bytes: {decoded.near}")
-        origin = self.sent_as(delivery)
         method = dig(origin.requests[0], "method") if origin and origin.regular and origin.requests else None
         self.rules.payload(decoded, f"a reply to {method}" if method else "a message")
         if decoded.value is None and decoded.json_problem:
@@ -64,10 +86,12 @@ class Dispatcher:
         # An empty array in answer to a batch has a check of its own.
         for message in decoded.members or ([decoded.value] if unasked_batch else []):
             self.rules.envelope(message)
+            for watcher in self.watchers if isinstance(message, dict) else ():
+                watcher(message, delivery)
             if isinstance(dig(message, "method"), str) and not _is_response(message):
                 self._take_call(message, origin)
             elif isinstance(message, dict):
-                self._take_response(message, origin, in_array=is_array)
+                self._take_response(message, origin, entry, in_array=is_array)
 
     def sent_as(self, delivery: Delivery | None) -> Sent | None:
         if delivery is None:
@@ -110,8 +134,11 @@ class Dispatcher:
             return next((sent for sent in reversed(ours) if not sent.notices), None)
         return ours[0] if tag is None and len(ours) == 1 else None
 
-    def _take_response(self, message: Json, origin: Sent | None, *, in_array: bool) -> None:
+    def _take_response(self, message: Json, origin: Sent | None, entry: Entry, *, in_array: bool) -> None:
         sent, request = self._match(message, origin)
+        if sent is not None:
+            _keep(sent.traffic, entry)
+            self._transcript.subject = sent.subject
         self.rules.response(message, request)
         # An HTTP error may carry an error object that belongs to no request.
         if sent is None or sent.delivery.refusal is None:
@@ -131,7 +158,9 @@ class Dispatcher:
             sent.unanswered.remove(request)
         method = dig(request, "method")
         if len(sent.replies) < MAX_REMEMBERED:
-            sent.replies.append(Reply(message, method if isinstance(method, str) else None, in_array))
+            sent.replies.append(
+                Reply(message, method if isinstance(method, str) else None, in_array, sent.traffic)
+            )
         sent.delivery.answered = not sent.unanswered
 
     def _match(self, message: Json, origin: Sent | None) -> tuple[Sent | None, Json | None]:
@@ -183,6 +212,12 @@ class Dispatcher:
         if sent is not None and not sent.regular:
             return None
         return "A response came that no request had asked for."
+
+
+def _keep(exchange: list[Entry], entry: Entry) -> None:
+    """Of a long exchange, the start and the end are kept."""
+    if entry not in exchange[-2:]:
+        exchange[MAX_EXCHANGE_ENTRIES - 1 :] = [entry]
 
 
 def _was_read(message: Json) -> bool:

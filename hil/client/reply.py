@@ -3,12 +3,17 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from hil.client.finding import Finding
+from hil.client.transcript import Entry
 from hil.errors import Blocked, Violation
 from hil.text import printable
 from hil.transports.base import Delivery
 from hil.wire import jsonrpc
 from hil.wire.jsonrpc import Json, dig
+from hil.wire.mcp_headers import NAMED_BY
 from hil.wire.stateless import LISTEN, asks_for_input
+
+_WITH_CONTENT = ("tools/call", "resources/read", "prompts/get")
 
 
 @dataclass(frozen=True, repr=False)
@@ -18,6 +23,7 @@ class Reply:
     message: Json
     method: str | None = None  # of its request, if it has one
     in_array: bool = False
+    traffic: list[Entry] = field(default_factory=list, compare=False)  # the exchange that it came in
 
     def __repr__(self) -> str:
         return printable(jsonrpc.encode(self.message), 300)
@@ -53,7 +59,8 @@ class Reply:
     def result(self) -> Json:
         """The result. Fails the test if the reply is a JSON-RPC error."""
         if self.is_error:
-            raise Violation(f"{self.method or 'The request'} got {self.summary} where a result was due.")
+            text = f"{self.method or 'The request'} got {self.summary} where a result was due."
+            raise Violation(Finding(text, self))
         result = self.message.get("result")
         return result if isinstance(result, dict) else {}
 
@@ -91,6 +98,16 @@ class Sent:
     settled: bool = False  # the client has stopped waiting for it
     airtime_before: float | None = None  # the serial line's, when it was sent
     notices: list[Json] = field(default_factory=list)  # the notifications known to be for it
+    traffic: list[Entry] = field(default_factory=list)  # its part of the transcript
+
+    @property
+    def subject(self) -> str | None:
+        """For a well-formed request, its method and the tool, prompt or resource that it names."""
+        if not (self.regular and self.requests):
+            return None
+        method = self.requests[0]["method"]
+        name = dig(self.requests[0], "params", NAMED_BY.get(method, ""))
+        return f"{method} {name}" if method in _WITH_CONTENT and isinstance(name, str) else str(method)
 
     @property
     def is_subscription(self) -> bool:

@@ -1,20 +1,23 @@
 """MCP on top of a connection: the handshake, and finding out what the device offers."""
 
+from collections.abc import Callable
 from importlib.metadata import version
 from typing import Any
 
 from hil.client.connection import Connection
+from hil.client.finding import Finding
 from hil.client.reply import Reply, Sent, objects
 from hil.client.rules.messages import declares
 from hil.client.tool_policy import ToolPolicy, allow_options
 from hil.client.transcript import Transcript
-from hil.errors import Blocked, NoReply, SkipCheck
-from hil.transports.base import Endpoint, Transport
-from hil.wire.jsonrpc import Json, dig, notification
+from hil.errors import Blocked, CheckPrevented, NoReply, SkipCheck
+from hil.transports.base import Delivery, Endpoint, Transport
+from hil.wire.jsonrpc import Json, dig, encode, notification
 from hil.wire.revisions import HANDSHAKE_REVISIONS, LAST_HANDSHAKE
 
 MAX_PAGES = 200
 MAX_LISTED = 10_000
+MAX_LIST_BYTES = 8 * 2**20  # all pages of one list together
 CLIENT_INFO = {"name": "pytest-mcp-hil", "version": version("pytest-mcp-hil")}
 
 # For each list: its capability, the member that holds the items, and the member that identifies one.
@@ -34,6 +37,8 @@ def initialize_params(revision: str, capabilities: Json | None = None) -> Json:
 
 
 class ClientSession(Connection):
+    """An MCP session with the device. It is the `mcp` fixture."""
+
     stateless = False
 
     def __init__(
@@ -62,6 +67,36 @@ class ClientSession(Connection):
         methods = {request.get("method") for sent in self.dispatcher.sent for request in sent.requests}
         return methods <= {"initialize", "ping", *LISTS} and getattr(self.transport, "stream", None) is None
 
+    @property
+    def calls(self) -> list[Json]:
+        """The requests and notifications that the device has sent, and that have not been taken."""
+        return list(self.dispatcher.calls)
+
+    @property
+    def history(self) -> list[Sent]:
+        """What this session has sent, the oldest first."""
+        return list(self.dispatcher.sent)
+
+    def take_calls(self) -> list[Json]:
+        """As `calls`. From now on they are forgotten, also by `received`."""
+        calls = self.calls
+        self.dispatcher.calls.clear()
+        return calls
+
+    def watch(self, watcher: Callable[[Json, Delivery | None], None]) -> None:
+        """Tells `watcher` of each message from now on, and of the stream that it came on."""
+        self.dispatcher.watchers.append(watcher)
+
+    def note(self, text: str, about: Sent | None = None) -> None:
+        """Adds a remark to the transcript, and to the evidence of what was sent."""
+        entry = self.transcript.note("" if about is None else "sent", text)
+        if about is not None:
+            about.traffic.append(entry)
+
+    def may_call(self, name: str) -> bool:
+        """Whether the user allows this tool, or the device has listed it as read-only."""
+        return self.policy.allows(name)
+
     def speak(self, revision: str) -> None:
         """Holds the device to this revision, before anything is agreed."""
         self.revision = self.dispatcher.rules.revision = revision
@@ -79,7 +114,7 @@ class ClientSession(Connection):
         sent = self.start("initialize", initialize_params(revision, capabilities))
         first_delivery = sent.delivery
         if self.transport.endpoint.capacity.keeps_sessions and self.settle(sent).delivery.status == 503:
-            raise SkipCheck("the device has no room for a new session, and DELETE does not end old ones")
+            raise CheckPrevented("the device has no room for a new session, and DELETE does not end old ones")
         reply = self.reply_to(sent)
         agreed = dig(reply.message, "result", "protocolVersion")
         if agreed in HANDSHAKE_REVISIONS:
@@ -160,28 +195,37 @@ class ClientSession(Connection):
 
     def listing(self, method: str) -> list[Json]:
         """The items on all pages that have an identifier. Skips the test if the capability is missing."""
-        capability, member, key = LISTS[method]
-        self.require(capability)
+        self.require(LISTS[method][0])
         if method not in self._listings:
             try:
-                items = [item for page in self.pages(method) for item in objects(page.get(member))]
-                self._listings[method] = [item for item in items if isinstance(item.get(key), str)][
-                    :MAX_LISTED
-                ]
+                self._listings[method] = self.listing_now(method)
             except Blocked as error:
                 self._listings[method] = error
         if isinstance(listing := self._listings[method], Blocked):
             raise listing
         return listing
 
+    def listing_now(self, method: str) -> list[Json]:
+        """As `listing`, but asked for anew, and whatever the device declares."""
+        _, member, key = LISTS[method]
+        items = [item for page in self.pages(method) for item in objects(page.get(member))]
+        items = [item for item in items if isinstance(item.get(key), str)][:MAX_LISTED]
+        if method == "tools/list":
+            self.policy.learn(items)
+        return items
+
     def pages(self, method: str) -> list[Json]:
         """The result of each page. A walk that breaks off is recorded, and returns what it has."""
         pages = [self._first_page(method)]
+        size = 0
         cursors: list[str] = []
         problem = None
         while isinstance(cursor := pages[-1].get("nextCursor"), str):
             if len(pages) >= MAX_PAGES or (cursor in cursors and pages[-1] in pages[:-1]):
                 problem = f"{method} never reaches a last page."
+                break
+            if (size := size + len(encode(pages[-1]))) > MAX_LIST_BYTES:
+                problem = f"{method} passes the tester's limit of {MAX_LIST_BYTES >> 20} MiB for a list."
                 break
             reply = self.request(method, {"cursor": cursor})
             if not cursor and (cursor in cursors or reply.is_error or reply.result in pages):
@@ -209,14 +253,15 @@ class ClientSession(Connection):
 
     def _first_page(self, method: str) -> Json:
         requirement = f"{method.partition('/')[0]}.list"
+        sent = self.start(method)
         try:
-            reply = self.request(method)
+            reply = self.reply_to(sent)
         except NoReply as error:
-            raise Blocked(*error.findings, requirement="jsonrpc.request-answered") from None
+            raise Blocked(Finding(str(error), sent), requirement="jsonrpc.request-answered") from None
         if reply.is_error and method == "resources/templates/list":
             return {}  # nothing obliges a server to have templates
         if reply.is_error:
-            raise Blocked(f"{method} got {reply.summary}.", requirement=requirement)
+            raise Blocked(Finding(f"{method} got {reply.summary}.", reply), requirement=requirement)
         return reply.result
 
 

@@ -11,6 +11,8 @@ MAX_ROUNDS = 8
 
 
 class StatelessSession(ClientSession):
+    """A session in which each request carries what the handshake used to."""
+
     stateless = True
     log_level: str | None = None
     _subscription: Sent | None = None

@@ -1,21 +1,30 @@
 """What one test's sessions leave behind: a transcript, and what the rules saw."""
 
+import itertools
 import math
 import time
 from collections import Counter, deque
-from collections.abc import Callable, Container
-from dataclasses import dataclass
+from collections.abc import Callable, Container, Iterable
+from dataclasses import dataclass, field
 
+from hil.client.finding import Finding
 from hil.text import Secrets
+from hil.wire import jsonrpc
 
 MAX_ENTRIES = 500
 MAX_ENTRY_CHARS = 2000
 MAX_BREACHES = 50
+MAX_SUBJECTS = 50
 EVIDENCE_ENTRIES = 6
+MAX_EXCHANGES_SHOWN = 12
+# What breaks these is the content of one tool, resource or prompt, which the finding therefore names.
+_ABOUT_CONTENT = ("schema.result", "jsonrpc.valid-json", "jsonrpc.utf8")
 
 
 @dataclass(frozen=True)
 class Entry:
+    """One line of a transcript."""
+
     seconds: float
     label: str
     text: str
@@ -30,9 +39,27 @@ class Breach:
     finding: str
     evidence: list[Entry]
     count: int = 1
+    # Each request whose reply broke it, as "METHOD" or "METHOD NAME", with its exchange.
+    subjects: dict[str, list[Entry]] = field(default_factory=dict)
+
+    @property
+    def findings(self) -> list[str]:
+        return [f"{self.finding} (from {name})" for name in self._by_name] or [self.finding]
+
+    @property
+    def traffic(self) -> list[Entry]:
+        """The exchange of each finding."""
+        return _joined(self._by_name.values()) or self.evidence
+
+    @property
+    def _by_name(self) -> dict[str, list[Entry]]:
+        named = {subject.partition(" ")[2]: exchange for subject, exchange in self.subjects.items()}
+        return named if self.requirement in _ABOUT_CONTENT and "" not in named else {}
 
 
 class Transcript:
+    """The traffic of one test, and the rules that it broke."""
+
     def __init__(
         self, secrets: Secrets | None = None, on_send: Callable[[bytes], None] | None = None
     ) -> None:
@@ -43,15 +70,21 @@ class Transcript:
         self.examined: Counter[str] = Counter()
         self.needs_health_check = False  # a connection broke or a deadline passed
         self.only_rules: Container[str] | None = None  # for input whose meaning parsers may differ on
+        self.subject: str | None = None  # the request whose reply the rules are looking at
         self._started = time.monotonic()
         self._preamble_ended = 0.0
         self.last_sent_at = self._started
 
-    def note(self, label: str, text: str | bytes) -> None:
+    @property
+    def breach_count(self) -> int:
+        return sum(breach.count for breach in self.breaches.values())
+
+    def note(self, label: str, text: str | bytes) -> Entry:
         if label == "sent":
             self.last_sent_at = time.monotonic()
         shown = self.secrets.show(text, MAX_ENTRY_CHARS)
-        self.entries.append(Entry(time.monotonic() - self._started, label, shown))
+        self.entries.append(entry := Entry(time.monotonic() - self._started, label, shown))
+        return entry
 
     def judge(
         self, requirement: str, case: str, problem: str | None, evidence: list[Entry] | None = None
@@ -67,10 +100,19 @@ class Transcript:
             self.breaches[key].count += 1
         elif sum(rule == requirement for rule, _ in self.breaches) < MAX_BREACHES:
             self.breaches[key] = Breach(*key, self.secrets.show(problem), evidence or self.evidence())
+        if self.subject and (breach := self.breaches.get(key)) and len(breach.subjects) < MAX_SUBJECTS:
+            subject = self.secrets.show(self.subject, 160)
+            breach.subjects[subject] = breach.subjects.get(subject) or self.evidence()
 
     def end_preamble(self) -> None:
         """What came so far, such as a handshake, is not evidence for what comes next."""
         self._preamble_ended = time.monotonic() - self._started
+
+    def evidence_for(self, error: BaseException | None) -> list[Entry]:
+        """The exchange of each of the error's findings, or else the latest traffic."""
+        findings = [each for each in getattr(error, "findings", ()) if isinstance(each, Finding)]
+        distinct = list(dict.fromkeys(findings))[:MAX_EXCHANGES_SHOWN]
+        return _joined(map(self._exchange_of, distinct)) or self.evidence()
 
     def evidence(self, until: float | None = None) -> list[Entry]:
         """The latest traffic, from the last thing sent. If that got no JSON back, some of what led to it."""
@@ -84,3 +126,21 @@ class Transcript:
         while start - 1 in sends:
             start -= 1
         return recent[start:]
+
+    def _exchange_of(self, finding: Finding) -> list[Entry]:
+        if not finding.sources:
+            return self.evidence(finding.found_at)
+        entries: list[Entry] = []
+        for source in finding.sources:
+            if isinstance(source, dict):
+                entries.append(
+                    Entry(0, "received", self.secrets.show(jsonrpc.encode(source), MAX_ENTRY_CHARS))
+                )
+            else:
+                entries += getattr(source, "traffic", ())
+        return entries
+
+
+def _joined(exchanges: Iterable[list[Entry]]) -> list[Entry]:
+    shown = itertools.islice(exchanges, MAX_EXCHANGES_SHOWN)
+    return list(dict.fromkeys(entry for exchange in shown for entry in exchange))

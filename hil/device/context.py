@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 from hil.arguments.generate import valid_arguments
 from hil.bench import Board
 from hil.bench.errors import NoResetLine
+from hil.client.idle import find_idle_method
 from hil.client.session import ClientSession
 from hil.client.stateless import StatelessSession
 from hil.client.transcript import Transcript
@@ -37,6 +38,8 @@ class Route:
 
 
 class CheckContext:
+    """What a check reaches the device through. It opens sessions and keeps what checks share."""
+
     def __init__(self, device: Device, route: Route) -> None:
         self.device = device
         self.settings = device.settings
@@ -315,8 +318,7 @@ class CheckContext:
         self.device.server_info = mcp.server_info
         with contextlib.suppress(Violation, SkipCheck):
             cache.listings["tools/list"] = mcp.tools()
-        try:
-            mcp.fence()
-        except Violation:
-            cache.idle_method = mcp.idle_method = "tools/list"
+        cache.idle_method = mcp.idle_method = find_idle_method(mcp)
+        if not mcp.stateless:
+            mcp.transport.endpoint.idle_method = mcp.idle_method
         measure_capacity(mcp, lambda: self._open(ClientSession, self.transport, mcp.revision))

@@ -163,7 +163,7 @@ class Runner:
             call.excinfo = reports.without_traceback(raised)
         report = yield
         if attempt.error is None and (raised is not None or call.when == "call"):
-            attempt.evidence = item.stash[CONTEXT].transcript.evidence(getattr(raised, "found_at", None))
+            attempt.evidence = item.stash[CONTEXT].transcript.evidence_for(raised)
             if report.skipped:
                 attempt.error = SkipCheck(getattr(report, "wasxfail", None) or str(raised))
             elif isinstance(raised, pytest.fail.Exception):

@@ -35,6 +35,7 @@ class Endpoint:
     capacity: Capacity = field(default_factory=Capacity)  # likewise
     line: Line | None = None  # for a serial port or the console, whose name is then in `url`
     marks: dict[str, Marks] = field(default_factory=dict)  # by tool: the arguments that headers repeat
+    idle_method: str = "ping"  # a request with no effect that the device answers after a handshake
 
     @property
     def stream_release_s(self) -> float:

@@ -1,5 +1,6 @@
 """What transports share whose replies come back apart from the requests."""
 
+import secrets
 from abc import abstractmethod
 from collections import deque
 from typing import Any, ClassVar
@@ -92,6 +93,11 @@ class Pairing:
         del self._open[: len(passed)]
         for marked in (self._risky, self._junk, self._blamed):
             marked.difference_update(passed)
+
+
+def off_record_id() -> int:
+    """For a request of the transport's own. It is a number, as some firmware takes no other id."""
+    return 2**30 + secrets.randbelow(2**30)
 
 
 def reply_ids(value: Any) -> list[object]:

@@ -1,12 +1,11 @@
 """HTTP with SSE, from 2024-11-05: a GET stream says where to POST, and carries all that the device sends."""
 
 import contextlib
-import secrets
 from urllib.parse import quote, urljoin, urlsplit
 
 from hil.errors import Blocked
 from hil.transports.base import Delivery, Endpoint, Observer
-from hil.transports.duplex import Pairing
+from hil.transports.duplex import Pairing, off_record_id
 from hil.transports.http.client import Headers
 from hil.transports.http.exchange import HttpExchange
 from hil.transports.http.transport import HttpTransport
@@ -122,8 +121,8 @@ class Sse(HttpTransport):
     def _free_slot(self, session: str | None) -> None:
         """Firmware notices that a stream is closed only when it writes to it, so it is given a reason to."""
         for _ in range(_NUDGES):
-            self._pairing.used([ping_id := f"goodbye-{secrets.token_hex(4)}"])
-            ping = jsonrpc.encode(jsonrpc.request(ping_id, "ping"))
+            self._pairing.used([ping_id := off_record_id()])
+            ping = jsonrpc.encode(jsonrpc.request(ping_id, self.endpoint.idle_method))
             nudge = self._off_record("POST", {"Content-Length": str(len(ping))}, ping)
             if nudge.failure or nudge.refusal:
                 break

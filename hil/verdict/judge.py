@@ -225,9 +225,9 @@ def _add_rules(verdict: Verdict, context: CheckContext) -> None:
             continue
         outcome = sighting(breach.requirement, breach.case)
         outcome.findings, outcome.count, outcome.traffic = (
-            [breach.finding],
+            breach.findings,
             breach.count,
-            _traffic(breach.evidence),
+            _traffic(breach.traffic),
         )
         _mark_failed(outcome, breach.requirement, strict=context.settings.strict)
         apply_known(outcome, known_failures)

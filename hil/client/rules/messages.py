@@ -68,6 +68,8 @@ def _without_echoes(result: Any, ours: object) -> Any:
 
 
 class Rules:
+    """The rules for the messages of one connection."""
+
     def __init__(self, transcript: Transcript) -> None:
         self.revision = LAST_HANDSHAKE
         self.capabilities: Json | None = None  # {"client": ..., "server": ...} after the handshake

@@ -26,6 +26,8 @@ def _is_cacheable(method: str) -> bool:
 
 
 class StatelessRules:
+    """The rules for the messages of a revision without a handshake."""
+
     def __init__(self, judge: Judge) -> None:
         self._judge = judge
 

@@ -1,13 +1,12 @@
 """What the transports on serial lines share. All clients on a line are one session to the device."""
 
-import secrets
 import time
 from abc import abstractmethod
 from typing import ClassVar
 
 from hil.errors import BenchError
 from hil.transports.base import Delivery, Endpoint, Medium, Observer
-from hil.transports.duplex import ByteStreamTransport, reply_ids
+from hil.transports.duplex import ByteStreamTransport, off_record_id, reply_ids
 from hil.wire import jsonrpc
 from hil.wire.framing import Flaw, LineSplitter, Piece, Splitter
 
@@ -100,8 +99,8 @@ class LineTransport(ByteStreamTransport):
 
     def _flush(self) -> None:
         """A round trip off the record, so that the next session gets no answers to this one."""
-        marker = f"flush-{secrets.token_hex(4)}"
-        ping = jsonrpc.encode(jsonrpc.request(marker, "ping"))
+        marker = off_record_id()
+        ping = jsonrpc.encode(jsonrpc.request(marker, self.endpoint.idle_method))
         self.line.abandoned.append(marker)
         self.line.echoes.append(ping)
         try:

@@ -31,8 +31,7 @@ class Arrivals(list[Arrival]):
 
     def __init__(self, mcp: ClientSession) -> None:
         self._mcp = mcp
-        self._pass_on = mcp.dispatcher.received
-        mcp.dispatcher.received = self._received  # type: ignore[method-assign]
+        mcp.watch(self._received)
 
     def of(self, method: str, start: int = 0, end: int | None = None) -> list[Arrival]:
         return [arrival for arrival in self[start:end] if arrival.message.get("method") == method]
@@ -43,11 +42,9 @@ class Arrivals(list[Arrival]):
         self._mcp.fence()
         return len(self)
 
-    def _received(self, payload: bytes, delivery: Delivery | None) -> None:
-        for message in jsonrpc.decode(payload).members:
-            if isinstance(message, dict) and len(self) < MAX_ARRIVALS:
-                self.append(Arrival(len(self), message, delivery))
-        self._pass_on(payload, delivery)
+    def _received(self, message: Json, delivery: Delivery | None) -> None:
+        if len(self) < MAX_ARRIVALS:
+            self.append(Arrival(len(self), message, delivery))
 
 
 def pause(mcp: ClientSession, seconds: float) -> None:
