@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from hil.report.metrics import Change, ChangeVerdict, Comparison, Metric, amount, percentile, size
 from hil.report.results import Results
 from hil.report.series import Series, measured
+from hil.report.student import critical_value
 
 OVERALL = "latency.overall"
 FALSE_ALARM_RATE = 0.05  # for a whole comparison, however many figures it has
@@ -137,8 +138,6 @@ def _change(name: str, series: Series, was: Figure, now: Figure, false_alarm_rat
 
 def _margin(before: list[float], after: list[float], false_alarm_rate: float) -> float | None:
     """The factor by which the ratio of the two may be off: Welch's interval, on logarithms."""
-    from scipy.special import stdtrit
-
     if min(len(before), len(after)) < _MIN_ROUNDS:
         return None
     parts = [(statistics.variance(map(math.log, side)) / len(side), len(side)) for side in (before, after)]
@@ -146,7 +145,7 @@ def _margin(before: list[float], after: list[float], false_alarm_rate: float) ->
     if variance == 0:
         return 1.0
     freedom = variance**2 / sum(part**2 / (rounds - 1) for part, rounds in parts)
-    return math.exp(min(10.0, float(stdtrit(freedom, 1 - false_alarm_rate / 2)) * math.sqrt(variance)))
+    return math.exp(min(10.0, critical_value(freedom, false_alarm_rate / 2) * math.sqrt(variance)))
 
 
 def _verdict(was: Figure, now: Figure, margin: float | None) -> ChangeVerdict:

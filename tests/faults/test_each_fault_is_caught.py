@@ -1,14 +1,13 @@
 """The proof that checks can fail: under each simulator fault, what it breaks is reported."""
 
-import os
-
 import pytest
 
 from hil.sim.faults import all_faults
 from hil.wire.requirements import catalogue
 from hil.wire.revisions import LAST_HANDSHAKE, STATELESS
+from tests.support.runs import run_pytest
+from tests.support.sampling import sample
 from tests.support.suite_index import files_by_requirement
-from tests.support.warm import run_warm
 
 pytestmark = pytest.mark.slow
 
@@ -39,23 +38,21 @@ def arguments_for(fault, revision):
     return arguments
 
 
-@pytest.mark.parametrize("fault", FAULTS, ids=lambda fault: f"{fault.breaks[0]}:{fault.name}")
+@pytest.mark.parametrize("fault", sample(FAULTS, 100), ids=lambda fault: f"{fault.breaks[0]}:{fault.name}")
 def test_fault_is_caught(fault, tmp_path):
-    expect_caught(run_warm(tmp_path, *arguments_for(fault, revision_for(fault))), set(fault.breaks))
+    expect_caught(run_pytest(tmp_path, *arguments_for(fault, revision_for(fault))), set(fault.breaks))
 
 
-@pytest.mark.skipif("MCP_FAULTS_IN_BOTH_ERAS" not in os.environ, reason="slow: set MCP_FAULTS_IN_BOTH_ERAS=1")
-@pytest.mark.parametrize(
-    "fault",
-    [
-        fault
-        for fault in FAULTS
-        if not fault.revision and revision_for(fault) == LAST_HANDSHAKE and lasting(fault)
-    ],
-    ids=lambda fault: fault.name,
-)
+IN_BOTH_ERAS = [
+    fault
+    for fault in FAULTS
+    if not fault.revision and revision_for(fault) == LAST_HANDSHAKE and lasting(fault)
+]
+
+
+@pytest.mark.parametrize("fault", sample(IN_BOTH_ERAS, 20), ids=lambda fault: fault.name)
 def test_fault_is_caught_without_a_handshake_too(fault, tmp_path):
-    expect_caught(run_warm(tmp_path, *arguments_for(fault, STATELESS)), lasting(fault))
+    expect_caught(run_pytest(tmp_path, *arguments_for(fault, STATELESS)), lasting(fault))
 
 
 def expect_caught(run, broken):

@@ -4,7 +4,7 @@ import pytest
 
 from hil.transports import BUILT_IN
 from tests.support.peers import official_python
-from tests.support.warm import run_warm
+from tests.support.runs import run_pytest
 
 pytestmark = pytest.mark.slow
 
@@ -16,11 +16,11 @@ def cases_sent(run):
 
 def test_the_simulator_on_every_transport(tmp_path):
     transports = [f"--mcp-transport={transport.name}" for transport in BUILT_IN]
-    run = run_warm(tmp_path, "-m", "fuzz", "--mcp-fuzz-budget=600", "--mcp-fuzz-seed=2", *transports)
+    run = run_pytest(tmp_path, "-m", "fuzz", "--mcp-fuzz-budget=600", "--mcp-fuzz-seed=2", *transports)
     assert cases_sent(run) == [600] * len(BUILT_IN)
 
 
 def test_the_official_server(tmp_path):
     with official_python() as url:
         options = [f"--mcp-url={url}", "--mcp-allow-tool=*", "--mcp-revision=2025-11-25"]
-        assert cases_sent(run_warm(tmp_path, "-m", "fuzz", *options)) == [3000]
+        assert cases_sent(run_pytest(tmp_path, "-m", "fuzz", *options)) == [3000]

@@ -8,15 +8,14 @@ import pytest
 from hil.verdict.accept import accept_failures
 from hil.wire.jsonrpc import decode, dig
 from tests.fuzz.planted import ALL_AT_ONCE, EXPECTED, FAULTS, REVISION, findings_for, saved_steps
-from tests.support.runs import Run, clean_environment
-from tests.support.warm import run_warm
+from tests.support.runs import Run, clean_environment, run_pytest
 
 pytestmark = pytest.mark.slow
 
 
 @pytest.fixture(scope="module")
 def run(tmp_path_factory):
-    return run_warm(tmp_path_factory.mktemp("planted"), *ALL_AT_ONCE, timeout=1200)
+    return run_pytest(tmp_path_factory.mktemp("planted"), *ALL_AT_ONCE, timeout=1200)
 
 
 def replay(path, folder, *arguments):
@@ -91,13 +90,13 @@ def test_accepted_findings_are_known_and_saved_cases_come_first(run, tmp_path):
         f"--mcp-fuzz-corpus={run.folder / 'corpus'}",
         "--mcp-fuzz-budget=1",
     ]
-    again = run_warm(tmp_path, *ALL_AT_ONCE, *options)
+    again = run_pytest(tmp_path, *ALL_AT_ONCE, *options)
     assert again.code == 0, again.output
     assert len(again.outcomes("known")) == len(EXPECTED)
 
 
 def test_a_fault_on_a_serial_line(tmp_path):
     options = ["--mcp-transport=uart", "--mcp-sim-fault=long-line-overflows-buffer", "--mcp-fuzz-budget=400"]
-    run = run_warm(tmp_path, "-m", "fuzz", REVISION, *options)
+    run = run_pytest(tmp_path, "-m", "fuzz", REVISION, *options)
     (finding,) = run.outcomes("failed")
     assert [step.payload for step in saved_steps(run, finding)] == [b"a" * 2048]

@@ -7,13 +7,13 @@ import pytest
 from hil.fuzz.steps import Step
 from tests.fuzz.planted import REVISION, call, saved_steps
 from tests.support.peers import simulator
-from tests.support.warm import run_warm
+from tests.support.runs import run_pytest
 
 pytestmark = pytest.mark.slow
 
 
 def fuzz(tmp_path, url, *options):
-    return run_warm(tmp_path, "-m", "fuzz", REVISION, f"--mcp-url={url}", *options)
+    return run_pytest(tmp_path, "-m", "fuzz", REVISION, f"--mcp-url={url}", *options)
 
 
 def test_a_reboot_is_found_and_shrunk(tmp_path):

@@ -13,7 +13,7 @@ from hil.device.client_device import ClientDevice
 from hil.errors import BenchError, ConfigError
 from hil.mock_server.script import Script
 from tests.support.peers import free_port
-from tests.support.warm import run_warm
+from tests.support.runs import run_pytest
 
 
 def profile(tmp_path, table):
@@ -84,13 +84,13 @@ def test_a_port_in_use_is_bench_trouble(tmp_path):
 @pytest.mark.slow
 def test_a_client_that_never_calls_is_bench_trouble(tmp_path):
     wrong = profile(tmp_path, "connect = 'dial {url}'\ntimeout_s = 0.1")
-    run = run_warm(tmp_path, "suites/protocol/client", f"--mcp-profile={wrong}", "--mcp-timeout=0.5")
+    run = run_pytest(tmp_path, "suites/protocol/client", f"--mcp-profile={wrong}", "--mcp-timeout=0.5")
     assert (run.code, run.output.count("The firmware did not call")) == (10, 1), run.output
 
 
 @pytest.mark.slow
 def test_a_server_skips_every_check_for_one_reason(tmp_path):
-    run = run_warm(tmp_path, "suites/protocol/client", "--mcp-firmware=mcp_server")
+    run = run_pytest(tmp_path, "suites/protocol/client", "--mcp-firmware=mcp_server")
     [(status, reason)] = {(outcome.status, outcome.reason) for outcome in run.results.outcomes}
     assert (status, "--mcp-firmware mcp_client" in reason) == ("skipped", True)
 
@@ -99,6 +99,6 @@ def test_a_server_skips_every_check_for_one_reason(tmp_path):
 @pytest.mark.parametrize("fault", ["reads-only-json", "reads-only-streams", "no-session-header"])
 def test_one_defect_is_reported_once(tmp_path, fault):
     selection = ["-k", "not (bad_replies or leaks or pair)"]
-    run = run_warm(tmp_path, "suites/protocol/client", *selection, f"--mcp-sim-fault=client-{fault}")
+    run = run_pytest(tmp_path, "suites/protocol/client", *selection, f"--mcp-sim-fault=client-{fault}")
     assert len(run.broken()) == 1, run.output
     assert "\n1 failed," in run.output

@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from tests.support import peers
-from tests.support.warm import run_warm
+from tests.support.runs import run_pytest
 
 pytestmark = pytest.mark.slow
 
@@ -22,7 +22,7 @@ def run_against_official(tmp_path, *arguments, flags=()):
     port = peers.free_port()
     with peers.serving([sys.executable, peers.HERE / "official_client.py", str(port), *flags], port, ""):
         options = [f"--port=socket://127.0.0.1:{port}", f"--mcp-profile={profile}", "--mcp-strict"]
-        return run_warm(tmp_path, "suites/protocol/client", *options, *arguments)
+        return run_pytest(tmp_path, "suites/protocol/client", *options, *arguments)
 
 
 def test_the_official_client_breaks_nothing(tmp_path):

@@ -4,7 +4,7 @@ import pytest
 
 from hil.wire.revisions import LAST_HANDSHAKE, STATELESS
 from tests.support.peers import official_python, simulator
-from tests.support.warm import run_warm
+from tests.support.runs import run_pytest
 
 pytestmark = pytest.mark.slow
 
@@ -22,11 +22,11 @@ def revisions_passed(run):
 
 def run_on(tmp_path, server, *arguments):
     with server as url:
-        return run_warm(tmp_path, f"--mcp-url={url}", "--mcp-allow-tool=*", *arguments)
+        return run_pytest(tmp_path, f"--mcp-url={url}", "--mcp-allow-tool=*", *arguments)
 
 
 def test_device_of_both_eras_keeps_the_checks_of_its_handshake(tmp_path):
-    passed = revisions_passed(run_warm(tmp_path, *SAMPLE))
+    passed = revisions_passed(run_pytest(tmp_path, *SAMPLE))
     assert (passed["tools.list"], passed["discover.implemented"]) == (STATELESS, STATELESS)
     assert passed["ping.empty-result"] == LAST_HANDSHAKE
 

@@ -6,7 +6,7 @@ import pytest
 
 from hil.data import FIRMWARE
 from hil.wire.requirements import catalogue
-from tests.support.warm import run_warm
+from tests.support.runs import run_pytest
 
 SUITE = "suites/protocol/service"
 SEQUENCES = f"{SUITE}/test_sequences.py"
@@ -21,7 +21,7 @@ def checks(run, *statuses):
 
 @pytest.mark.slow
 def test_the_simulator_passes_every_check(tmp_path):
-    run = run_warm(tmp_path, SUITE, "--mcp-strict")
+    run = run_pytest(tmp_path, SUITE, "--mcp-strict")
     assert (run.code, checks(run, "skipped")) == (0, []), run.output
     assert {outcome.requirement for outcome in checks(run, "passed")} == REQUIREMENTS
 
@@ -29,7 +29,7 @@ def test_the_simulator_passes_every_check(tmp_path):
 @pytest.mark.slow
 def test_it_runs_on_each_transport_of_esp_service_whatever_else_is_named(tmp_path):
     named = [f"--mcp-transport={name}" for name in ("streamable-http", *sorted(TRANSPORTS))]
-    run = run_warm(tmp_path, f"{SUITE}/test_tools.py", *named, "--mcp-revision=2025-11-25", "--mcp-strict")
+    run = run_pytest(tmp_path, f"{SUITE}/test_tools.py", *named, "--mcp-revision=2025-11-25", "--mcp-strict")
     assert (run.code, {outcome.transport for outcome in checks(run, "passed")}) == (0, TRANSPORTS), run.output
 
 
@@ -42,26 +42,28 @@ def test_it_runs_on_each_transport_of_esp_service_whatever_else_is_named(tmp_pat
     ],
 )
 def test_a_skip_says_what_would_enable_it(tmp_path, option, advice):
-    run = run_warm(tmp_path, f"{SUITE}/test_manager.py", "suites/protocol/server/test_ids.py", option, "-rs")
+    run = run_pytest(
+        tmp_path, f"{SUITE}/test_manager.py", "suites/protocol/server/test_ids.py", option, "-rs"
+    )
     assert (run.code, checks(run, "passed"), advice in run.output) == (0, [], True), run.output
 
 
 @pytest.mark.slow
 def test_the_simulated_hub_conforms(tmp_path):
-    run = run_warm(tmp_path, "-m", "conformance", "--mcp-firmware=service_hub")
+    run = run_pytest(tmp_path, "-m", "conformance", "--mcp-firmware=service_hub")
     assert (run.code, run.broken()) == (0, {"sse.authenticated"}), run.output
     assert {outcome.transport for outcome in run.outcomes("passed")} >= TRANSPORTS
 
 
 @pytest.mark.slow
 def test_sequences_leave_a_single_wrong_step_to_the_table(tmp_path):
-    run = run_warm(tmp_path, SEQUENCES, "--mcp-sim-fault=paused-counts-as-running")
+    run = run_pytest(tmp_path, SEQUENCES, "--mcp-sim-fault=paused-counts-as-running")
     assert (run.code, len(checks(run, "passed"))) == (0, 1), run.output
 
 
 @pytest.mark.slow
 def test_a_wrong_sequence_is_shrunk(tmp_path):
-    run = run_warm(tmp_path, SEQUENCES, "--mcp-sim-fault=second-start-fails", "--mcp-effort=nightly")
+    run = run_pytest(tmp_path, SEQUENCES, "--mcp-sim-fault=second-start-fails", "--mcp-effort=nightly")
     [finding] = [finding for outcome in checks(run, "failed") for finding in outcome.findings]
     assert "start in INITIALIZED returned ESP_FAIL" in finding
     assert finding.count(";") < 8, finding

@@ -6,7 +6,6 @@ import pytest
 
 from hil.device.context import CheckContext
 from hil.fuzz.surface import Tool
-from hil.fuzz_runner.run import Surroundings, fuzz
 from hil.plugin import requirement
 from hil.plugin.fuzzing import FUZZ_OPTIONS, replay_options, show_progress
 from hil.wire.jsonrpc import Json
@@ -18,6 +17,8 @@ pytestmark = pytest.mark.fuzz
 
 @requirement("fuzz.no-crash")
 def test_generated_inputs(mcp_context: CheckContext, pytestconfig: pytest.Config) -> None:
+    from hil.fuzz_runner.run import Surroundings, fuzz  # late: Hypothesis is slow to load
+
     around = Surroundings(
         describe_tool=describe_tool,
         gauge=lambda context, mcp: HeapGauge(context, mcp).free,

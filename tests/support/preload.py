@@ -1,0 +1,23 @@
+"""What the process that runs are forked from does once."""
+
+import gc
+import importlib
+import pkgutil
+import sys
+
+import hil
+import suites
+from hil.wire.requirements import catalogue
+from tests.support import forked_simulator
+
+sys.dont_write_bytecode = False  # or each run would rewrite the assertions of its test files again
+for name in ("pytest", "pytest_embedded.plugin", "xdist.plugin", "xdist.looponfail", "tests.support.runs"):
+    importlib.import_module(name)
+for package in (hil, suites):
+    for module in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
+        # pytest imports test files itself, to rewrite their assertions.
+        if not module.name.rpartition(".")[2].startswith(("test_", "conftest", "__main__")):
+            importlib.import_module(module.name)
+catalogue()
+forked_simulator.install()
+gc.freeze()
