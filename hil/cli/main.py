@@ -8,7 +8,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 from hil.errors import BenchError, ConfigError
-from hil.report.folder import DEFAULT_REPORT_DIR, refuse_foreign_files, rerun_folder
+from hil.report.folder import DEFAULT_REPORT_DIR, refuse_foreign_files
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -115,7 +115,6 @@ def _replay(case: Path, arguments: list[str]) -> int:
     for flag, found_with in (
         ("--mcp-transport", {each.transport for each in saved.values()}),
         ("--mcp-revision", {each.revision for each in saved.values()}),
-        ("--mcp-report", {str(rerun_folder(Path(DEFAULT_REPORT_DIR)))}),
     ):
         if not any(argument.partition("=")[0] == flag for argument in arguments):
             arguments = [*arguments, *(f"{flag}={value}" for value in sorted(found_with))]
