@@ -2,13 +2,10 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import Any
 
-if TYPE_CHECKING:
-    from hil.mock_server.responder import Responder
-
-Form = Callable[["Responder"], None]
-"""Answers one HTTP request."""
+Form = Callable[[Any], None]
+"""Answers one HTTP request, through the `Responder` that it is given."""
 
 
 @dataclass(frozen=True)

@@ -1,28 +1,22 @@
-"""The hardware: the reset pin, the console and the ports. Each boot gets a new `Device`."""
+"""The simulated board and its reset pin. Each boot gets a new `Device`."""
 
 import asyncio
 import functools
 from collections.abc import Callable, Sequence
 
-from hil.sim.chips import CHIPS
 from hil.sim.config import Config
-from hil.sim.console import Console
 from hil.sim.device import Device
-from hil.sim.network import Port
-from hil.sim.serial_port import SerialPort
+from hil.sim.hardware import Hardware
 
 REBOOT_SECONDS = 0.1
 MAX_COMMAND_BYTES = 8192
 
 
-class Board:
+class Board(Hardware):
+    """Boots, resets and stops the firmware."""
+
     def __init__(self, config: Config, faults: Sequence[Callable[[Device], None]] = ()) -> None:
-        self.config = config
-        self.chip = CHIPS[config.chip]
-        self.console = Console()
-        self.port = Port(config.port)
-        self.websocket_port = Port(0)
-        self.serial_ports = {"uart": SerialPort(), "sdio": SerialPort()}
+        super().__init__(config)
         self._typed = b""
         self._faults = faults
         self._device: Device | None = None
@@ -43,7 +37,6 @@ class Board:
             self.console.close()
 
     def halt(self) -> None:
-        """Drop every socket and all state, and stay down."""
         if self._next_boot:
             self._next_boot.cancel()
         self._stop_device()
@@ -51,14 +44,12 @@ class Board:
         self.websocket_port.drop_all()
 
     def hang(self) -> None:
-        """Stop running, with every socket left open."""
         if self._device:
             self.port.keep_open(self._device.web.sockets())
             self.websocket_port.keep_open(self._device.websocket.sockets())
         self._stop_device()
 
     def restart(self) -> None:
-        """Reset from software, as the panic handler does."""
         self.halt()
         self._boot_after(REBOOT_SECONDS, f"0xc ({self.chip.software_reset})")
 

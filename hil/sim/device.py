@@ -4,13 +4,14 @@ import asyncio
 import time
 from collections.abc import Callable, Coroutine, Sequence
 from contextvars import Context, ContextVar, copy_context
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 from hil.sim.client.firmware import McpClient
 from hil.sim.config import Wifi
 from hil.sim.engine.core import Engine
 from hil.sim.firmware.mcp_server import McpServer
 from hil.sim.firmware.service_hub import ServiceHub
+from hil.sim.hardware import Hardware
 from hil.sim.heap import Heap
 from hil.sim.http.auth import Auth
 from hil.sim.http.messages import Refusal, Request, Response
@@ -24,9 +25,6 @@ from hil.sim.transports.serial import SerialServer
 from hil.sim.transports.sse import SSE_PATH, LegacySse
 from hil.sim.transports.websocket import WEBSOCKET_PATH, WebSocketServer
 
-if TYPE_CHECKING:
-    from hil.sim.board import Board
-
 T = TypeVar("T")
 
 WRONG_PASSWORD, NO_ACCESS_POINT = 15, 201
@@ -35,7 +33,7 @@ running: ContextVar["Device"] = ContextVar("running")
 
 
 class Device:
-    def __init__(self, board: "Board") -> None:
+    def __init__(self, board: Hardware) -> None:
         self.board = board
         self.variant = board.config.variant
         self.settings = Settings(board.console)

@@ -2,22 +2,16 @@
 
 import contextlib
 from collections.abc import Iterator
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
-from weakref import WeakSet
-
-if TYPE_CHECKING:
-    from hil.transports.http.client import HttpClient
+from dataclasses import dataclass
 
 
-@dataclass
+@dataclass(eq=False)
 class Capacity:
     """One for all endpoints of a device. None stands for as many as any check needs."""
 
     sockets: int | None = None
     sessions: int | None = None
     measured: bool = False
-    clients: "WeakSet[HttpClient]" = field(default_factory=WeakSet)
     keeps_sessions: bool = False  # DELETE does not end them, so ours pile up
 
     @contextlib.contextmanager

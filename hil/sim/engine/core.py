@@ -38,7 +38,9 @@ class Engine:
         self.mirrored: dict[str, dict[str, str]] = {}
         """For each tool, the arguments that come in a header too, and that header's name."""
         self.stateless = Stateless(self)
-        self.listening = Listening(self)
+        self.listening = Listening(
+            self.stateless, self.sessions, lambda message, to: self.send(message, to, to.channel)
+        )
 
     def open(self, channel: Channel) -> Session:
         self.sessions.append(session := Session(channel))

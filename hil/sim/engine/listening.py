@@ -1,14 +1,13 @@
 """subscriptions/listen. The request's session stays open, and is told what its filter asks for."""
 
 import asyncio
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
+from typing import Any
 
 from hil.sim.engine import jsonrpc
 from hil.sim.engine.jsonrpc import INVALID_PARAMS, Json, RpcError, required
 from hil.sim.engine.session import PREFIX, Call, Session
-
-if TYPE_CHECKING:
-    from hil.sim.engine.core import Engine
+from hil.sim.engine.stateless import Stateless
 
 SUBSCRIPTION_ID = f"{PREFIX}subscriptionId"
 ACKNOWLEDGED = "notifications/subscriptions/acknowledged"
@@ -27,9 +26,14 @@ def names(wanted: Json, member: str) -> list[str]:
 
 
 class Listening:
-    def __init__(self, engine: "Engine") -> None:
-        self._engine = engine
-        engine.stateless.handlers["subscriptions/listen"] = self._listen
+    """Serves subscriptions/listen."""
+
+    def __init__(
+        self, stateless: Stateless, sessions: list[Session], send: Callable[[Json, Session], None]
+    ) -> None:
+        self._sessions = sessions
+        self._send = send
+        stateless.handlers["subscriptions/listen"] = self._listen
 
     def granted(self, call: Call, wanted: Json) -> Json:
         flags: Json = {flag: True for flag in _FLAGS.values() if wanted.get(flag) is True}
@@ -49,10 +53,10 @@ class Listening:
     def tell(self, session: Session, method: str, params: Json | None) -> None:
         if self.wants(session, method):
             message = jsonrpc.notification(method, (params or {}) | self.tag(session))
-            self._engine.send(message, session, session.channel)
+            self._send(message, session)
 
     def end(self, session: Session) -> None:
-        self._engine.sessions.remove(session)
+        self._sessions.remove(session)
 
     async def _listen(self, call: Call) -> Json:
         session = call.session
@@ -60,7 +64,7 @@ class Listening:
         session.subscriptions = set(session.filter.get("resourceSubscriptions", ()))
         session.subscription_id, session.channel = call.id, call.channel
         self.tell(session, ACKNOWLEDGED, {"notifications": session.filter})
-        self._engine.sessions.append(session)
+        self._sessions.append(session)
         try:
             until_cancelled: asyncio.Future[Json] = asyncio.get_running_loop().create_future()
             return await until_cancelled

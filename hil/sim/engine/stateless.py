@@ -1,15 +1,12 @@
 """Requests of 2026-07-28. Each has a session of its own, filled from its _meta, for as long as it lasts."""
 
 from collections.abc import Awaitable, Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 from hil.sim.engine.jsonrpc import INVALID_PARAMS, METHOD_NOT_FOUND, Json, RpcError, is_id, optional, required
 from hil.sim.engine.revisions import HANDSHAKE_REVISIONS, JUL_2026
 from hil.sim.engine.rounds import InputRequired, Rounds
 from hil.sim.engine.session import LEVELS, PREFIX, Call, Session
-
-if TYPE_CHECKING:
-    from hil.sim.engine.core import Engine
 
 VERSION = f"{PREFIX}protocolVersion"
 CAPABILITIES = f"{PREFIX}clientCapabilities"
@@ -29,8 +26,20 @@ def missing_capability(capabilities: Json) -> RpcError:
     return RpcError(MISSING_CAPABILITY, "The request needs a client capability", data)
 
 
+class Server(Protocol):
+    """What requests with and without a handshake share."""
+
+    revisions: list[str]
+    server_info: Json
+    capabilities: Json
+    handlers: dict[str, Callable[[Call], Awaitable[Json]]]
+    note: Callable[[str], None]
+
+
 class Stateless:
-    def __init__(self, engine: "Engine") -> None:
+    """Serves the requests that need no handshake."""
+
+    def __init__(self, engine: Server) -> None:
         self.handlers: dict[str, Callable[[Call], Awaitable[Json]]] = {"server/discover": self._discover}
         """Those that only this revision has. They come before the engine's."""
         self.removed = set(_REMOVED.split())

@@ -10,9 +10,11 @@ import ssl
 import time
 from collections.abc import Mapping
 from urllib.parse import urlsplit
+from weakref import WeakKeyDictionary, WeakSet
 
 from hil.errors import SkipCheck
 from hil.transports.base import Endpoint
+from hil.transports.capacity import Capacity
 from hil.transports.http.exchange import HttpExchange
 
 Headers = Mapping[str, str | None]
@@ -20,6 +22,9 @@ Headers = Mapping[str, str | None]
 _MAX_IDLE_S = 1.0  # well below any keep-alive timeout, so that reuse never races with the server's close
 _SOCKET_WAIT_S = 2.0
 _RATE_LIMIT_RETRIES = 3
+
+# The clients that share one device's sockets.
+_CLIENTS: "WeakKeyDictionary[Capacity, WeakSet[HttpClient]]" = WeakKeyDictionary()
 
 
 def merge_headers(*layers: Headers) -> dict[str, str]:
@@ -37,7 +42,8 @@ class HttpClient:
         self._idle: socket.socket | None = None
         self._idle_since = 0.0
         self._keeps_alive: bool | None = None  # unknown until a connection has been used twice
-        endpoint.capacity.clients.add(self)
+        self._neighbours = _CLIENTS.setdefault(endpoint.capacity, WeakSet())
+        self._neighbours.add(self)
 
     @property
     def target(self) -> str:
@@ -102,16 +108,16 @@ class HttpClient:
             time.monotonic() + min(_SOCKET_WAIT_S, self._endpoint.timeout),
         )
         while True:
-            for client in capacity.clients:
+            for client in self._neighbours:
                 client.drop_idle()
-            busy = [exchange for client in capacity.clients for exchange in client.open_exchanges]
+            busy = [exchange for client in self._neighbours for exchange in client.open_exchanges]
             if capacity.sockets is None or len(busy) < capacity.sockets:
                 return
             if lingering := [each for each in busy if each.answered and each.method == "POST"]:
                 lingering[0].close()
             elif time.monotonic() > deadline or all(each.method == "GET" for each in busy):
                 raise SkipCheck(f"it needs more connections at once than the device's {capacity.sockets}")
-            for client in [client for client in capacity.clients if client.open_exchanges]:
+            for client in [client for client in self._neighbours if client.open_exchanges]:
                 client.poll(0.02)
 
     def _retry_later(self, exchange: HttpExchange, data: bytes) -> bool:
