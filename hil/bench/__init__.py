@@ -1,6 +1,7 @@
 """Boards: finding, building, flashing, booting, watching and recovering them. Knows no MCP."""
 
-from hil.bench.board import Board, BoardInfo
+from hil.bench.backends.base import BoardInfo
+from hil.bench.board import Board
 from hil.bench.console.console import Console
 from hil.bench.console.crashes import Crash
 from hil.bench.network import Network, Probe

@@ -2,23 +2,24 @@
 
 import contextlib
 import time
-from dataclasses import dataclass, replace
-from pathlib import Path
-from typing import Literal
+from collections.abc import Callable
+from dataclasses import replace
 
-from hil.bench.backends.link import Link
+from hil.bench.backends.base import Backend
+from hil.bench.boot import Startup
+from hil.bench.commands import run_command
 from hil.bench.console.backtrace import backtrace
-from hil.bench.console.boot import Startup
 from hil.bench.console.console import Console, ConsoleFeed
 from hil.bench.console.crashes import Crash, CrashWatcher, Incident
 from hil.bench.errors import Unreachable, Unresponsive
-from hil.bench.network import Network, Probe
+from hil.bench.network import Probe
 from hil.bench.options import BenchOptions
 from hil.errors import BenchError, DeviceError
 
 _POLL_SECONDS = 0.05
 _SIGN_OF_LIFE_SECONDS = 5.0  # for a reset to show, a running device to answer, or a ready line to follow
 _SECOND_CRASH_SECONDS = 3.0
+_SWITCH_SECONDS = 2.0
 _RESTARTS_IN_A_LOOP = 3  # fewer are normal: firmware restarts after first-time set-up
 _ADVICE = {
     "brownout": "Use a shorter USB cable or a powered hub.",
@@ -26,56 +27,46 @@ _ADVICE = {
 }
 
 
-@dataclass(frozen=True)
-class BoardInfo:
-    kind: Literal["board", "emulator", "simulator"]
-    chip: str | None = None
-    port: str | None = None
-    mac: str | None = None
-    elf_sha256: str | None = None  # only its first digits, when the console is the source
-    idf_version: str | None = None
-    image_size: int | None = None
-    flashed: bool = False
-
-
 class Board:
     """Made by `open_board`. Closing it releases everything in `resources`."""
 
     def __init__(
-        self,
-        link: Link,
-        info: BoardInfo,
-        options: BenchOptions,
-        probe: Probe,
-        resources: contextlib.ExitStack,
-        network: Network | None = None,
-        elf: Path | None = None,
+        self, backend: Backend, options: BenchOptions, probe: Probe, resources: contextlib.ExitStack
     ) -> None:
-        self.info = info
-        self.network = network or Network()
-        self.feed = ConsoleFeed(options.log_dir)
-        self.console = Console(self.feed, link.write)
-        self.network.console = self.console
+        self.info, self.network = backend.info, backend.network
+        self.has_console = backend.has_console
+        self.can_reset = backend.can_reset or bool(options.reset_command)
+        self.feed = ConsoleFeed(options.log_dir if backend.has_console else None)
+        self.console = Console(self.feed, backend.write)
+        self.network.console = self.console if backend.has_console else None
         self._networked = bool(options.guest_ports)  # if not, the firmware is reached over serial lines alone
-        self._link, self._options, self._probe, self._elf = link, options, probe, elf
+        self._backend, self._options, self._probe = backend, options, probe
+        self._elf = backend.image.elf if backend.image else None
         self._resources = resources
         resources.callback(self.feed.close)
-        resources.callback(link.close)
+        resources.callback(backend.close)
+        for secret in backend.image.secrets() if backend.image else ():
+            self.feed.hide(secret)
         answers = options.answers()
         for name, value in answers.items():
             if name != "wifi_ssid":
                 self.feed.hide(value)
         self._watcher = CrashWatcher(self.feed)
-        self._startup = Startup(self.feed, self._watcher, self.network, answers, link.write)
+        self._startup = Startup(self.feed, self._watcher, self.network, answers, backend.write)
         self._served_boot = 0
+        self._has_served = False
         self._decoded: dict[int, Crash] = {}
 
-    def start(self, *, announces: bool = False) -> None:
+    def start(self) -> None:
         """Listen to a board that has just been started, or attached to, until it serves."""
-        self._startup.announces = announces
+        self._startup.announces = self._backend.announces
         self._watcher.reset_requested = True  # opening a port resets some boards
-        self._link.start(self.feed.feed, lambda cause: self._watcher.report("unplugged", cause))
-        self._await_service(since=0)
+        self._backend.start(self)
+        try:
+            self._await_service(since=0)
+        except BenchError:
+            self._backend.explain_failed_start(self.console.lines())
+            raise
         seen, built = self._startup.elf_sha256, self.info.elf_sha256
         if seen and not (built and built.startswith(seen)):
             self._elf = None  # another image's symbols would mislead
@@ -85,12 +76,23 @@ class Board:
             chip=self.info.chip or self._startup.chip,
             idf_version=self.info.idf_version or self._startup.idf_version,
         )
+        self._backend.check_start(self.info)
+
+    def report_loss(self, cause: str) -> None:
+        self._watcher.report("unplugged", cause)
+
+    def report_crash(self, crash: Crash) -> None:
+        with self.feed.changed:
+            self._watcher.stopped()  # a dump that the end of the program cut short came first
+            self._watcher.report(crash.kind, crash.cause)
+            frames = [self.feed.mask(frame) for frame in crash.backtrace]
+            self._decoded[self.feed.count - 1] = Crash(crash.kind, self.feed.mask(crash.cause), frames)
 
     def crashes(self, since: int, *, wait: float = 0.0) -> list[Crash]:
         """The crashes that began after a console mark. `wait` gives one that long to start showing."""
         if wait > 0:
             self._watcher.await_incident(since, wait)
-        self._link.settle()
+        self._backend.settle()
         self._watcher.settle(self._answers)
         return [self._decode(incident) for incident in self._watcher.incidents(since)]
 
@@ -98,9 +100,9 @@ class Board:
         """Say what is being sent to the firmware, so that its log of it is never taken for a crash."""
         self._watcher.expect_echo(sent)
 
-    def reset(self) -> None:
-        """Pulse the reset pin and wait until the firmware serves again."""
-        self._restart(reopen=False)
+    def reset(self, while_down: Callable[[], None] = lambda: None) -> None:
+        """Reset the board and wait until the firmware serves again."""
+        self._restart(self._reset, while_down)
 
     def recover(self) -> None:
         """Bring the board back after a crash or a hang."""
@@ -110,10 +112,12 @@ class Board:
                 self._await_service(self.console.mark())
                 return
         with contextlib.suppress(BenchError, DeviceError):
-            self._restart(reopen=False)
+            self.reset()
+            return
+        if not self.feed.count and self._answers():  # a silent console cannot show that it came back
             return
         try:
-            self._restart(reopen=True)
+            self._restart(self._backend.reopen if self._backend.can_reset else self._reset)
         except (BenchError, DeviceError) as error:
             problem = error.problem if isinstance(error, BenchError) else str(error)
             raise BenchError(
@@ -142,32 +146,69 @@ class Board:
             patience = _SIGN_OF_LIFE_SECONDS if self._watcher.rebooting else 0
             return self.feed.changed.wait_for(lambda: self._watcher.boots > self._served_boot, patience)
 
-    def _restart(self, *, reopen: bool) -> None:
+    def _reset(self, while_down: Callable[[], None]) -> None:
+        if not self._options.reset_command:
+            self._backend.reset(while_down)
+            return
+        run_command(self._options.reset_command, "Check --mcp-reset-command by running it yourself.")
+        while_down()
+        # A smart plug acts a moment after it has answered, and the old boot must not pass for the new one.
+        deadline = time.monotonic() + _SWITCH_SECONDS
+        while not self.has_console and time.monotonic() < deadline and self._answers():
+            time.sleep(4 * _POLL_SECONDS)
+
+    def _restart(
+        self, reset: Callable[[Callable[[], None]], None], while_down: Callable[[], None] = lambda: None
+    ) -> None:
         self._watcher.settle(self._answers)
         self._await_own_reboot()  # or that boot would pass for the requested one
-        with self.feed.changed:
-            since, boots = self.feed.count, self._watcher.boots
-            self._watcher.reset_requested = True
-            self._startup.begin()
-        try:
-            if reopen:
-                self._link.reopen()
-            else:
-                self._link.reset()
+        since = boots = 0
+        unaffected = False
+
+        def begin() -> None:
+            nonlocal since, boots
             with self.feed.changed:
-                booted = self.feed.changed.wait_for(
-                    lambda: self._watcher.boots > boots,
-                    min(self._options.boot_timeout, _SIGN_OF_LIFE_SECONDS),
-                )
-            # A board that has never shown a boot may just be built to be silent.
-            if not booted and (boots or self._answers()):
-                raise BenchError(
-                    "The board showed no boot after a reset.",
-                    "Check that the port's RTS line reaches EN, and that the console is on this port.",
-                )
+                since, boots = self.feed.count, self._watcher.boots
+                self._watcher.reset_requested = True
+                self._startup.begin()
+
+        def stopped() -> None:
+            nonlocal unaffected
+            if self._backend.resets_unseen:
+                self._watcher.stopped()
+                begin()  # what it printed as it ended is no part of the coming boot
+            elif self.has_console and not (boots or self._watcher.boots or self._options.reset_command):
+                unaffected = self._answers()
+            while_down()
+
+        begin()
+        try:
+            reset(stopped)
+            if self.has_console and not self._backend.resets_unseen:
+                self._await_boot(boots, unaffected)
             self._await_service(since)
         finally:
             self._watcher.reset_requested = False
+
+    def _await_boot(self, boots: int, unaffected: bool) -> None:
+        patience = (
+            self._options.boot_timeout if self._options.reset_command and boots else _SIGN_OF_LIFE_SECONDS
+        )
+        with self.feed.changed:
+            booted = self.feed.changed.wait_for(
+                lambda: self._watcher.boots > boots, min(self._options.boot_timeout, patience)
+            )
+        # A board that has never shown a boot may just be built to be silent.
+        if not booted and (boots or (unaffected and self._answers())):
+            wiring = (
+                "--mcp-reset-command works"
+                if self._options.reset_command
+                else "the port's RTS line reaches EN"
+            )
+            raise BenchError(
+                "The board showed no boot after a reset.",
+                f"Check that {wiring}, and that the console is on this port.",
+            )
 
     def _await_service(self, since: int) -> None:
         started = time.monotonic()
@@ -177,7 +218,7 @@ class Board:
             if self._worth_probing(waited) and self._probe(self.network):
                 break
             timeout = self._options.boot_timeout
-            if self._options.attach_only and not boots and not self._startup.announces and not since:
+            if self._options.attach_only and not (boots or self._startup.announces or self._has_served):
                 timeout = min(timeout, _SIGN_OF_LIFE_SECONDS)
             if waited > timeout:
                 raise self._timeout_error(since, timeout)
@@ -187,14 +228,14 @@ class Board:
             for restart in self._watcher.incidents(since):
                 if restart.is_restart:
                     self._watcher.forget(restart)
-            self._served_boot = self._watcher.boots
+            self._served_boot, self._has_served = self._watcher.boots, True
             self._startup.booting = self._watcher.reset_requested = False
 
     def _worth_probing(self, waited: float) -> bool:
         startup = self._startup
         if startup.ready or (self._options.attach_only and not (startup.announces and self._watcher.boots)):
             return True
-        if not (self._networked or startup.announces):
+        if (self._backend.up_at_once or not self._networked) and not startup.announces:
             return True
         if startup.addressed_at is not None:
             return not startup.announces or time.monotonic() - startup.addressed_at > _SIGN_OF_LIFE_SECONDS
@@ -211,7 +252,13 @@ class Board:
                 raise BenchError(problem + self.feed.tail(since), _ADVICE[incident.kind])
         faults = [incident for incident in incidents if not incident.bench_fault]
         if crash := next((fault for fault in faults if not fault.is_restart), None):
-            self._watcher.await_incident(crash.line + 1, _SECOND_CRASH_SECONDS)
+            if crash.kind == "exit":
+                raise BenchError(
+                    f"The command ended before it served.{self.feed.tail(since)}",
+                    "Run it yourself to see why. It has to stay in the foreground.",
+                )
+            if not self._backend.resets_unseen:
+                self._watcher.await_incident(crash.line + 1, _SECOND_CRASH_SECONDS)
             self._watcher.settle(self._answers)
             again = self._watcher.boots > 1 and self._watcher.incidents(crash.line + 1)
             what = "is in a boot loop: it crashes on each boot" if again else "crashed during boot"
@@ -233,6 +280,11 @@ class Board:
             return BenchError(
                 f"The firmware did not answer on its serial line {within}.{tail}",
                 "Check that it serves MCP there, and check the wiring and the baud rate.",
+            )
+        if self.network.only_port:
+            return BenchError(
+                f"The command did not answer on port {self.network.only_port} {within}.{tail}",
+                "Check that {port} stands where the program takes its port, and that it listens on loopback.",
             )
         if self._options.attach_only:
             return BenchError(

@@ -8,8 +8,8 @@ import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from hil.bench.backends.link import end_process
 from hil.bench.console.console import printable
+from hil.bench.processes import end_process
 from hil.errors import BenchError
 
 COMMAND_SECONDS = 120.0

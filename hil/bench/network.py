@@ -16,6 +16,8 @@ class Network:
     host: str | None = None
     announced: dict[str, str] = field(default_factory=dict)
     forwards: dict[int, int] | None = None  # under QEMU: the loopback port for each device port
+    only_port: int | None = None  # the port that a command was given, which stands for each device port
+    local: bool = False  # the device is a program on this computer, and is reached over loopback alone
     console: Console | None = None
 
     def reach(self, device_port: int) -> tuple[str, int]:
@@ -29,7 +31,7 @@ class Network:
             return LOOPBACK, self.forwards[device_port]
         if self.host is None:
             raise BenchError("The board has printed no IP address.", "Give its address with --mcp-url.")
-        return self.host, device_port
+        return self.host, self.only_port or device_port
 
 
 Probe = Callable[[Network], bool]

@@ -10,13 +10,14 @@ from hil.errors import ConfigError
 
 Progress = Callable[[str], None]
 
+PORT_PLACEHOLDER = "{port}"
 SSID_VARIABLE = "MCP_HIL_WIFI_SSID"
 PASSWORD_VARIABLE = "MCP_HIL_WIFI_PASSWORD"
 
 
 @dataclass(frozen=True)
 class BenchOptions:
-    """With no chip and no `attach_only`, the board is the simulator."""
+    """With no chip, no command and no `attach_only`, the board is the simulator."""
 
     chip: str | None = None
     port: str | None = None
@@ -30,6 +31,9 @@ class BenchOptions:
     variant: str = "default"
     qemu: bool = False
     qemu_prog_path: str | None = None
+    command: tuple[str, ...] = field(default=(), repr=False)
+    reset_command: tuple[str, ...] = field(default=(), repr=False)
+    console_carries_messages: bool = False
     attach_only: bool = False
     skip_autoflash: bool = False
     erase_all: bool = False

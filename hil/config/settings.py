@@ -2,14 +2,15 @@
 
 import math
 import os
+import shlex
 import ssl
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
 from hil.bench import BenchOptions, normalise_chip
-from hil.bench.options import PASSWORD_VARIABLE
+from hil.bench.options import PASSWORD_VARIABLE, PORT_PLACEHOLDER
 from hil.config.addresses import (
     NetworkAddress,
     SerialAddress,
@@ -32,6 +33,8 @@ from hil.wire.revisions import NEWEST, REVISIONS
 T = TypeVar("T")
 DEFAULT_TIMEOUT_S = 10.0
 _PORT_FLAGS = ("--port", "--port-mac", "--port-serial-number", "--port-location")
+_COMMAND_FLAGS = ("--mcp-command", "--mcp-reset-command")
+_NOT_WITH_COMMAND = ("--mcp-qemu", "--mcp-firmware", "--mcp-sim-fault", "--mcp-reset-command", *_PORT_FLAGS)
 
 
 @dataclass(frozen=True, repr=False)
@@ -57,11 +60,11 @@ class Settings:
     @property
     def running(self) -> bool:
         """Whether the device already runs, and is tested as it is."""
-        return self.bench is None or self.bench.attach_only
+        return self.bench is None or self.bench.attach_only or self.url is not None
 
     @property
     def simulated(self) -> bool:
-        return not self.running and self.bench is not None and self.bench.chip is None
+        return not self.running and self.bench is not None and not (self.bench.chip or self.bench.command)
 
     @property
     def uses_network(self) -> bool:
@@ -71,7 +74,7 @@ class Settings:
     def runs_reference_firmware(self) -> bool:
         """Whether we put one of our own firmwares on the device, and so know what it is."""
         bench = self.bench
-        if bench is None or self.running:
+        if bench is None or self.running or bench.command:
             return False
         return self.firmware is not None or not (bench.app_path or bench.build_dir or bench.skip_autoflash)
 
@@ -127,8 +130,11 @@ def read_settings(values: Mapping[str, Any]) -> Settings:
     endpoint = options.one("--mcp-endpoint", lambda text: _endpoint(text, transports))
     profile = options.one("--mcp-profile", load_profile)
     running = _is_running(options, url, endpoint, transports, profile)
+    bench = _bench_options(options, running, firmware or DEFAULT_FIRMWARE, report_dir)
+    if bench and any(TRANSPORTS[name].medium == "console" for name in transports):
+        bench = replace(bench, console_carries_messages=True)
     return Settings(
-        bench=_bench_options(options, running, firmware or DEFAULT_FIRMWARE, report_dir),
+        bench=bench,
         url=url,
         endpoint=endpoint,
         firmware=firmware,
@@ -193,7 +199,15 @@ def _is_running(
 def _bench_options(options: _Options, running: bool, firmware: Firmware, logs: Path) -> BenchOptions | None:
     chip = options.one("--target", normalise_chip)
     port, mac, serial_number, location = (options.one(flag, str.strip) for flag in _PORT_FLAGS)
-    if not running and chip is None:
+    command, reset_command = (options.one(flag, _words) or () for flag in _COMMAND_FLAGS)
+    if command:
+        options.refuse(_NOT_WITH_COMMAND, "does not go with --mcp-command, which runs the device. Drop one.")
+        if any(PORT_PLACEHOLDER in word for word in command):
+            options.refuse(("--mcp-url",), "does not go with {port}. For the path, use --mcp-endpoint /PATH.")
+        running = False
+    elif not running and (chip is None or options.switch("--mcp-qemu")):
+        options.refuse(("--mcp-reset-command",), "is for a board. Name it with --mcp-url or --target.")
+    if not (running or chip or command):
         board_flags = ("--mcp-qemu", "--mcp-endpoint", "--app-path", "--build-dir", *_PORT_FLAGS)
         options.refuse(board_flags, "needs a chip. Add, for instance, --target esp32s3.")
     else:
@@ -203,7 +217,7 @@ def _bench_options(options: _Options, running: bool, firmware: Firmware, logs: P
     )
     if options.one("--app-path", str):
         options.refuse(("--mcp-firmware",), "names a reference firmware, and --app-path your own. Drop one.")
-    if running and not (port or mac or serial_number or location):
+    if running and not (port or mac or serial_number or location or reset_command):
         return None
     return BenchOptions(
         chip=chip,
@@ -216,6 +230,8 @@ def _bench_options(options: _Options, running: bool, firmware: Firmware, logs: P
         firmware=firmware.name,
         variant=firmware.variant,
         qemu=options.switch("--mcp-qemu"),
+        command=command,
+        reset_command=reset_command,
         attach_only=running,
         skip_autoflash=options.switch("--skip-autoflash"),
         erase_all=options.switch("--erase-all"),
@@ -227,6 +243,17 @@ def _bench_options(options: _Options, running: bool, firmware: Firmware, logs: P
         sim_args=tuple(f"--fault={fault}" for fault in options.many("--mcp-sim-fault", str)),
         log_dir=logs,
     )
+
+
+def _words(text: str) -> tuple[str, ...]:
+    """As a shell splits them. On Windows a backslash is part of a path."""
+    try:
+        program, *arguments = shlex.split(text.replace("\\", "\\\\") if os.name == "nt" else text)
+    except ValueError:
+        raise ValueError("a quote is not closed, or it ends in a backslash.") from None
+    if operator := next((word for word in arguments if word in ("|", "||", "&&", "&", ">", "2>&1")), None):
+        raise ValueError(f"it is run with no shell, so {operator} has no effect. Use a script, or sh -c.")
+    return os.path.expanduser(program), *arguments
 
 
 def _path(text: str) -> Path:

@@ -114,8 +114,8 @@ class Device:
 
     @property
     def console_lags(self) -> bool:
-        """A serial line, or its relay, can be slower than the network. The simulator's pipe is not."""
-        return self.board is not None and self.board.info.kind != "simulator"
+        """A serial line, or its relay, can be slower than the network. A program's pipe is not."""
+        return self.board is not None and self.board.info.kind in ("board", "emulator")
 
     def forget_failures(self) -> None:
         """What failed while the device was down deserves another try, and a boot may change its lists."""

@@ -26,6 +26,8 @@ OPTIONS = (
     Option(
         "--mcp-endpoint", ":PORT/PATH|SERIAL", "where flashed firmware serves, or the port of uart or sdio"
     ),
+    Option("--mcp-command", "'CMD'", "run a host build or an emulator as the device; {port} is a free port"),
+    Option("--mcp-reset-command", "'CMD'", "how to reset a board that has no reset line, or only a URL"),
     Option("--mcp-qemu", None, "run the --target build in Espressif's QEMU", "switch"),
     Option("--mcp-firmware", "NAME[:VARIANT]", "which reference firmware (default: mcp_server)"),
     Option("--mcp-profile", "NAME|FILE", "device profile: endpoints, limits, hints, known failures"),
@@ -95,7 +97,12 @@ def all_values(config: pytest.Config) -> dict[str, Any]:
             values[option.flag] = _beside_ini(config, option.flag, os.path.expandvars(value))
     if given.keys() & {"--target", "--mcp-bench"}:
         values.pop("--mcp-url", None)  # asking for a chip means building for it
-    if given.keys() & {"--mcp-url", "--mcp-qemu", "--port"}:
+    if given.keys() & {"--mcp-url", "--mcp-qemu", "--mcp-bench", "--port"}:
+        values.pop("--mcp-command", None)
+    if "--mcp-command" in given:
+        values.pop("--mcp-url", None)
+        values.pop("--mcp-reset-command", None)
+    if given.keys() & {"--mcp-url", "--mcp-command", "--mcp-qemu", "--port"}:
         values.pop("--mcp-bench", None)
     return values | given
 

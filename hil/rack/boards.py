@@ -14,7 +14,7 @@ from hil.errors import ConfigError
 from hil.rack.inventory import WIRED_TRANSPORTS, Inventory, Slot, load_inventory
 
 _OTHER_DEVICE_FLAGS = (
-    *("--mcp-url", "--mcp-qemu", "--mcp-peer", "--mcp-sim-fault"),
+    *("--mcp-url", "--mcp-command", "--mcp-reset-command", "--mcp-qemu", "--mcp-peer", "--mcp-sim-fault"),
     *("--port", "--port-mac", "--port-serial-number", "--port-location"),
 )
 

@@ -50,7 +50,7 @@ class Outcome(BaseModel):
 class Tested(BaseModel):
     """What the tests ran against."""
 
-    kind: Literal["board", "emulator", "simulator", "url"]
+    kind: Literal["board", "emulator", "simulator", "command", "url"]
     name: str | None = None  # in the inventory
     address: str = ""
     chip: str | None = None

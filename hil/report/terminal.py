@@ -22,6 +22,7 @@ def describe_device(device: Tested) -> str:
         "board": f"an {device.chip or 'ESP'} board on {device.port}",
         "emulator": f"an emulated {device.chip} (QEMU, not a board)",
         "simulator": "the simulator (not a board)",
+        "command": "a command on this computer (not a board)",
         "url": "a running device",
     }[device.kind]
     details = [

@@ -5,9 +5,9 @@ import subprocess
 
 import pytest
 
+from hil.bench.boot import Startup
 from hil.bench.console import crashes
 from hil.bench.console.backtrace import backtrace
-from hil.bench.console.boot import Startup
 from hil.bench.console.console import ConsoleFeed
 from hil.bench.console.crashes import CrashWatcher
 from hil.bench.network import Network

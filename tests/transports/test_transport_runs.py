@@ -8,8 +8,8 @@ import threading
 
 import pytest
 
-from hil.bench import BenchOptions, Board, BoardInfo
-from hil.bench.backends.link import ProcessLink
+from hil.bench import BenchOptions, Board, BoardInfo, Network
+from hil.bench.backends.process import ProcessBackend
 from hil.data import ROOT
 from tests.sim.rig import Simulator
 from tests.support.official_transports import official_sse, official_stdio
@@ -176,8 +176,12 @@ def test_a_flashed_board_needs_no_address_for_serial_transports():
         network.console.write("hello\n")
         return network.console.expect("hello")
 
-    link, options = ProcessLink("The board", ["cat"]), BenchOptions("esp32", guest_ports=(), boot_timeout=4)
+    class Cat(ProcessBackend):
+        def command(self):
+            return ["cat"]
+
+    options = BenchOptions("esp32", guest_ports=(), boot_timeout=4)
     with contextlib.ExitStack() as resources:
-        board = Board(link, BoardInfo("board"), options, echoes, resources)
+        board = Board(Cat(BoardInfo("board"), Network()), options, echoes, resources)
         board.start()
         assert (board.network.host, board.console.lines()) == (None, ["hello"])

@@ -1,4 +1,4 @@
-"""The command line for Espressif's QEMU."""
+"""Espressif's QEMU as the device."""
 
 import shlex
 import shutil
@@ -6,16 +6,18 @@ import socket
 import subprocess
 import sys
 import tempfile
-import threading
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
-from hil.bench.console.boot import no_wifi_in_qemu
+from hil.bench.backends.base import BoardInfo
+from hil.bench.backends.process import ProcessBackend
+from hil.bench.boot import no_wifi_in_qemu
 from hil.bench.image.image import Image
-from hil.bench.network import LOOPBACK
-from hil.bench.options import BenchOptions
+from hil.bench.image.selection import built_image, prebuilt_image
+from hil.bench.network import LOOPBACK, Network
+from hil.bench.options import BenchOptions, Progress
 from hil.errors import BenchError, ConfigError
 
 _MEGABYTE = 1024 * 1024
@@ -36,6 +38,28 @@ _MACHINES = {
     "esp32c3": _Machine("riscv32", "qemu-riscv32", (), 1024, (306, 307)),
     "esp32s3": _Machine("xtensa", "qemu-xtensa", ("-m", "32M"), 1024, (306, 307)),
 }
+
+
+class QemuBackend(ProcessBackend):
+    """The image on an emulated chip, whose ports are forwarded to loopback."""
+
+    name = "QEMU"
+
+    def __init__(self, options: BenchOptions, progress: Progress, resources: ExitStack) -> None:
+        if options.port:
+            raise ConfigError("--mcp-qemu runs no board, so --port has no meaning. Drop one of them.")
+        program = find_program(options)
+        image = prebuilt_image(options) or built_image(options, progress)
+        forwards = choose_forwards(options.guest_ports)
+        self._command = prepare(program, image, forwards, resources, options.guest_calls)
+        super().__init__(
+            BoardInfo("emulator", options.chip), Network(LOOPBACK, forwards=forwards, local=True), image
+        )
+        self.announces = image.announces
+        progress(f"Booting {options.chip} in QEMU")
+
+    def command(self) -> Sequence[str]:
+        return self._command
 
 
 def find_program(options: BenchOptions) -> str:
@@ -97,9 +121,6 @@ def prepare(
     # restrict=on: the firmware reaches nothing outside QEMU but `calls`, and only the forwards reach it.
     command += ["-nic", f"user,model=open_eth,restrict=on{rules}"]
     command += ["-display", "none", "-monitor", "none", "-serial", "stdio"]
-    # So that QEMU ends even if the run is killed. The kernel ties this to the starting thread.
-    if (setpriv := shutil.which("setpriv")) and threading.current_thread() is threading.main_thread():
-        return [setpriv, "--pdeathsig", "KILL", *command]
     return command
 
 

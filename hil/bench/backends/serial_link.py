@@ -3,10 +3,10 @@
 import contextlib
 import threading
 import time
+from collections.abc import Callable
 
 import serial
 
-from hil.bench.backends.link import LossHandler, Receiver
 from hil.bench.backends.ports import ESPRESSIF_VID, Port, open_port
 from hil.bench.errors import NoResetLine
 from hil.errors import BenchError
@@ -24,7 +24,7 @@ class SerialLink:
         self._settled.set()
         self._reader: threading.Thread | None = None
 
-    def start(self, receive: Receiver, lost: LossHandler) -> None:
+    def start(self, receive: Callable[[bytes], None], lost: Callable[[str], None]) -> None:
         self._receive, self._lost = receive, lost
         self._stop.clear()
         self._reader = threading.Thread(target=self._read, name="hil-console", daemon=True)

@@ -78,11 +78,24 @@ class ConsoleFeed:
         if len(partial) > MAX_RAW_LINE_BYTES:
             partial = partial[: MAX_RAW_LINE_BYTES // 2] + partial[-MAX_RAW_LINE_BYTES // 2 :]
         self._partial = partial
-        if not complete:
-            return
+        if complete:
+            self._add_lines(complete, self._subscribers)
+
+    def end_line(self) -> None:
+        """The stream has ended, perhaps in the middle of a line."""
+        if self._partial:
+            self.feed(b"\n")
+
+    def add_line(self, raw: bytes) -> None:
+        """A line from beside the stream, such as from stderr. Subscribers do not get it."""
+        self._add_lines([raw], [])
+
+    def _add_lines(self, lines: list[bytes], subscribers: list[Callable[[bytes], None]]) -> None:
         with self.changed:
-            for raw in complete:
+            for raw in lines:
                 self._add(raw)
+                for subscriber in subscribers:
+                    subscriber(raw.removesuffix(b"\r"))
             if self._log:
                 self._log.flush()
             self.changed.notify_all()
@@ -99,8 +112,6 @@ class ConsoleFeed:
                 self.close()
         for watcher in self._watchers:
             watcher(self.count - 1, text)
-        for subscriber in self._subscribers:
-            subscriber(raw.removesuffix(b"\r"))
 
     def lines(self, since: int) -> list[str]:
         with self.changed:

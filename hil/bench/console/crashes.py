@@ -120,6 +120,14 @@ class CrashWatcher:
             self._feed.feed(f"\n[bench] {cause}\n".encode())
             self._incidents.append(Incident(self._feed.count - 1, kind, cause))
 
+    def stopped(self) -> None:
+        """The program that is the device has ended. Its next start may print nothing that marks a boot."""
+        with self._changed:
+            if self._open_suspect():
+                self._confirm(down=False)
+            self._suspect, self._stage, self._uptime = None, len(_BOOT_STAGES), 0
+            self.rebooting = self._down = False
+
     def expect_echo(self, sent: bytes) -> None:
         """For a few seconds, take lines of this text for echoes, even if they copy a whole crash."""
         if b"\n" in sent or b"\\n" in sent:

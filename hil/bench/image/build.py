@@ -13,7 +13,7 @@ import filelock
 import platformdirs
 
 from hil import data
-from hil.bench.console.boot import missing_credentials
+from hil.bench.boot import missing_credentials
 from hil.bench.image.idf import MAX_BUILD_SECONDS, Idf, run_build
 from hil.bench.image.image import read_image
 from hil.bench.options import BenchOptions, Progress

@@ -11,9 +11,9 @@ from collections import deque
 from dataclasses import dataclass
 from pathlib import Path
 
-from hil.bench.backends.link import end_process
 from hil.bench.console.console import printable
 from hil.bench.options import Progress
+from hil.bench.processes import end_process
 from hil.errors import BenchError
 
 MAX_BUILD_SECONDS = 3600

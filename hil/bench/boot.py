@@ -115,7 +115,7 @@ class Startup:
         for rank, shape in enumerate(_ADDRESSES[: self._address_rank]):
             if (match := shape.search(line)) and _is_host(match[1]):
                 self._address_rank, self.addressed_at = rank, time.monotonic()
-                if self._network.forwards is None:
+                if not self._network.local or match[1].startswith("127."):
                     self._network.host = match[1]
                 break
         if line.startswith("@hil ready "):
