@@ -1,5 +1,6 @@
 """report.html and summary.md."""
 
+import functools
 import math
 import re
 from collections import Counter
@@ -23,10 +24,14 @@ VERDICTS = {0: "Passed", 1: "Failed", 2: "Interrupted", 10: "Bench trouble", 11:
 _PERCENTS = (10, 25, 50, 75, 90, 95, 99, 99.9)
 
 
-def render(template: str, **values: object) -> str:
-    """Every value is escaped: for HTML, or for Markdown if the template is that."""
-    is_html = template.endswith(".html")
-    environment = jinja2.Environment(
+def load_template(name: str) -> jinja2.Template:
+    """It escapes every value: for HTML, or for Markdown if the template is that."""
+    return _environment(name.endswith(".html")).get_template(name)
+
+
+@functools.cache
+def _environment(is_html: bool) -> jinja2.Environment:
+    return jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent / "templates"),
         autoescape=is_html,
         finalize=None if is_html else _markdown_text,
@@ -35,8 +40,11 @@ def render(template: str, **values: object) -> str:
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
+
+
+def render(template: str, **values: object) -> str:
     helpers = {"explain": explain, "describe": describe_device, "times": times, "tally": tally}
-    return environment.get_template(template).render(tables=tables, geometry=plots, **helpers, **values)
+    return load_template(template).render(tables=tables, geometry=plots, **helpers, **values)
 
 
 def write_reports(results: Results, folder: Path) -> None:

@@ -1,14 +1,11 @@
 """One quick run on a simulator that has all the faults at once, so each must be found past the others."""
 
-import subprocess
-import sys
-
 import pytest
 
 from hil.verdict.accept import accept_failures
 from hil.wire.jsonrpc import decode, dig
 from tests.fuzz.planted import ALL_AT_ONCE, EXPECTED, FAULTS, REVISION, findings_for, saved_steps
-from tests.support.runs import Run, clean_environment, run_pytest
+from tests.support.runs import run_command, run_pytest
 
 pytestmark = pytest.mark.slow
 
@@ -19,23 +16,7 @@ def run(tmp_path_factory):
 
 
 def replay(path, folder, *arguments):
-    command = [
-        sys.executable,
-        "-c",
-        "import sys, hil.cli.main; sys.exit(hil.cli.main.main())",
-        "replay",
-        str(path),
-    ]
-    done = subprocess.run(
-        [*command, f"--mcp-report={folder}", *arguments],
-        cwd=folder,
-        env=clean_environment(),
-        capture_output=True,
-        text=True,
-        timeout=600,
-        check=False,
-    )
-    return Run(done.returncode, done.stdout + done.stderr, folder)
+    return run_command("mcp-hil", "replay", path, *arguments, cwd=folder)
 
 
 def test_every_fault_has_an_expectation():

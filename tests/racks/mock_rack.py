@@ -2,18 +2,14 @@
 
 import contextlib
 import shlex
-import subprocess
 import sys
 import threading
 import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-import psutil
 import tomlkit
 
-from hil.data import ROOT
 from tests.support.mock_board import make_build, mock_board
-from tests.support.runs import Run, clean_environment, pytest_command
 
 PING = "suites/protocol/server/test_ping.py"
 HOLDS = """
@@ -90,46 +86,6 @@ def _handler(boards):
             pass
 
     return Handler
-
-
-class Background:
-    """A run that goes on while the test does something else. It leads a process group, as in a terminal."""
-
-    def __init__(self, folder, *arguments, env=None):
-        folder.mkdir(exist_ok=True)
-        self.peak_memory_kb = 0
-        self._log, self._report = folder / "output.txt", folder / "report"
-        with self._log.open("wb") as log:
-            self.process = subprocess.Popen(
-                pytest_command(self._report, *map(str, arguments)),
-                cwd=ROOT,
-                env=clean_environment(**(env or {})),
-                stdout=log,
-                stderr=log,
-                start_new_session=True,
-            )
-
-    def __enter__(self):
-        return self
-
-    def __exit__(self, *_):
-        self.process.kill()
-        self.process.wait()
-
-    @property
-    def output(self):
-        return self._log.read_text()
-
-    def finish(self):
-        wait_until(self._has_ended, 300)
-        return Run(self.process.returncode, self.output, self._report)
-
-    def _has_ended(self):
-        with contextlib.suppress(psutil.Error):
-            self.peak_memory_kb = max(
-                self.peak_memory_kb, psutil.Process(self.process.pid).memory_info().rss // 1024
-            )
-        return self.process.poll() is not None
 
 
 def wait_until(condition, seconds=180):

@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 import pytest
 
 from tests.racks import hostile
-from tests.racks.mock_rack import Background
+from tests.support.runs import start_pytest
 from tests.support.scripted_http import scripted
 
 pytestmark = pytest.mark.slow
@@ -17,7 +17,7 @@ MAX_MEMORY_KB = 400 * 1024
 def run_all(tmp_path, *arguments):
     junit = tmp_path / "junit.xml"
     options = ["--mcp-timeout=1", "--mcp-fuzz-budget=60", f"--junitxml={junit}"]
-    with Background(tmp_path, *options, *arguments) as background:
+    with start_pytest(tmp_path, *options, *arguments) as background:
         run = background.finish()
     assert (run.code, "Traceback" in run.output, "\x1b" in run.output) == (1, False, False), run.output
     assert background.peak_memory_kb < MAX_MEMORY_KB

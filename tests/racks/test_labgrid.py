@@ -9,9 +9,9 @@ from pathlib import Path
 import pytest
 
 from hil.rack.labgrid import CLIENT_VARIABLE
-from tests.racks.mock_rack import HOLDS, PING, Background, mock_rack, wait_until
+from tests.racks.mock_rack import HOLDS, PING, mock_rack, wait_until
 from tests.support.peers import free_port
-from tests.support.runs import run_pytest
+from tests.support.runs import run_pytest, start_pytest
 
 CLIENT = os.environ.get(CLIENT_VARIABLE, "")
 pytestmark = [
@@ -79,15 +79,15 @@ def test_a_place_is_lent_switched_and_given_back(tmp_path, labgrid):
 def test_a_run_queues_and_the_place_is_given_back_after_ctrl_c_and_after_sigkill(tmp_path, labgrid):
     (tmp_path / "test_holds.py").write_text(HOLDS)
     arguments, holding = [*labgrid.rack.options, tmp_path / "test_holds.py"], tmp_path / "holding"
-    with Background(tmp_path / "a", *arguments, env=labgrid.env) as first:
+    with start_pytest(tmp_path / "a", *arguments, env=labgrid.env) as first:
         wait_until(holding.exists)
         holding.unlink()
-        with Background(tmp_path / "b", *arguments, env=labgrid.env) as second:
+        with start_pytest(tmp_path / "b", *arguments, env=labgrid.env) as second:
             wait_until(lambda: "Waiting for another run" in second.output)
             assert (holding.exists(), labgrid.is_free()) == (False, False)
             os.killpg(first.process.pid, signal.SIGINT)
             assert first.finish().code == 2
-            wait_until(lambda: holding.exists() or second.process.poll() is not None)
+            wait_until(lambda: holding.exists() or second.process.exitcode is not None)
             assert holding.exists(), second.output
             second.process.kill()
     wait_until(labgrid.is_free, 60)

@@ -3,8 +3,6 @@
 import json
 import os
 import shlex
-import subprocess
-import sys
 from collections import Counter
 from xml.etree import ElementTree
 
@@ -14,7 +12,7 @@ from hil.data import ROOT
 from hil.report.matrix import matrix
 from tests.racks.mock_rack import PING, mock_rack
 from tests.support.mock_build import install_idf
-from tests.support.runs import clean_environment, run_pytest
+from tests.support.runs import run_command, run_pytest
 
 pytestmark = pytest.mark.slow
 
@@ -185,26 +183,13 @@ def test_a_serial_transport_goes_to_the_board_that_is_wired_for_it(tmp_path):
 
 
 def test_the_packaged_suites_run_on_a_rack_and_a_rerun_line_works(tmp_path):
-    def mcp_hil(*words):
-        program = [sys.executable, "-c", "import sys, hil.cli.main; sys.exit(hil.cli.main.main())"]
-        return subprocess.run(
-            [*program, *words],
-            cwd=tmp_path,
-            env=clean_environment(),
-            capture_output=True,
-            text=True,
-            timeout=300,
-        )
-
     with mock_rack(tmp_path, TWO, ["--fault", "abort-on-ping-with-empty-id"]) as rack:
         # Where CI is set, pytest would otherwise repeat each failure in its summary.
-        first = mcp_hil("run", *rack.options, "--force-short-summary", IDS)
-        reruns = [line for line in first.stdout.splitlines() if line.startswith("  rerun")]
-        assert len(reruns) == 1, first.stdout
-        again = mcp_hil(*shlex.split(reruns[0])[2:], "-n0")
-    assert (first.returncode, again.returncode, "collected 1 item" in again.stdout) == (1, 1, True), (
-        again.stdout
-    )
+        first = run_command("mcp-hil", "run", *rack.options, "--force-short-summary", IDS, cwd=tmp_path)
+        reruns = [line for line in first.output.splitlines() if line.startswith("  rerun")]
+        assert len(reruns) == 1, first.output
+        again = run_command(*shlex.split(reruns[0])[1:], "-n0", cwd=tmp_path)
+    assert (first.code, again.code, "collected 1 item" in again.output) == (1, 1, True), again.output
 
 
 def test_a_worker_that_dies_costs_only_its_test(tmp_path):

@@ -7,8 +7,8 @@ from xml.etree import ElementTree
 import psutil
 import pytest
 
-from tests.racks.mock_rack import HOLDS, PING, Background, mock_rack, wait_until
-from tests.support.runs import run_pytest
+from tests.racks.mock_rack import HOLDS, PING, mock_rack, wait_until
+from tests.support.runs import run_pytest, start_pytest
 
 pytestmark = pytest.mark.slow
 
@@ -29,12 +29,12 @@ def is_running(process):
 def test_a_second_run_waits_for_the_board_and_gets_it_when_the_first_is_killed(tmp_path, holds):
     with (
         mock_rack(tmp_path, {"one": "esp32s3"}) as rack,
-        Background(tmp_path / "a", *rack.options, holds) as a,
+        start_pytest(tmp_path / "a", *rack.options, holds) as a,
     ):
         wait_until((tmp_path / "holding").exists)
-        with Background(tmp_path / "b", *rack.options, PING) as b:
+        with start_pytest(tmp_path / "b", *rack.options, PING) as b:
             wait_until(lambda: "Waiting for another run" in b.output)
-            assert (rack.boards["one"].connections, b.process.poll()) == (1, None)
+            assert (rack.boards["one"].connections, b.process.exitcode) == (1, None)
             children = psutil.Process(a.process.pid).children(recursive=True)
             a.process.kill()
             second = b.finish()
@@ -49,7 +49,7 @@ def test_a_busy_board_is_left_to_its_run(tmp_path, holds):
             f"--port={rack.boards['one'].url}",
             f"--build-dir={tmp_path}/build/esp32s3",
         ]
-        with Background(tmp_path / "a", *by_port, holds):
+        with start_pytest(tmp_path / "a", *by_port, holds):
             wait_until((tmp_path / "holding").exists)
             shared = run_pytest(tmp_path / "b", *rack.options, PING)
             rack.write_inventory([rack.entry("one")], wait_minutes=0)
@@ -72,7 +72,7 @@ def test_a_run_that_is_stopped_leaves_its_reports_and_no_process(tmp_path, holds
     junit = tmp_path / "junit.xml"
     with (
         mock_rack(tmp_path, {chip: chip for chip in chips}) as rack,
-        Background(tmp_path / "a", *rack.options, holds, f"--junitxml={junit}", "-v", "-v") as background,
+        start_pytest(tmp_path / "a", *rack.options, holds, f"--junitxml={junit}", "-v", "-v") as background,
     ):
         wait_until(
             lambda: background.output.count("PASSED") == len(chips) and (tmp_path / "holding").exists()

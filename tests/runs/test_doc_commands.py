@@ -8,7 +8,6 @@ import os
 import re
 import shlex
 import shutil
-import subprocess
 import sys
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -18,12 +17,18 @@ import pytest
 from hil.data import ROOT
 from tests.runs.test_docs import PAGES, blocks
 from tests.support.peers import free_port, serving, simulator
-from tests.support.runs import clean_environment
+from tests.support.runs import run_command
+from tests.support.sampling import EVERYTHING
 
 pytestmark = pytest.mark.slow
 
 EXAMPLE_DEVICE = "192.168.1.100"
 OURS = ("pytest", "mcp-hil")
+# A little of each suite, where a command has no -k or budget of its own. Other tests run them whole.
+BRIEF = (
+    "--mcp-fuzz-budget=600 "
+    "-k 'test_tool_list.py or test_handshake.py or test_manager.py or test_fuzz.py or (timing and methods)'"
+)
 NEEDS_HARDWARE = re.compile(r"--target|--port[= ]/dev|--mcp-bench|--mcp-qemu|--mcp-endpoint|\bdoctor\b")
 
 
@@ -37,19 +42,19 @@ def on_loopback(line, device):
     words = shlex.split(line.replace("--mcp-url=", "--mcp-url "), comments=True)
     if "--mcp-url" in words:
         assert device in words[words.index("--mcp-url") + 1], f"Use {EXAMPLE_DEVICE} as the example address."
-    return [str(Path(sys.executable).parent / words[0]), *map(os.path.expandvars, words[1:])]
+    return [*map(os.path.expandvars, words)]
 
 
 def serve_briefly(command):
     port = free_port()
     command[command.index("--port") + 1] = str(port)
-    with serving(command, port, ""):
+    with serving([Path(sys.executable).with_name(command[0]), *command[1:]], port, ""):
         pass
 
 
 @pytest.fixture
 def checkout(tmp_path):
-    shutil.copytree(ROOT / "suites", tmp_path / "suites")
+    (tmp_path / "suites").symlink_to(ROOT / "suites")
     for name in ("conftest.py", "pytest.ini"):
         shutil.copy(ROOT / name, tmp_path)
     return tmp_path
@@ -64,8 +69,6 @@ def test_the_commands_do_what_the_page_says(page, checkout, monkeypatch):
             if "serves" in comment:
                 serve_briefly(command)
                 continue
-            done = subprocess.run(
-                command, cwd=checkout, env=clean_environment(), capture_output=True, text=True, timeout=900
-            )
+            run = run_command(*command, cwd=checkout, env={"PYTEST_ADDOPTS": "" if EVERYTHING else BRIEF})
             expected = {0, 1} if "exit 1 on" in comment else {1} if "fails" in comment else {0}
-            assert done.returncode in expected, f"{line}\n{done.stdout}{done.stderr}"
+            assert run.code in expected, f"{line}\n{run.output}"

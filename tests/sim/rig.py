@@ -17,7 +17,12 @@ HEADERS = {"Accept": "application/json, text/event-stream", "Content-Type": "app
 class Simulator:
     def __init__(self, *options, prelude=""):
         program = f"{prelude}\nimport sys, hil.sim\nsys.exit(hil.sim.main())"
-        command = [sys.executable, "-c", program, "--exit-on-eof", *options]
+        command = [
+            sys.executable,
+            *(["-c", program] if prelude else ["-m", "hil.sim"]),
+            "--exit-on-eof",
+            *options,
+        ]
         self.process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
         self._lines = queue.Queue()
         threading.Thread(target=lambda: list(map(self._lines.put, self.process.stdout)), daemon=True).start()

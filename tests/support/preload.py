@@ -7,11 +7,22 @@ import sys
 
 import hil
 import suites
+from hil.data import ROOT
+from hil.report.page import load_template
 from hil.wire.requirements import catalogue
+from hil.wire.revisions import REVISIONS
+from hil.wire.schemas import result_problems
 from tests.support import forked_simulator
 
 sys.dont_write_bytecode = False  # or each run would rewrite the assertions of its test files again
-for name in ("pytest", "pytest_embedded.plugin", "xdist.plugin", "xdist.looponfail", "tests.support.runs"):
+for name in (
+    "pytest",
+    "pytest_embedded.plugin",
+    "xdist.plugin",
+    "xdist.looponfail",
+    "pdb",
+    "tests.support.runs",
+):
     importlib.import_module(name)
 for package in (hil, suites):
     for module in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
@@ -19,5 +30,9 @@ for package in (hil, suites):
         if not module.name.rpartition(".")[2].startswith(("test_", "conftest", "__main__")):
             importlib.import_module(module.name)
 catalogue()
+for revision in REVISIONS:
+    result_problems(revision, "ping", {})
+for template in (ROOT / "hil/report/templates").iterdir():
+    load_template(template.name)
 forked_simulator.install()
 gc.freeze()

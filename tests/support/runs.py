@@ -3,14 +3,18 @@
 Each run is a fork of a process that has done the imports, which take longer than most runs do.
 """
 
+import contextlib
 import functools
 import importlib
 import multiprocessing
 import os
 import sys
 import tempfile
+import time
 from dataclasses import dataclass
 from pathlib import Path
+
+import psutil
 
 from hil.data import ROOT
 from hil.report.results import load_results
@@ -55,15 +59,13 @@ def pytest_command(folder, *arguments):
 
 
 class Background:
-    """A program that runs beside the test. It leads a process group, as in a terminal."""
+    """`pytest ...` or `mcp-hil ...`, running beside the test. It leads a process group, as in a terminal."""
 
-    def __init__(self, tmp_path, main, arguments, *, cwd=ROOT, env=None):
-        """`main` is MODULE:FUNCTION, as in an entry point."""
-        tmp_path.mkdir(parents=True, exist_ok=True)
-        self._report = tmp_path / "report"
-        # Not in tmp_path, which may be the folder that it runs in.
+    def __init__(self, command, report, *, cwd=ROOT, env=None):
+        self.peak_memory_kb = 0
+        self._report = report
         self._log = tempfile.NamedTemporaryFile(prefix="mcp-hil-test-")  # noqa: SIM115
-        given = (main, [*map(str, arguments)], self._log.name, cwd, clean_environment(**(env or {})))
+        given = ([*map(str, command)], self._log.name, cwd, clean_environment(**(env or {})))
         self.process = _forks().Process(target=_main, args=given)
         self.process.start()
 
@@ -73,35 +75,38 @@ class Background:
     def __exit__(self, *_):
         self.process.kill()
         self.process.join()
+        self._log.close()
 
     @property
     def output(self):
         return Path(self._log.name).read_text("utf-8", errors="replace")
 
     def finish(self, timeout=600):
-        with self:
-            self.process.join(timeout)
-            assert self.process.exitcode is not None, f"It did not end in {timeout} s.\n{self.output}"
+        deadline = time.monotonic() + timeout
+        while self.process.is_alive():
+            assert time.monotonic() < deadline, f"It did not end in {timeout} s.\n{self.output}"
+            with contextlib.suppress(psutil.Error):
+                now = psutil.Process(self.process.pid).memory_info().rss // 1024
+                self.peak_memory_kb = max(self.peak_memory_kb, now)
+            self.process.join(0.1)
         return Run(self.process.exitcode, self.output, self._report)
 
 
 def start_pytest(tmp_path, *arguments, **where):
-    """`where` is `cwd`, and `env` with variables to add."""
-    # The plugins were imported before pytest started.
-    words = [
-        *pytest_command(tmp_path / "report", *arguments)[3:],
-        "-Wignore::pytest.PytestAssertRewriteWarning",
-    ]
-    return Background(tmp_path, "pytest:main", words, **where)
+    """For a `with` block. `where` is `cwd`, and `env` with variables to add."""
+    tmp_path.mkdir(parents=True, exist_ok=True)
+    return Background(pytest_command(tmp_path / "report", *arguments)[2:], tmp_path / "report", **where)
 
 
 def run_pytest(tmp_path, *arguments, timeout=600, **where):
-    return start_pytest(tmp_path, *arguments, **where).finish(timeout)
+    with start_pytest(tmp_path, *arguments, **where) as background:
+        return background.finish(timeout)
 
 
-def run_mcp_hil(tmp_path, *arguments, timeout=600, **where):
-    """For `Run.results`, pass --mcp-report with tmp_path / "report"."""
-    return Background(tmp_path, "hil.cli.main:main", arguments, **where).finish(timeout)
+def run_command(*command, cwd, env=None, timeout=600):
+    """`pytest ...` or `mcp-hil ...` with nothing added, such as a rerun line."""
+    with Background(command, cwd / "mcp-report", cwd=cwd, env=env) as background:
+        return background.finish(timeout)
 
 
 @functools.cache
@@ -111,15 +116,18 @@ def _forks():
     return context
 
 
-def _main(main, arguments, log, cwd, environment):
+def _main(command, log, cwd, environment):
     os.setsid()
     os.chdir(cwd)
     os.environ.clear()
     os.environ.update(environment)
+    # The plugins were imported before pytest started.
+    quiet = "-Wignore::pytest.PytestAssertRewriteWarning"
+    os.environ["PYTEST_ADDOPTS"] = f"{quiet} {environment.get('PYTEST_ADDOPTS', '')}"
     sys.path[:0] = [os.getcwd(), *filter(None, environment.get("PYTHONPATH", "").split(os.pathsep))]
     importlib.invalidate_caches()
     with open(log, "ab") as file:
         os.dup2(file.fileno(), 1)
         os.dup2(file.fileno(), 2)
-    module, _, function = main.partition(":")
-    sys.exit(getattr(importlib.import_module(module), function)(arguments))
+    sys.argv = command
+    sys.exit(importlib.import_module({"pytest": "pytest", "mcp-hil": "hil.cli.main"}[command[0]]).main())
