@@ -10,8 +10,9 @@ from hil.client.dispatcher import Dispatcher
 from hil.client.reply import Reply, Sent
 from hil.client.tool_policy import ToolPolicy
 from hil.client.transcript import Transcript
-from hil.errors import Blocked, NoReply, SkipCheck
+from hil.errors import Blocked, CheckPrevented, NoReply
 from hil.transports.base import Delivery, Endpoint, Transport
+from hil.transports.rate_limit import RATE_LIMITED
 from hil.wire import jsonrpc
 from hil.wire.jsonrpc import Json
 
@@ -36,7 +37,7 @@ class Connection:
     ) -> None:
         self.transcript = transcript
         self.policy = policy
-        self.dispatcher = Dispatcher(transcript, policy, endpoint.line)
+        self.dispatcher = Dispatcher(transcript, policy, endpoint)
         self.transport = transport(endpoint, self.dispatcher)
         self.handlers: dict[str, Handler] = {"ping": lambda _: {"result": {}}}
         self.idle_method = "ping"  # a request with no effect that this device answers
@@ -95,7 +96,7 @@ class Connection:
             if sent.unanswered and not sent.refused:  # a device may answer out of order
                 self.wait(lambda: not sent.unanswered or sent.refused, self.quiet_period)
         sent.settled = True
-        _skip_if_rate_limited(sent)
+        _stop_if_rate_limited(sent)
         return sent
 
     def fence(self) -> None:
@@ -118,7 +119,7 @@ class Connection:
             sent.airtime_before = None
             self._await_reply(sent, min(timeout, LATE_GRACE_S) if grace else 0)
         sent.settled = True
-        _skip_if_rate_limited(sent)
+        _stop_if_rate_limited(sent)
         if sent.replies and in_time:
             return sent.replies[0]
         if sent.replies:
@@ -151,7 +152,7 @@ class Connection:
 
     def reconnect(self, endpoint: Endpoint) -> None:
         """Starts over on a closed connection, as after a reboot."""
-        self.dispatcher = Dispatcher(self.transcript, self.policy, endpoint.line)
+        self.dispatcher = Dispatcher(self.transcript, self.policy, endpoint)
         self.transport = type(self.transport)(endpoint, self.dispatcher)
 
     def close(self) -> None:
@@ -177,11 +178,12 @@ class Connection:
 
     def _await_reply(self, sent: Sent, timeout: float) -> bool:
         """True once there is a reply, or it is certain that none will come."""
-        deadline = time.monotonic() + timeout
+        clock = self.transport.endpoint.capacity.rate_limit.clock
+        deadline = clock() + timeout
         airtime_before = self._airtime() if sent.airtime_before is None else sent.airtime_before
 
         def remaining() -> float:
-            return deadline + min(self._airtime() - airtime_before, MAX_AIRTIME_S) - time.monotonic()
+            return deadline + min(self._airtime() - airtime_before, MAX_AIRTIME_S) - clock()
 
         def decided() -> object:
             return sent.replies or sent.unreadable or self.transport.exhausted(sent.delivery)
@@ -210,10 +212,10 @@ class Connection:
                 self.send({"jsonrpc": "2.0", "id": request["id"], **answer})
 
 
-def _skip_if_rate_limited(sent: Sent) -> None:
+def _stop_if_rate_limited(sent: Sent) -> None:
     messages = [str(jsonrpc.dig(reply.message, "error", "message"))[:200] for reply in sent.replies[:1]]
     if sent.delivery.status == 429 or any(map(_RATE_LIMIT.search, messages)):
-        raise SkipCheck("the device's rate limit refused a request: raise that limit for the test")
+        raise CheckPrevented(RATE_LIMITED)
 
 
 def _unknown_method(_: Json) -> Json:

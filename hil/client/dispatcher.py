@@ -9,12 +9,14 @@ from hil.client.reply import Reply, Sent
 from hil.client.rules.messages import Rules
 from hil.client.tool_policy import ToolPolicy
 from hil.client.transcript import Entry, Transcript
-from hil.transports.base import Delivery
-from hil.transports.serial.line import Line
+from hil.errors import Blocked
+from hil.transports.base import Delivery, Endpoint
 from hil.wire import jsonrpc, stateless
 from hil.wire.jsonrpc import Decoded, Json, dig
 from hil.wire.revisions import is_stateless
 
+INITIALIZED = "notifications/initialized"
+NOTIFICATION_IGNORED = "The POST of a notification never gets a response, so clients wait for ever."
 MAX_REMEMBERED = 1000
 MAX_EXCHANGE_ENTRIES = 10
 
@@ -22,8 +24,9 @@ MAX_EXCHANGE_ENTRIES = 10
 class Dispatcher:
     """The observer of one transport."""
 
-    def __init__(self, transcript: Transcript, policy: ToolPolicy, line: Line | None = None) -> None:
-        self._line = line
+    def __init__(self, transcript: Transcript, policy: ToolPolicy, endpoint: Endpoint | None = None) -> None:
+        self._endpoint = endpoint
+        self._line = endpoint.line if endpoint else None
         self.rules = Rules(transcript)
         self.calls: deque[Json] = deque(maxlen=MAX_REMEMBERED)  # requests and notifications from the device
         self.unserved: deque[Json] = deque(maxlen=MAX_REMEMBERED)
@@ -49,6 +52,9 @@ class Dispatcher:
     def sending(self, payload: bytes, delivery: Delivery) -> None:
         decoded = jsonrpc.decode(payload)
         self._policy.guard(payload, decoded)
+        broken = self._endpoint.observed.ignores_notifications if self._endpoint else None
+        if broken and _is_one_way(decoded) and dig(decoded.value, "method") != INITIALIZED:
+            raise Blocked(NOTIFICATION_IGNORED, requirement=broken)  # it would only wait for its deadline
         self.note("sent", payload or "(an empty message)")
         self._introducing = False
         if self._transcript.on_send is not None:
@@ -218,6 +224,14 @@ def _keep(exchange: list[Entry], entry: Entry) -> None:
     """Of a long exchange, the start and the end are kept."""
     if entry not in exchange[-2:]:
         exchange[MAX_EXCHANGE_ENTRIES - 1 :] = [entry]
+
+
+def _is_one_way(decoded: Decoded) -> bool:
+    """Whether it holds nothing but notifications and responses."""
+    return bool(decoded.members) and all(
+        isinstance(member, dict) and (_is_response(member) or ("method" in member and "id" not in member))
+        for member in decoded.members
+    )
 
 
 def _was_read(message: Json) -> bool:

@@ -1,10 +1,12 @@
 """MCP on top of a connection: the handshake, and finding out what the device offers."""
 
+import time
 from collections.abc import Callable
 from importlib.metadata import version
 from typing import Any
 
 from hil.client.connection import Connection
+from hil.client.dispatcher import INITIALIZED, NOTIFICATION_IGNORED
 from hil.client.finding import Finding
 from hil.client.reply import Reply, Sent, objects
 from hil.client.rules.messages import declares
@@ -12,8 +14,9 @@ from hil.client.tool_policy import ToolPolicy, allow_options
 from hil.client.transcript import Transcript
 from hil.errors import Blocked, CheckPrevented, NoReply, SkipCheck
 from hil.transports.base import Delivery, Endpoint, Transport
+from hil.transports.http.exchange import HttpExchange
 from hil.wire.jsonrpc import Json, dig, encode, notification
-from hil.wire.revisions import HANDSHAKE_REVISIONS, LAST_HANDSHAKE
+from hil.wire.revisions import HANDSHAKE_REVISIONS, LAST_HANDSHAKE, OLDEST
 
 MAX_PAGES = 200
 MAX_LISTED = 10_000
@@ -27,6 +30,7 @@ LISTS = {
     "resources/templates/list": ("resources", "resourceTemplates", "uriTemplate"),
     "prompts/list": ("prompts", "prompts", "name"),
 }
+_READ_A_NOTIFICATION_S = 0.02
 _CORE_TASKS = "2025-11-25"
 
 Listings = dict[str, list[Json] | Blocked]
@@ -111,6 +115,7 @@ class ClientSession(Connection):
 
     def initialize(self, revision: str, capabilities: Json | None = None, *, confirm: bool = True) -> Reply:
         """Offers a revision. If the device answers with a known one, adopts it and, if `confirm`, says so."""
+        started = time.monotonic()
         sent = self.start("initialize", initialize_params(revision, capabilities))
         first_delivery = sent.delivery
         if self.transport.endpoint.capacity.keeps_sessions and self.settle(sent).delivery.status == 503:
@@ -123,7 +128,7 @@ class ClientSession(Connection):
             if line := self.transport.endpoint.line:
                 line.greeting = reply.message
             if confirm:
-                self.notify("notifications/initialized")
+                self._confirm(round_trip=time.monotonic() - started)
         return reply
 
     def join(self, revision: str, capabilities: Json | None = None) -> Reply:
@@ -148,9 +153,11 @@ class ClientSession(Connection):
             raise SkipCheck(f"the device does not declare the capability {'.'.join(path)}")
 
     def call_tool(self, name: str, arguments: Json | None = None, **params: Any) -> Reply:
-        """Calls a tool. Skips the test if the tool is not allowed."""
-        if not self.policy.allows(name):
-            self.tools()  # it may be marked read-only
+        """Calls a tool. Skips the test if the tool is not allowed, and fails it if there is no such tool."""
+        may_be_read_only = not self.policy.allows(name) and self.declares("tools")
+        if may_be_read_only and all(tool["name"] != name for tool in self.tools()):
+            del self._listings["tools/list"]  # the tool may be newer than the list
+            self.tools()
         return self.request("tools/call", {"name": name, "arguments": arguments or {}, **params})
 
     def cancel(self, sent: Sent) -> None:
@@ -238,6 +245,27 @@ class ClientSession(Connection):
         if cursors:
             self.transcript.judge("pagination.ends", method, problem)
         return [page for index, page in enumerate(pages) if page not in pages[:index]]
+
+    def _confirm(self, round_trip: float) -> None:
+        """Ends the handshake. A device that never answers this POST costs one deadline, not one a session."""
+        observed = self.transport.endpoint.observed
+        if observed.ignores_notifications:
+            sent = self.send(notification(INITIALIZED))
+            patience = min(round_trip + _READ_A_NOTIFICATION_S, self.quiet_period)
+            self.wait(lambda: sent.delivery.finished, patience)
+        else:
+            sent = self.notify(INITIALIZED)
+        if not self.transport.finishes_deliveries or sent.delivery.finished or sent.delivery.status:
+            observed.ignores_notifications = None
+            return
+        assert isinstance(sent.delivery, HttpExchange)
+        sent.delivery.close()  # it may hold the device's only socket
+        if not observed.ignores_notifications:
+            self.fence()  # raises if the device answers nothing else either
+        has_clause = self.transport.name == "streamable-http" and self.revision != OLDEST
+        broken = "http.notification-accepted" if has_clause else "robustness.no-hang"
+        observed.ignores_notifications = broken
+        self.transcript.judge(broken, INITIALIZED, NOTIFICATION_IGNORED, sent.traffic)
 
     def _adopt(self, greeting: Reply, capabilities: Json | None) -> None:
         self.revision = self.dispatcher.rules.revision = greeting.result["protocolVersion"]

@@ -11,6 +11,10 @@ from hil.wire.jsonrpc import Decoded, Json, dig
 NO_SUCH_TOOL = "mcp_hil_no_such_tool"
 
 
+class UnlistedTool(SkipCheck):
+    """A packaged check does not apply without its tool. A user's own test, written for this device, fails."""
+
+
 def allow_options(names: Iterable[str]) -> str:
     """The command-line options that allow exactly these tools."""
     return " ".join(f"--mcp-allow-tool={shlex.quote(printable(name, 128))}" for name in names)
@@ -60,4 +64,6 @@ class ToolPolicy:
             names += [name for name in self.forbidden if f'"{name}"'.encode(errors="replace") in payload]
         for name in names:
             if isinstance(name, str) and not self.allows(name):
+                if name not in self._read_only:
+                    raise UnlistedTool(f"the device lists no tool {printable(name, 128)}")
                 raise SkipCheck(f"the tool {printable(name, 128)} is not allowed: {allow_options([name])}")

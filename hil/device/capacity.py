@@ -33,9 +33,9 @@ def measure_capacity(mcp: ClientSession, another: Callable[[], ClientSession]) -
 def _sockets(mcp: ClientSession) -> int:
     """How many kept connections are served side by side. 0 if the device keeps none."""
     idle, held = Operation("", mcp.idle_method), list[HttpCaller]()
-    with contextlib.ExitStack() as stack:
+    with contextlib.suppress(SkipCheck), contextlib.ExitStack() as stack:
         while len(held) < ENOUGH_SOCKETS:
-            newest = stack.enter_context(contextlib.closing(HttpCaller(mcp, quick_ack=True)))
+            newest = stack.enter_context(contextlib.closing(HttpCaller(mcp, quick_ack=True, waits=True)))
             # Some firmware refuses the newest, and some drops the oldest.
             if not all(idle.run(each).reply and each.connected for each in (newest, newest, *held)):
                 break

@@ -10,8 +10,10 @@ from typing import Literal
 import httptools
 
 from hil.client.session import ClientSession
+from hil.errors import CheckPrevented
 from hil.transports.base import Delivery
 from hil.transports.http.transport import HttpTransport
+from hil.transports.rate_limit import MAX_RETRIES, RATE_LIMITED
 from hil.wire import jsonrpc
 from hil.wire.jsonrpc import MAX_MESSAGE_BYTES, Json, dig
 from hil.wire.sse import EventParser
@@ -71,12 +73,15 @@ class _HttpResponse:
         self.parts: list[bytes] = []
         self.on_body = self.parts.append
         self.events: EventParser | None = None
+        self.retry_after = ""
         self.complete = self.keep_alive = False
         self.parser = httptools.HttpResponseParser(self)
 
     def on_header(self, name: bytes, value: bytes) -> None:
         if name.lower() == b"content-type" and value.lower().startswith(b"text/event-stream"):
             self.events = EventParser()
+        elif name.lower() == b"retry-after":
+            self.retry_after = value.decode("latin-1")
 
     def on_message_complete(self) -> None:
         self.complete = True
@@ -87,8 +92,10 @@ class _HttpResponse:
 class HttpCaller(Caller):
     """POSTs on a bare socket, as a general HTTP client would cost as much time as a fast device does."""
 
-    def __init__(self, mcp: ClientSession, *, quick_ack: bool = False) -> None:
+    def __init__(self, mcp: ClientSession, *, quick_ack: bool = False, waits: bool = False) -> None:
+        """Only one that `waits` does as status 429 asks. A timing that did would be of the rate limit."""
         super().__init__(mcp)
+        self._waits_left = MAX_RETRIES if waits else 0
         assert isinstance(mcp.transport, HttpTransport)
         self._client = mcp.transport.client
         self._client.drop_idle()  # it would hold one of the device's few sockets
@@ -128,6 +135,10 @@ class HttpCaller(Caller):
             if not self._reusable:  # some servers close after each response and do not say so
                 self.close()
                 return self.call(payload)
+        if response.parser.get_status_code() == 429:
+            self.close()
+            self._wait_as_told(response.retry_after)
+            return self.call(payload, new_connection=new_connection)
         if timing.reply is None:
             timing.failure = timing.failure or "error"
         elif not response.complete and self._reusable is not False:
@@ -142,6 +153,11 @@ class HttpCaller(Caller):
         if self._socket is not None:
             self._socket.close()
             self._socket = None
+
+    def _wait_as_told(self, retry_after: str) -> None:
+        if not (self._waits_left and self._transport.endpoint.capacity.rate_limit.wait(retry_after)):
+            raise CheckPrevented(RATE_LIMITED)
+        self._waits_left -= 1
 
     def _read_reply(self, connection: socket.socket, response: _HttpResponse, timing: Timing) -> None:
         received = 0

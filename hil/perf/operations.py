@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from hil.client.connection import next_id
 from hil.client.session import ClientSession
-from hil.errors import SkipCheck, Violation
+from hil.errors import CheckPrevented, SkipCheck, Violation
 from hil.perf.callers import Caller, HttpCaller, Timing
 from hil.wire import jsonrpc
 from hil.wire.jsonrpc import Json, dig
@@ -50,6 +50,8 @@ def rehearse(mcp: ClientSession, operation: Operation) -> Operation | None:
             refused = mcp.probe(operation.payload(next_id(), mcp.encode)).refused
         else:
             refused = mcp.request(operation.method, operation.params).refused
+    except CheckPrevented:
+        raise
     except (Violation, SkipCheck):
         return None  # the conformance checks say what is wrong with it
     return replace(operation, seconds=time.monotonic() - started) if refused == operation.refused else None

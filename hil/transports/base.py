@@ -1,13 +1,13 @@
 """What every way of carrying messages has in common."""
 
 import ssl
-import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import ClassVar, Literal, Protocol
 
 from hil.transports.capacity import Capacity
+from hil.transports.observations import Observations
 from hil.transports.serial.line import Line
 from hil.wire.mcp_headers import Marks
 
@@ -36,6 +36,7 @@ class Endpoint:
     line: Line | None = None  # for a serial port or the console, whose name is then in `url`
     marks: dict[str, Marks] = field(default_factory=dict)  # by tool: the arguments that headers repeat
     idle_method: str = "ping"  # a request with no effect that the device answers after a handshake
+    observed: Observations = field(default_factory=Observations)
 
     @property
     def stream_release_s(self) -> float:
@@ -140,9 +141,10 @@ class Transport(ABC):
 
     def wait(self, done: Callable[[], object], timeout: float | None = None) -> bool:
         """Polls until `done()`. False if the deadline passed first."""
-        deadline = time.monotonic() + (self.endpoint.timeout if timeout is None else timeout)
+        clock = self.endpoint.capacity.rate_limit.clock
+        deadline = clock() + (self.endpoint.timeout if timeout is None else timeout)
         while not done():
-            remaining = deadline - time.monotonic()
+            remaining = deadline - clock()
             if remaining <= 0:
                 return False
             self.poll(remaining)

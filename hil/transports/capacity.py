@@ -2,7 +2,9 @@
 
 import contextlib
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+
+from hil.transports.rate_limit import RateLimit
 
 
 @dataclass(eq=False)
@@ -13,6 +15,7 @@ class Capacity:
     sessions: int | None = None
     measured: bool = False
     keeps_sessions: bool = False  # DELETE does not end them, so ours pile up
+    rate_limit: RateLimit = field(default_factory=RateLimit)
 
     @contextlib.contextmanager
     def exceeded(self) -> Iterator[None]:

@@ -13,6 +13,7 @@ from hil.wire.revisions import is_stateless
 
 SESSION_HEADER = "MCP-Session-Id"
 VERSION_HEADER = "MCP-Protocol-Version"
+DELETE_WAIT_S = 3.0
 
 _REPLY_TYPES = ("application/json", "text/event-stream")
 _DEFAULT_RETRY_MS = 100
@@ -116,6 +117,9 @@ class StreamableHttp(HttpTransport):
                 )
                 self.observer.judge("errors.status-400", str(code), problem)
 
+    def names_new_session(self, exchange: HttpExchange) -> bool:
+        return exchange.headers.get(SESSION_HEADER.lower()) not in (None, *self._sessions_seen)
+
     def on_head(self, exchange: HttpExchange) -> None:
         if self._replaying and exchange.method == "GET":
             self._replays.append(exchange)
@@ -143,10 +147,15 @@ class StreamableHttp(HttpTransport):
         if self.stream is not None and self.endpoint.capacity.sockets:
             self.stream.close()
         with contextlib.suppress(SkipCheck):
-            for session in list(self._sessions_seen):
-                deletion = self.start("DELETE", headers={SESSION_HEADER: session})
-                if self.finish(deletion, min(self.endpoint.timeout, 3)).failure:
-                    break
-                self.endpoint.capacity.keeps_sessions |= deletion.status in _NO_DELETE
+            self._delete_sessions()
         self._sessions_seen.clear()
         super().close()
+
+    def _delete_sessions(self) -> None:
+        capacity = self.endpoint.capacity
+        capacity.keeps_sessions |= self.endpoint.observed.avoid_delete
+        for session in [] if self.endpoint.observed.avoid_delete else list(self._sessions_seen):
+            deletion = self.start("DELETE", headers={SESSION_HEADER: session})
+            if self.finish(deletion, min(self.endpoint.timeout, DELETE_WAIT_S)).failure:
+                break
+            capacity.keeps_sessions |= deletion.status in _NO_DELETE

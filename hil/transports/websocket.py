@@ -109,8 +109,8 @@ class WebSocket(ByteStreamTransport):
         self.drop()
 
     def _connect(self) -> socket.socket:
-        connection = socket.create_connection((self._uri.host, self._uri.port), self.endpoint.timeout)
-        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        connection = self.endpoint.observed.connect(self._uri.host, self._uri.port, self.endpoint.timeout)
+        self.endpoint.observed.sessions += 1
         if not self._uri.secure:
             return connection
         context = self.endpoint.tls or ssl.create_default_context()

@@ -9,7 +9,7 @@ import pytest
 from hil.config.files import suggest
 from hil.config.perf_profile import Budget
 from hil.device.context import CheckContext
-from hil.errors import SkipCheck, Violation
+from hil.errors import CheckPrevented, SkipCheck, Violation
 from hil.plugin import requirement
 from hil.report.metrics import Measurements
 from suites.perf.support import events, latency, leaks, throughput
@@ -59,9 +59,14 @@ def test_figures_are_within_budget(mcp_context: CheckContext) -> None:
         raise SkipCheck("the profile sets no budget: add [perf.budgets]")
     figures: dict[str, float] = {}
     for measure in (*TIMINGS.values(), lambda context: context.once(leaks.survey).measurements):
-        with contextlib.suppress(SkipCheck, Violation):
-            for metric in mcp_context.once(measure).metrics:
-                figures |= metric.figures()
+        try:
+            metrics = mcp_context.once(measure).metrics
+        except CheckPrevented:
+            raise
+        except (SkipCheck, Violation):
+            continue
+        for metric in metrics:
+            figures |= metric.figures()
     expect_none(text for name, budget in budgets.items() for text in _overruns(name, budget, figures))
 
 

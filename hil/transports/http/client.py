@@ -16,12 +16,12 @@ from hil.errors import SkipCheck
 from hil.transports.base import Endpoint
 from hil.transports.capacity import Capacity
 from hil.transports.http.exchange import HttpExchange
+from hil.transports.rate_limit import MAX_RETRIES
 
 Headers = Mapping[str, str | None]
 
 _MAX_IDLE_S = 1.0  # well below any keep-alive timeout, so that reuse never races with the server's close
 _SOCKET_WAIT_S = 2.0
-_RATE_LIMIT_RETRIES = 3
 
 # The clients that share one device's sockets.
 _CLIENTS: "WeakKeyDictionary[Capacity, WeakSet[HttpClient]]" = WeakKeyDictionary()
@@ -64,7 +64,7 @@ class HttpClient:
         idle = None if fresh else self._take_idle()
         if idle is None:
             self._free_a_socket()
-        if exchange.method == "POST" and exchange.retries < _RATE_LIMIT_RETRIES:
+        if exchange.retries < MAX_RETRIES:
             exchange.retry = lambda: self._retry_later(exchange, data)
         exchange.reused = idle is not None
         if exchange.reused and self._keeps_alive is None:
@@ -123,12 +123,12 @@ class HttpClient:
     def _retry_later(self, exchange: HttpExchange, data: bytes) -> bool:
         """After status 429, which the spec's demand for a rate limit allows at any time."""
         asked = exchange.headers.get("retry-after", "")
-        seconds = int(asked[:9]) if asked.isdecimal() else 1
-        if seconds > self._endpoint.timeout / (_RATE_LIMIT_RETRIES + 1):
+        if exchange.method == "GET" and not asked:  # it has no room for another stream
+            return False
+        if not self._endpoint.capacity.rate_limit.wait(asked):
             return False
         self._open.remove(exchange)
         exchange.rewind()
-        time.sleep(seconds)
         self.start(exchange, data, fresh=True)
         return True
 
@@ -157,9 +157,8 @@ class HttpClient:
 
     def connect(self) -> socket.socket:
         secure = self._url.scheme == "https"
-        address = (self._url.hostname, self._url.port or (443 if secure else 80))
-        connection = socket.create_connection(address, self._endpoint.timeout)
-        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        port = self._url.port or (443 if secure else 80)
+        connection = self._endpoint.observed.connect(self._url.hostname, port, self._endpoint.timeout)
         if not secure:
             return connection
         context = self._endpoint.tls or ssl.create_default_context()

@@ -21,6 +21,7 @@ class _Progress:
     """How much of an exchange the observer has been told."""
 
     raw: bool  # the request may not have been HTTP itself
+    opens_session: bool
     head: bool = False
     events: int = 0
 
@@ -108,6 +109,9 @@ class HttpTransport(Transport):
         if self._streamed:
             self.endpoint.last_stream_closed = time.monotonic()
 
+    def names_new_session(self, exchange: HttpExchange) -> bool:
+        return False
+
     def on_head(self, exchange: HttpExchange) -> None:
         """A response has begun."""
 
@@ -128,7 +132,8 @@ class HttpTransport(Transport):
         return any(isinstance(each, dict) and ("jsonrpc" in each or "result" in each) for each in members)
 
     def _start(self, method: str, data: bytes, payload: bytes | None, *, fresh: bool) -> HttpExchange:
-        progress = _Progress(raw=fresh)
+        progress = _Progress(raw=fresh, opens_session=b'"initialize"' in data)
+        self.endpoint.observed.sessions += progress.opens_session  # even if we never read the response
         exchange = HttpExchange(method, lambda exchange: self._report(exchange, progress))
         if payload is not None:
             self.observer.sending(payload, exchange)
@@ -142,6 +147,8 @@ class HttpTransport(Transport):
         if exchange.status is not None and not progress.head:
             progress.head = True
             self._streamed |= exchange.method == "GET" and exchange.is_stream
+            if self.names_new_session(exchange) and not progress.opens_session:
+                self.endpoint.observed.sessions += 1
             if not self.is_routine(exchange):
                 self.observer.note("received", _describe_response(exchange))
             self.observer.judge(WELL_FORMED, "a response", None)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from hil.errors import SkipCheck, Violation
+from hil.errors import CheckPrevented, SkipCheck, Violation
 from hil.mock_server import scenarios
 from hil.mock_server.client_run import INITIALIZED, ClientRun
 from hil.plugin import requirement
@@ -41,7 +41,7 @@ def test_initialized_follows_the_reply(client: Caller) -> None:
 @pytest.mark.parametrize("revision", HANDSHAKE_REVISIONS[:-1])
 def test_initialized_follows_an_older_revision(client: Caller, revision: str) -> None:
     if not _confirmed(client.habits.run):
-        raise SkipCheck("blocked by client.initialized, which is reported once")
+        raise CheckPrevented(blocked_by="client.initialized")
     run = _downgraded(client, revision)
     run.cite(*run.calls[:2])
     assert _confirmed(run), f"The client went on in {revision} without {INITIALIZED}."

@@ -1,6 +1,6 @@
 """Streams that end early, and replies that never come."""
 
-from hil.errors import SkipCheck
+from hil.errors import CheckPrevented, SkipCheck
 from hil.mock_server import scenarios
 from hil.mock_server.client_run import CANCELLED, Call, ClientRun
 from hil.plugin import requirement
@@ -77,7 +77,7 @@ def test_silence_is_given_up_on(client: Caller) -> None:
 def test_abandoned_request_is_cancelled(client: Caller) -> None:
     run, ignored = client.once(_silence)
     if run.outwaited:
-        raise SkipCheck("blocked by client.times-out, which is reported once")
+        raise CheckPrevented(blocked_by="client.times-out")
     run.cite(ignored)
     cancelled = any(call.method == CANCELLED for call in run.after(ignored))
     assert cancelled, f"The client gave up on a request without {CANCELLED}."

@@ -7,7 +7,7 @@ from typing import Any
 
 import pytest
 
-from hil.errors import DeviceError, SkipCheck
+from hil.errors import CheckPrevented, DeviceError, SkipCheck
 from hil.mock_server import encodings, malformed
 from hil.perf import leaks
 from hil.plugin import requirement
@@ -44,7 +44,7 @@ def _follow(client: Caller, kinds: list[dict[str, Any]]) -> leaks.Trend:
                 [found for line in console.lines(mark) if (found := re.search(pattern, line))][-1]["free"]
             )
         except (DeviceError, ValueError):
-            raise SkipCheck("no console line with a number matched perf.heap.console") from None
+            raise CheckPrevented("no console line with a number matched perf.heap.console") from None
 
     repeat(_CALLS_A_RUN * len(kinds))  # what is allocated on first use is no leak
     deadline = time.monotonic() + _MAX_SECONDS
@@ -58,7 +58,7 @@ def _usual(client: Caller) -> leaks.Trend:
 def _expect_steady(client: Caller, trend: leaks.Trend, runs: str) -> None:
     client.context.data["bytes_lost_a_visit"] = loss = round(trend.loss * _CALLS_A_RUN)
     if trend.verdict == "undecided":
-        raise SkipCheck(f"the heap was still falling after {_MAX_SECONDS} s, too soon to call it a leak")
+        raise CheckPrevented(f"the heap was still falling after {_MAX_SECONDS} s, too soon to call it a leak")
     assert trend.verdict == "steady", f"The free heap keeps falling over {runs}, by about {loss} bytes each."
 
 
@@ -71,7 +71,7 @@ def test_plain_visits_leak_nothing(client: Caller) -> None:
 @pytest.mark.parametrize("kind", ["streamed", "failed"])
 def test_other_visits_leak_nothing(client: Caller, kind: str) -> None:
     if client.once(_usual).verdict == "leak":
-        raise SkipCheck("blocked by client.no-leak, which is reported once")
+        raise CheckPrevented(blocked_by="client.no-leak")
     kinds: list[dict[str, Any]]
     if kind == "streamed":
         client.require_streams()

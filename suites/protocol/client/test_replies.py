@@ -4,7 +4,7 @@ import contextlib
 
 import pytest
 
-from hil.errors import SkipCheck
+from hil.errors import CheckPrevented, SkipCheck
 from hil.mock_server import encodings
 from hil.mock_server.client_run import ClientRun
 from hil.mock_server.script import Form
@@ -43,7 +43,7 @@ def test_json_reply_is_read(client: Caller) -> None:
 def test_json_reply_in_another_form(client: Caller, form: str) -> None:
     _require_replies_to_posts(client)
     if client.habits.script.form is not None:
-        raise SkipCheck("blocked by client.json-replies, which is reported once")
+        raise CheckPrevented(blocked_by="client.json-replies")
     client.expect_usual_steps(client.run(form=encodings.JSON_ENCODINGS[form]), f"With JSON replies ({form})")
 
 

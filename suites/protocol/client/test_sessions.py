@@ -2,7 +2,7 @@
 
 import pytest
 
-from hil.errors import SkipCheck, Violation
+from hil.errors import CheckPrevented, SkipCheck, Violation
 from hil.mock_server import scenarios
 from hil.mock_server.client_run import Call, ClientRun
 from hil.plugin import requirement
@@ -60,7 +60,7 @@ def test_ended_session_is_not_used_again(client: Caller) -> None:
 def test_ended_session_is_replaced(client: Caller) -> None:
     handshakes, stale = _after_expiry(client)
     if stale and not handshakes:
-        raise SkipCheck("blocked by client.new-session-after-404, which is reported once")
+        raise CheckPrevented(blocked_by="client.new-session-after-404")
     assert handshakes, "After a 404 for its session, the client gave up instead of starting a new one."
 
 

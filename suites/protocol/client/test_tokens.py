@@ -1,7 +1,7 @@
 """Bearer tokens."""
 
 from hil.config.credentials import bearer_token
-from hil.errors import SkipCheck, Violation
+from hil.errors import CheckPrevented, SkipCheck, Violation
 from hil.plugin import requirement
 from suites.protocol.client.support.caller import CLIENT_CHECKS, Caller
 
@@ -16,7 +16,7 @@ def test_token_is_on_every_request(client: Caller) -> None:
     if not run.sessions:
         raise SkipCheck("the client does not present its token, even after a 401")
     if any(rule == "client.no-token-in-url" for rule, _ in client.context.transcript.breaches):
-        raise SkipCheck("blocked by client.no-token-in-url, which is reported once")
+        raise CheckPrevented(blocked_by="client.no-token-in-url")
     for call in run.calls:
         sent = call.request.headers.get("authorization")
         if call.session and bearer_token(sent or "") != token:

@@ -9,7 +9,7 @@ import pytest
 from hil.device.client_device import ClientDevice
 from hil.device.context import CheckContext
 from hil.device.health import HANG
-from hil.errors import BenchError, DeviceError, NoReply, SkipCheck, Violation
+from hil.errors import BenchError, CheckPrevented, DeviceError, NoReply, SkipCheck, Violation
 from hil.mock_server import encodings
 from hil.mock_server.client_run import Call, ClientRun
 from hil.mock_server.script import Form, Script
@@ -72,7 +72,7 @@ class Caller:
                 memos[key] = None
                 raise
         if memos[key] is None:
-            raise SkipCheck("the device went down in an earlier check that this one shares a step with")
+            raise CheckPrevented("the device went down in an earlier check that this one shares a step with")
         found: T = memos[key]
         return found
 
@@ -114,11 +114,11 @@ class Caller:
         if self.context.revision == OLDEST:
             raise SkipCheck(f"in {OLDEST}, no reply to a POST is a stream")
         if self.lacks(self.once(stream_run)):
-            raise SkipCheck("the client does not read event streams, which is reported once")
+            raise CheckPrevented(blocked_by="client.stream-replies")
 
     def require_unbroken(self, rule: str) -> None:
         if rule in self.habits.broken_rules:
-            raise SkipCheck(f"blocked by {rule}, which is reported once")
+            raise CheckPrevented(blocked_by=rule)
 
     def lacks(self, run: ClientRun) -> list[str]:
         """The client's usual steps that it did not take on this run."""

@@ -1,0 +1,24 @@
+"""What an endpoint's connections show of the device, whichever test or session they belong to."""
+
+import socket
+from dataclasses import dataclass
+
+
+@dataclass
+class Observations:
+    """Transports write the counts, which the device's health is judged from."""
+
+    refusals: int = 0  # connections that found the port closed
+    sessions: int = 0  # that we have asked for or were given. Newer ones may push an older one out.
+    avoid_delete: bool = False  # a DELETE is never answered, or restarts the device
+    ignores_notifications: str | None = None  # the requirement that it breaks by never answering their POST
+
+    def connect(self, host: str | None, port: int, timeout: float) -> socket.socket:
+        """A TCP connection for small messages. A refusal is counted."""
+        try:
+            connection = socket.create_connection((host, port), timeout)
+        except ConnectionRefusedError:
+            self.refusals += 1
+            raise
+        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        return connection
