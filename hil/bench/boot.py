@@ -1,23 +1,19 @@
 """Follows a boot on the console: answers the firmware's questions and learns its address."""
 
 import contextlib
-import ipaddress
 import re
 import time
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 
 from hil.bench.console.console import ConsoleFeed
 from hil.bench.console.crashes import CrashWatcher
+from hil.bench.mentions import Mention, Rank, is_loopback, is_private, mentions_in
 from hil.bench.network import Network
 from hil.bench.options import PASSWORD_VARIABLE, SSID_VARIABLE
 from hil.errors import BenchError
 
-_IP = r"(\d{1,3}(?:\.\d{1,3}){3})(?![\d.]*\d)"
-_ADDRESSES = (  # the most trustworthy first
-    re.compile(rf"^@hil ready .*\bip={_IP}"),
-    re.compile(rf"esp_netif_handlers: \S+ ip: {_IP}"),
-    re.compile(rf"(?:got ip(?: address)?|- IPv4 address|(?:^|: )(?:local )?IP address):? *{_IP}", re.I),
-)
+_MAX_MENTIONS = 200
 _NEED = re.compile(r"@hil need (\w{1,64})$")
 _WIFI_FAILED = re.compile(r"@hil wifi-failed reason=(\d{1,5})$")
 _EXAMPLE_WIFI_FAILED = re.compile(r"WiFi Connect failed \d+ times|: Failed to connect to SSID:")
@@ -69,7 +65,8 @@ class Startup:
         self.ready = False
         self.addressed_at: float | None = None
         self.problem: BenchError | None = None
-        self._address_rank = len(_ADDRESSES)
+        self._address_rank = Rank.FOREIGN
+        self._network.mentions = []
         self._boot = self._watcher.boots
 
     def _see(self, _number: int, line: str) -> None:
@@ -112,16 +109,30 @@ class Startup:
             self.chip = match[1]
 
     def _see_address(self, line: str) -> None:
-        for rank, shape in enumerate(_ADDRESSES[: self._address_rank]):
-            if (match := shape.search(line)) and _is_host(match[1]):
-                self._address_rank, self.addressed_at = rank, time.monotonic()
-                if not self._network.local or match[1].startswith("127."):
-                    self._network.host = match[1]
-                break
-        if line.startswith("@hil ready "):
+        ready = line.startswith("@hil ready ")
+        for mention in mentions_in(line) if ready or len(self._network.mentions) < _MAX_MENTIONS else ():
+            self._note(mention, ready=ready)
+        if ready:
             self._network.announced = dict(re.findall(r" ([\w-]+)=(\S*)", line[:2000]))
             self.announces = self.ready = True
             self.problem = None
+
+    def _note(self, mention: Mention, *, ready: bool) -> None:
+        network, host = self._network, mention.host
+        if host and mention.rank < Rank.FOREIGN:
+            self.addressed_at = self.addressed_at or time.monotonic()
+        if host and network.local and not is_loopback(host):
+            if mention.rank > Rank.OWN:
+                return
+            mention, host = replace(mention, host=None), None  # it may well listen on loopback too
+        if mention.source is not None:  # two lines may differ only in their numbers
+            earlier = sum((each.source or "").startswith(f"{mention.source}#") for each in network.mentions)
+            network.mentions.append(replace(mention, source=f"{mention.source}#{earlier}"))
+        announced = ready and mention.rank is Rank.STACK
+        if host and (announced or (mention.rank < self._address_rank and is_private(host))):
+            self._address_rank = mention.rank
+            if not (network.settled or network.only_port or network.forwards is not None):
+                network.host = host
 
     def _problem_in(self, line: str) -> BenchError | None:
         if match := _WIFI_FAILED.match(line):
@@ -151,11 +162,3 @@ class Startup:
             f"{problem} (wifi_err_reason_t {reason}).",
             f"Check the access point, {SSID_VARIABLE} and {PASSWORD_VARIABLE}.",
         )
-
-
-def _is_host(text: str) -> bool:
-    try:
-        address = ipaddress.IPv4Address(text)
-    except ValueError:
-        return False
-    return not (address.is_unspecified or address.is_multicast or address.is_reserved)

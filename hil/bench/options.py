@@ -34,6 +34,7 @@ class BenchOptions:
     command: tuple[str, ...] = field(default=(), repr=False)
     reset_command: tuple[str, ...] = field(default=(), repr=False)
     console_carries_messages: bool = False
+    probe_finds_address: bool = False  # or needs none, so the console need not give one
     attach_only: bool = False
     skip_autoflash: bool = False
     erase_all: bool = False

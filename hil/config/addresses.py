@@ -83,6 +83,15 @@ class Url:
     def scheme(self) -> str:
         return self.full.partition(":")[0]
 
+    @property
+    def port(self) -> int | None:
+        return urlsplit(self.full).port
+
+    @property
+    def has_path(self) -> bool:
+        parts = urlsplit(self.full)
+        return bool(parts.path or parts.query)
+
 
 Address = NetworkAddress | SerialAddress | Url
 

@@ -17,6 +17,7 @@ from hil.wire.revisions import HANDSHAKE_REVISIONS, LAST_HANDSHAKE, OLDEST, STAT
 from hil.wire.stateless import DISCOVER
 
 POSTING = ("streamable-http", "http")
+_PLAINER_HEADERS = ({"Accept": "application/json"}, {"Accept": "*/*"})
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,14 @@ class ProbeResult:
         return self.speaks_mcp and self.reply is not None and (self.status or 200) < 300
 
     @property
+    def has_result(self) -> bool:
+        return self.served and self.reply is not None and dig(self.reply.message, "result") is not None
+
+    @property
+    def unreachable(self) -> bool:
+        return (self.delivery.failure or "").startswith("cannot connect")
+
+    @property
     def has_session(self) -> bool:
         return isinstance(self.delivery, HttpExchange) and "mcp-session-id" in self.delivery.headers
 
@@ -52,12 +61,29 @@ def probe(transport: str, endpoint: Endpoint, timeout: float) -> ProbeResult:
     parts = (TRANSPORTS[transport], replace(endpoint, timeout=timeout), Transcript(), ToolPolicy())
     opening = ("ping", None) if endpoint.line else ("initialize", initialize_params(LAST_HANDSHAKE))
     result = _probe(ClientSession(*parts), *opening)
-    if transport != POSTING[0] or result.speaks_mcp or result.status not in (400, 404):
+    if transport not in POSTING or result.speaks_mcp or result.locked or (result.status or 0) < 400:
         return result
-    mcp = StatelessSession(*parts)  # a server without a handshake may refuse initialize in any words
-    mcp.speak(STATELESS)
-    other = _probe(mcp, DISCOVER, None)
-    return other if other.served else result
+    if transport == POSTING[0] and result.status in (400, 404):
+        mcp = StatelessSession(*parts)  # a server without a handshake may refuse initialize in any words
+        mcp.speak(STATELESS)
+        if (other := _probe(mcp, DISCOVER, None)).served:
+            return other
+    # If it serves a plainer request, it is an MCP server with a broken handshake, which a check reports.
+    plainer = (("initialize", initialize_params(OLDEST)), ("tools/list", None))
+    if any(_probe(ClientSession(*parts), *request).has_result for request in plainer):
+        return replace(result, speaks_mcp=True)
+    return result
+
+
+def probe_plainly(result: ProbeResult, endpoint: Endpoint, timeout: float) -> dict[str, str] | None:
+    """The headers with which a server does serve the POST that it failed in `result`, if there are any."""
+    if result.transport not in POSTING or result.served or result.locked or result.unreachable:
+        return None
+    for headers in _PLAINER_HEADERS:
+        if probe(result.transport, replace(endpoint, post_headers=headers), timeout).has_result:
+            # The usual one is tried again, as the firmware may merely have finished starting.
+            return None if probe(result.transport, endpoint, timeout).served else headers
+    return None
 
 
 def _probe(mcp: ClientSession, method: str, params: object) -> ProbeResult:
@@ -129,8 +155,7 @@ def explain(result: ProbeResult, url: str, option: str) -> BenchError:
         return BenchError(f"{url} does not let us in: {what}.", step)
     if isinstance(result.delivery, HttpExchange) and (location := result.delivery.headers.get("location")):
         return BenchError(f"{url} redirects to {printable(location)}.", "Use that address instead.")
-    step = (
-        f"Check the path in {option} (mcp-c-sdk's example serves :80/mcp_server, esp_service :8080/mcp). "
-        "For a WebSocket, add --mcp-transport websocket."
-    )
+    step = f"Check the path in {option}. Leave it out, and the usual paths are searched."
+    if option == "--mcp-endpoint":
+        step = "Give the firmware's port and path with --mcp-endpoint :PORT/PATH, or check them."
     return BenchError(f"{url} does not answer MCP's initialize request: {what}.", step)

@@ -11,6 +11,7 @@ from hil.transports.sdio import Sdio
 from hil.transports.sse import Sse
 from hil.transports.stdio import Stdio
 from hil.transports.streamable_http import StreamableHttp
+from hil.transports.tcp import Tcp
 from hil.transports.uart import Uart
 from hil.transports.websocket import WebSocket
 
@@ -33,6 +34,7 @@ def _installed() -> dict[str, type[Transport]]:
         if getattr(transport, "name", None) != entry.name or entry.name in found:
             raise ConfigError(f"{where} needs a `name` that equals its entry point's and is not taken.")
         found[entry.name] = transport
+    found.setdefault(Tcp.name, Tcp)  # last, so that users' own transports of its name or scheme win
     return found
 
 

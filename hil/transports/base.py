@@ -36,6 +36,7 @@ class Endpoint:
     line: Line | None = None  # for a serial port or the console, whose name is then in `url`
     marks: dict[str, Marks] = field(default_factory=dict)  # by tool: the arguments that headers repeat
     idle_method: str = "ping"  # a request with no effect that the device answers after a handshake
+    post_headers: Mapping[str, str] = field(default_factory=dict)  # for a server that refuses the usual ones
     observed: Observations = field(default_factory=Observations)
 
     @property

@@ -1,5 +1,6 @@
 """A board on a serial port as the device."""
 
+import re
 from collections.abc import Callable
 from contextlib import ExitStack
 
@@ -14,6 +15,8 @@ from hil.bench.network import Network
 from hil.bench.options import BenchOptions, Progress
 from hil.errors import BenchError, ConfigError
 
+_LOCAL_PORT = re.compile(r"\w+://(?:127\.|localhost|\[::1\])|/dev/pts/")
+
 
 class SerialBackend(Backend):
     """A board whose console and reset pin are on one serial port."""
@@ -21,7 +24,7 @@ class SerialBackend(Backend):
     def __init__(
         self, info: BoardInfo, image: Image | None, port: Port, handle: serial.Serial, options: BenchOptions
     ) -> None:
-        super().__init__(info, Network(), image)
+        super().__init__(info, Network(port_is_local=bool(_LOCAL_PORT.match(port.name))), image)
         self.can_reset = not port.name.startswith("socket://")
         self._link = SerialLink(port, handle, _console_baud(options, image))
 

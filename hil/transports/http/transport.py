@@ -11,6 +11,7 @@ from hil.wire import jsonrpc
 from hil.wire.sse import Event
 
 WELL_FORMED = "http.well-formed"
+POST_HEADERS = {"Content-Type": "application/json", "Accept": "application/json, text/event-stream"}
 
 _BUSY_STATUSES = (None, 429, 500, 503)
 _SHOWN_RESPONSE_HEADERS = ("content-type", "mcp-session-id", "www-authenticate", "location", "allow")
@@ -34,7 +35,7 @@ class HttpTransport(Transport):
 
     def default_headers(self, method: str) -> dict[str, str]:
         if method == "POST":
-            return {"Content-Type": "application/json", "Accept": "application/json, text/event-stream"}
+            return {**POST_HEADERS, **self.endpoint.post_headers}
         return {"Accept": "text/event-stream"} if method == "GET" else {}
 
     def default_target(self, method: str) -> str:
