@@ -15,6 +15,7 @@ from hil.bench.errors import Unreachable, Unresponsive
 from hil.bench.network import Probe
 from hil.bench.options import BenchOptions
 from hil.errors import BenchError, DeviceError
+from hil.text import SECRETS
 
 _POLL_SECONDS = 0.05
 _SIGN_OF_LIFE_SECONDS = 5.0  # for a reset to show, a running device to answer, or a ready line to follow
@@ -46,11 +47,11 @@ class Board:
         resources.callback(self.feed.close)
         resources.callback(backend.close)
         for secret in backend.image.secrets() if backend.image else ():
-            self.feed.hide(secret)
+            SECRETS.add(secret)
         answers = options.answers()
         for name, value in answers.items():
             if name != "wifi_ssid":
-                self.feed.hide(value)
+                SECRETS.add(value)
         self._watcher = CrashWatcher(self.feed)
         self._startup = Startup(self.feed, self._watcher, self.network, answers, backend.write)
         self._served_boot = 0

@@ -8,7 +8,7 @@ from collections.abc import Callable, Container, Iterable
 from dataclasses import dataclass, field
 
 from hil.client.finding import Finding
-from hil.text import Secrets
+from hil.text import printable
 from hil.wire import jsonrpc
 
 MAX_ENTRIES = 500
@@ -60,11 +60,8 @@ class Breach:
 class Transcript:
     """The traffic of one test, and the rules that it broke."""
 
-    def __init__(
-        self, secrets: Secrets | None = None, on_send: Callable[[bytes], None] | None = None
-    ) -> None:
+    def __init__(self, on_send: Callable[[bytes], None] | None = None) -> None:
         self.on_send = on_send
-        self.secrets = secrets or Secrets()
         self.entries: deque[Entry] = deque(maxlen=MAX_ENTRIES)
         self.breaches: dict[tuple[str, str], Breach] = {}
         self.examined: Counter[str] = Counter()
@@ -82,7 +79,7 @@ class Transcript:
     def note(self, label: str, text: str | bytes) -> Entry:
         if label == "sent":
             self.last_sent_at = time.monotonic()
-        shown = self.secrets.show(text, MAX_ENTRY_CHARS)
+        shown = printable(text, MAX_ENTRY_CHARS)
         self.entries.append(entry := Entry(time.monotonic() - self._started, label, shown))
         return entry
 
@@ -95,13 +92,13 @@ class Transcript:
         self.examined[requirement] += 1
         if problem is None:
             return
-        key = (requirement, self.secrets.show(case, 120))
+        key = (requirement, printable(case, 120))
         if key in self.breaches:
             self.breaches[key].count += 1
         elif sum(rule == requirement for rule, _ in self.breaches) < MAX_BREACHES:
-            self.breaches[key] = Breach(*key, self.secrets.show(problem), evidence or self.evidence())
+            self.breaches[key] = Breach(*key, printable(problem), evidence or self.evidence())
         if self.subject and (breach := self.breaches.get(key)) and len(breach.subjects) < MAX_SUBJECTS:
-            subject = self.secrets.show(self.subject, 160)
+            subject = printable(self.subject, 160)
             breach.subjects[subject] = breach.subjects.get(subject) or self.evidence()
 
     def end_preamble(self) -> None:
@@ -133,9 +130,7 @@ class Transcript:
         entries: list[Entry] = []
         for source in finding.sources:
             if isinstance(source, dict):
-                entries.append(
-                    Entry(0, "received", self.secrets.show(jsonrpc.encode(source), MAX_ENTRY_CHARS))
-                )
+                entries.append(Entry(0, "received", printable(jsonrpc.encode(source), MAX_ENTRY_CHARS)))
             else:
                 entries += getattr(source, "traffic", ())
         return entries

@@ -22,6 +22,7 @@ from hil.errors import BenchError, ConfigError, DeviceError, SkipCheck
 from hil.mock_server.client_run import ClientRun
 from hil.mock_server.script import Script
 from hil.mock_server.server import ScriptedServer
+from hil.text import SECRETS
 from hil.transports.base import Endpoint
 
 FIRMWARE = "mcp_client"
@@ -71,7 +72,7 @@ class ClientDevice(Device):
         token = os.environ.get(self.client.token, "").strip()
         if not re.fullmatch(r"[!-~]*", token):
             raise ConfigError("--mcp-profile: client.token: the variable must hold one token, in ASCII.")
-        self.settings.secrets.add(token)
+        SECRETS.add(token)
         return token or None
 
     @property
@@ -182,10 +183,8 @@ class ClientDevice(Device):
             self._listen(fixed)  # before the first boot, at which it may call already
         if self.firmware is not None:
             options = replace(options, firmware=self.firmware.name, variant=self.firmware.variant)
-        self.settings.secrets.add(options.answers().get("wifi_password", ""), self.token or "")
+        SECRETS.add(self.token or "")
         self.board = open_board(options, self._serves, progress)
-        for secret in self.settings.secrets:
-            self.board.feed.hide(secret)
         if not self._listening:
             self._listen(ServerUrl(_facing(self._device_address()), 0, QEMU_URL.path))
         self.console_mark = self.board.console.mark()

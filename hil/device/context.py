@@ -47,9 +47,7 @@ class CheckContext:
         self.transport = route.transport or device.primary
         self.revision = route.revision  # a date, once `begin` has run
         self._is_default = route.revision == NEWEST
-        self.transcript = Transcript(
-            self.settings.secrets, device.board.expect_echo if device.board else None
-        )
+        self.transcript = Transcript(device.board.expect_echo if device.board else None)
         self.data: dict[str, Any] = {}  # JSON values that go into results.json with this test
         self._cache = NegotiationCache()
         self._sessions: list[ClientSession] = []

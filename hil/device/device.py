@@ -18,6 +18,7 @@ from hil.config.settings import Settings
 from hil.device.probe import ProbeResult, explain, probe, recognise, suits
 from hil.device.serial_lines import Lines
 from hil.errors import BenchError, Blocked, ConfigError, SkipCheck
+from hil.text import SECRETS
 from hil.transports import TRANSPORTS
 from hil.transports.base import Endpoint, StreamSlots
 from hil.transports.capacity import Capacity
@@ -79,7 +80,7 @@ class Device:
         if self.profile.limits.heartbeat_s:
             self._slots.release_s = 2 * self.profile.limits.heartbeat_s
         self._first_answer: float | None = None
-        settings.secrets.add(*self.credentials.console_settings().values())
+        SECRETS.add(*self.credentials.console_settings().values())
         try:
             self._bring_up(progress)
         except BaseException:
@@ -153,10 +154,7 @@ class Device:
         )
         if self.firmware is not None:
             options = replace(options, firmware=self.firmware.name, variant=self.firmware.variant)
-        self.settings.secrets.add(options.answers().get("wifi_password", ""))
         self.board = open_board(options, self._serves, progress)
-        for secret in self.settings.secrets:
-            self.board.feed.hide(secret)
         self.console_mark = self.board.console.mark()
 
     def _serves(self, network: Network) -> bool:
@@ -216,7 +214,7 @@ class Device:
             shown = self._shown(address, endpoint)
             if not result.speaks_mcp:
                 error = explain(result, shown, "--mcp-url" if isinstance(address, Url) else "--mcp-endpoint")
-                masked = BenchError(self.settings.secrets.mask(error.problem), error.next_step)
+                masked = BenchError(SECRETS.mask(error.problem), error.next_step)
                 failures.append((result, masked))
             elif self.settings.transports and not suits(transport, result):
                 problem = f"{shown} serves {result.transport}, not {transport}."
@@ -243,7 +241,7 @@ class Device:
             return Endpoint(address.port, self.settings.timeout, line=line)
         url = self._url(TRANSPORTS[transport].schemes, address)
         ours = self.credentials.headers(self.firmware, url) if self.firmware else {}
-        self.settings.secrets.add(*(value.rpartition(" ")[2] for value in ours.values()))
+        SECRETS.add(*(value.rpartition(" ")[2] for value in ours.values()))
         headers = merge_headers(ours, self.settings.headers)
         return Endpoint(url, self.settings.timeout, headers, self.settings.tls, self._slots, self.capacity)
 

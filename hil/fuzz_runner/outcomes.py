@@ -14,7 +14,7 @@ from hil.fuzz.steps import MAIN, STRANGER, TASK, Case, Step
 from hil.fuzz.surface import Surface
 from hil.fuzz.target import ACCEPTED
 from hil.report.results import Outcome
-from hil.text import MASK
+from hil.text import MASK, printable
 from hil.transports.http.client import merge_headers
 from hil.verdict.accept import FUZZ_CASE
 from hil.wire import jsonrpc, mcp_headers
@@ -27,25 +27,28 @@ _RUN = re.compile(r"(.)\1{39,}")
 def outcome_of(
     finding: Finding, context: CheckContext, surface: Surface, saved: Path | None, replay_options: list[str]
 ) -> Outcome:
-    symptom, show = finding.symptom, context.settings.secrets.show
+    symptom = finding.symptom
     label = "input" if finding.confirmed else "last sent"
-    traffic = [(label, show(_described(step), 2000)) for step in finding.case[-_MAX_STEPS:]]
+    traffic = [(label, printable(_described(step), 2000)) for step in finding.case[-_MAX_STEPS:]]
     traffic += [entry for entry in symptom.traffic if entry[0] == "received"][-1:] * (not symptom.is_fatal)
     if saved is not None:
         traffic.append(
-            ("replay", show(" ".join(["mcp-hil replay", shlex.quote(str(saved)), *replay_options]), 4000))
+            (
+                "replay",
+                printable(" ".join(["mcp-hil replay", shlex.quote(str(saved)), *replay_options]), 4000),
+            )
         )
     if finding.confirmed and (command := curl_line(finding.case, context, surface)):
-        traffic.append(("curl", show(command, 8 * _MAX_CURL_BYTES)))
+        traffic.append(("curl", printable(command, 8 * _MAX_CURL_BYTES)))
     first = symptom.text if symptom.requirement == ACCEPTED else f"{finding.cause.label}: {symptom.text}"
     return Outcome(
         requirement=symptom.requirement,
-        case=show(finding.cause.label, 160),
+        case=printable(finding.cause.label, 160),
         status="failed",
         rule=True,
         seen_in=FUZZ_CASE,
         count=finding.count,
-        findings=[*map(show, [first, *sorted(finding.others - {first})])],
+        findings=[*map(printable, [first, *sorted(finding.others - {first})])],
         traffic=traffic,
         console=symptom.console,
         backtrace=symptom.backtrace,

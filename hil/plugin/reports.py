@@ -7,7 +7,7 @@ import pytest
 from hil.errors import BenchError, ConfigError, DeviceError, SkipCheck
 from hil.report.failure import explain
 from hil.report.results import Outcome
-from hil.text import Secrets, printable
+from hil.text import printable, sanitize
 from hil.verdict.judge import Attempt, Verdict
 
 _OURS = (BenchError, ConfigError, DeviceError, SkipCheck)
@@ -33,13 +33,13 @@ def restate(
     verdict: Verdict,
     error: BaseException | None,
     console: list[str],
-    secrets: Secrets,
 ) -> None:
     """Rewrites the reports of a test that has run, so that they say what the verdict says."""
     outcome = verdict.outcome
     for report in phases:
-        if report.failed and any(secret in report.longreprtext for secret in secrets):
-            report.longrepr = secrets.mask(report.longreprtext)
+        if report.failed and (safe := sanitize(report.longreprtext)) != report.longreprtext:
+            report.longrepr = safe
+        report.sections = [(title, sanitize(text)) for title, text in report.sections]
     # A user's own assertion, skip or xfail, and a mistake in any test's code, stay as pytest shows them.
     if outcome.broke is not None or outcome.stale or isinstance(error, _OURS) or outcome.status == "skipped":
         marked_xfail = outcome.status == "skipped" and any(hasattr(report, "wasxfail") for report in phases)

@@ -16,7 +16,7 @@ from hil.device.context import CheckContext, Route
 from hil.device.pool import DID_NOT_COME_UP, DevicePool
 from hil.errors import BenchError, ConfigError, SkipCheck
 from hil.fuzz_runner.options import read_fuzz_options
-from hil.plugin import embedded, naming, options, reports
+from hil.plugin import embedded, naming, options, report_folder, reports
 from hil.plugin.fixtures import CONTEXT
 from hil.plugin.fuzzing import FUZZ_OPTIONS
 from hil.plugin.rack_scheduler import RackScheduler
@@ -37,11 +37,14 @@ _ATTEMPT = pytest.StashKey[Attempt]()
 class Runner:
     def __init__(self, config: pytest.Config) -> None:
         self._config = config
+        worker = getattr(config, "workerinput", {}).get("workerid")
+        writes_report = not (worker or config.option.collectonly)
+        if writes_report:
+            report_folder.reserve_folder(config)
         values = options.all_values(config)
         rack = read_rack(values)
         self.settings = rack.settings(rack.slots[0]) if rack else read_settings(values)
         config.stash[FUZZ_OPTIONS] = read_fuzz_options(values, self.settings)
-        worker = getattr(config, "workerinput", {}).get("workerid")
         self._chips = rack.chips if rack else []
         self._scheduler = RackScheduler(config, rack, self._show_progress) if rack else None
         self._pools: list[DevicePool] = (
@@ -50,7 +53,9 @@ class Runner:
             else [DevicePool(_for_this_process(config, self.settings), self._show_progress)]
         )
         self._transcripts = Transcripts(self.settings.report_dir, worker)
-        baseline = read_baseline(values.get("--mcp-baseline"))
+        baseline = None if worker else read_baseline(values.get("--mcp-baseline"))
+        if writes_report:
+            report_folder.mark_unfinished(config, self.settings.report_dir)
         self.reporter = None if worker else Reporter(config, self.settings.report_dir, baseline)
         if self.reporter:
             config.pluginmanager.register(self.reporter)
@@ -218,7 +223,7 @@ class Runner:
         if not after.revived:
             pool.abort_reason = pool.abort_reason or verdict.stop or after.abort_reason
         self._transcripts.write(item.nodeid, verdict.outcome.status, context.transcript)
-        reports.restate(item, phases, verdict, attempt.error, after.console, pool.settings.secrets)
+        reports.restate(item, phases, verdict, attempt.error, after.console)
         return phases, verdict
 
     def _keeps_device(self, item: pytest.Item, pool: DevicePool) -> bool:

@@ -83,7 +83,7 @@ def judge(attempt: Attempt, context: CheckContext, health: HealthCheck) -> Verdi
         outcome.status, outcome.reason = "not-run", "the bench disturbed it"
         verdict.bench_error = f"{printable(health.bench_fault)} (during {attempt.case})"
     elif health.broke:
-        outcome.findings = [context.settings.secrets.show(finding) for finding in health.findings]
+        outcome.findings = [printable(finding) for finding in health.findings]
         outcome.backtrace = [printable(frame) for frame in health.backtrace]
         _mark_failed(outcome, health.broke, strict=False)
     elif attempt.error is not None:
@@ -114,18 +114,17 @@ def cite(outcome: Outcome, requirement_id: str) -> None:
 
 
 def describe(device: Device) -> Tested:
-    show = device.settings.secrets.show
     server = " ".join(
         str(device.server_info[key]) for key in ("name", "version") if key in device.server_info
     )
-    forbidden = [show(name, 128) for name in device.policy.forbidden]
+    forbidden = [printable(name, 128) for name in device.policy.forbidden]
     board = device.board
     return Tested(
         **(vars(board.info) if board else {"kind": "url"}),
         address=device.address,
         firmware=str(device.firmware) if device.firmware else None,
-        server=show(server, 80) or None,
-        power_save=(show(board.network.announced.get("power_save", ""), 20) or None) if board else None,
+        server=printable(server, 80) or None,
+        power_save=(printable(board.network.announced.get("power_save", ""), 20) or None) if board else None,
         untested_tools=forbidden,
         allow_line=allow_options(forbidden),
         unmatched_allows=device.policy.unmatched(device.settings.allow_tools),
@@ -136,12 +135,15 @@ def _judge_error(
     verdict: Verdict, error: BaseException, evidence: list[Entry], context: CheckContext
 ) -> None:
     outcome, transcript = verdict.outcome, context.transcript
-    show = context.settings.secrets.show
     broken_rules = [requirement for requirement, _ in transcript.breaches]
     if isinstance(error, CheckPrevented):
-        outcome.status, outcome.reason, outcome.blocked_by = "not-run", show(str(error)), error.blocked_by
+        outcome.status, outcome.reason, outcome.blocked_by = (
+            "not-run",
+            printable(str(error)),
+            error.blocked_by,
+        )
     elif isinstance(error, SkipCheck):
-        outcome.status, outcome.reason = "skipped", show(str(error))
+        outcome.status, outcome.reason = "skipped", printable(str(error))
     elif isinstance(error, BenchError | ConfigError):
         outcome.status, outcome.reason = "not-run", "the run could not go on"
         verdict.stop = outcome.reason
@@ -155,13 +157,13 @@ def _judge_error(
         _mark_blocked(outcome, error.requirement)
     elif isinstance(error, DeviceError | AssertionError):
         lines = error.findings if isinstance(error, Violation) else str(error).splitlines()[:1]
-        outcome.findings = [show(line) for line in dict.fromkeys(lines)] or ["The check failed."]
+        outcome.findings = [printable(line) for line in dict.fromkeys(lines)] or ["The check failed."]
         _mark_failed(outcome, _blame(outcome, error), strict=context.settings.strict)
     elif outcome.requirement and "schema.result" in broken_rules:
         # A check may trust the shape that the schema promises.
         _mark_blocked(outcome, "schema.result")
     else:
-        outcome.status, outcome.findings = "failed", [show(f"{type(error).__name__}: {error}")]
+        outcome.status, outcome.findings = "failed", [printable(f"{type(error).__name__}: {error}")]
 
 
 def _blame(outcome: Outcome, error: BaseException) -> str | None:

@@ -13,7 +13,7 @@ class Transcripts:
         self._prepared = False
 
     def prepare(self) -> None:
-        """Empties the file, once. An unusable report folder shows here, before any time is spent."""
+        """Empties the file, once."""
         if self._prepared:
             return
         try:

@@ -6,6 +6,7 @@ from hil.bench import Console
 from hil.bench.console import console
 from hil.bench.console.console import ConsoleFeed
 from hil.errors import DeviceError
+from hil.text import SECRETS
 
 
 @pytest.fixture
@@ -26,7 +27,7 @@ def test_lines_are_whole_and_clean_however_the_bytes_arrive(feed, size):
 
 
 def test_secrets_reach_neither_lines_nor_log(feed, tmp_path):
-    feed.hide("hunter22")
+    SECRETS.add("hunter22")
     feed.feed(b"password:hunter22\n@hil set wifi_password " + b"hunter22".hex().encode() + b"\n")
     assert feed.lines(0) == ["password:***", "@hil set wifi_password ***"]
     assert (tmp_path / "console.log").read_text().splitlines() == feed.lines(0)

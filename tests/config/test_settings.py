@@ -2,6 +2,7 @@ import pytest
 
 from hil.config.settings import read_settings
 from hil.errors import ConfigError
+from hil.text import SECRETS
 
 
 @pytest.mark.parametrize(
@@ -21,7 +22,7 @@ def test_secrets_in_a_url_are_held_apart():
     settings = read_settings({"--mcp-url": "http://me:hunter22@127.0.0.1/mcp?key=0123456789"})
     assert settings.url.shown == "http://127.0.0.1/mcp?***"
     assert settings.headers == {"Authorization": "Basic bWU6aHVudGVyMjI="}
-    assert settings.secrets.mask("hunter22 0123456789") == "*** ***"
+    assert SECRETS.mask("hunter22 0123456789") == "*** ***"
 
 
 def test_spellings_of_options():

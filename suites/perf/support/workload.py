@@ -11,6 +11,7 @@ from hil.client.tool_policy import NO_SUCH_TOOL
 from hil.device.context import CheckContext
 from hil.errors import SkipCheck, Violation
 from hil.perf.operations import Operation, rehearse
+from hil.text import printable
 from hil.wire.jsonrpc import Json, dig
 
 
@@ -146,7 +147,7 @@ def _tool_calls(context: CheckContext, mcp: ClientSession) -> Iterator[Operation
     for tool in _repeatable_tools(context, mcp):
         arguments = context.arguments(tool)
         if arguments is not None and dig(tool, "execution", "taskSupport") != "required":
-            name = f"tools/call.{context.settings.secrets.show(tool['name'], 128)}"
+            name = f"tools/call.{printable(tool['name'], 128)}"
             yield Operation(name, "tools/call", {"name": tool["name"], "arguments": arguments})
 
 
