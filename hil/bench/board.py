@@ -133,7 +133,10 @@ class Board:
         return self._has_address() and self._probe(self.network)
 
     def _has_address(self) -> bool:
-        return self.network.host is not None or self._options.attach_only or not self._networked
+        options = self._options
+        return bool(
+            self.network.host or options.attach_only or options.probe_finds_address or not self._networked
+        )
 
     def _decode(self, incident: Incident) -> Crash:
         if incident.line not in self._decoded:

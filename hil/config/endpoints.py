@@ -9,18 +9,6 @@ from hil.config.settings import Settings
 from hil.transports import TRANSPORTS
 
 DEFAULT_TRANSPORT = "streamable-http"
-# Of mcp-c-sdk's example and of ESP Service. With no transport named, only the main ones are tried: a server
-# that starts between two tries would otherwise be tested on whichever came next.
-MAIN_DEFAULTS: tuple[tuple[str, Address], ...] = (
-    (DEFAULT_TRANSPORT, NetworkAddress(80, "/mcp_server")),
-    ("http", NetworkAddress(8080, "/mcp")),
-)
-SDK_DEFAULTS = (
-    *MAIN_DEFAULTS,
-    ("sse", NetworkAddress(80, "/mcp_server_sse")),
-    ("sse", NetworkAddress(8080, "/mcp/sse")),
-    ("websocket", NetworkAddress(8081, "/mcp")),
-)
 
 
 def given_addresses(settings: Settings) -> dict[str, Address]:
@@ -56,14 +44,6 @@ def announced_addresses(announced: Mapping[str, str], *, simulated: bool) -> dic
             if simulated or isinstance(address, NetworkAddress) or address == CONSOLE:
                 addresses[name] = address
     return addresses
-
-
-def default_addresses(transport: str, settings: Settings) -> list[Address]:
-    if TRANSPORTS[transport].medium == "console":
-        return [CONSOLE]
-    if settings.running or settings.simulated:  # for the simulator, those would be ports of this computer
-        return []
-    return [address for name, address in SDK_DEFAULTS if name == transport]
 
 
 def _is_serial(transport: str) -> bool:

@@ -3,7 +3,6 @@
 import contextlib
 import os
 import re
-import socket
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -12,6 +11,7 @@ from typing import Any
 
 from hil.bench import Board, Network, open_board
 from hil.bench.console.console import printable
+from hil.bench.network import LOOPBACK, facing
 from hil.client.transcript import Transcript
 from hil.config.client_profile import PLACEHOLDER, Client, ServerUrl, parse_server_url
 from hil.config.firmware import Firmware
@@ -27,7 +27,6 @@ from hil.transports.base import Endpoint
 
 FIRMWARE = "mcp_client"
 REFERENCE_PROFILE = "mcp-c-sdk-2.0.1-client"
-LOOPBACK = "127.0.0.1"
 QEMU_URL = ServerUrl("10.0.2.100", 8080, "/mcp")  # an address that QEMU's own network has free
 USUAL_TIMEOUT_S = 30.0  # for firmware whose own is unknown
 MAX_RUN_S = 600.0
@@ -222,10 +221,6 @@ def _has_ended(run: ClientRun, quiet: float) -> bool:
 
 
 def _facing(device: str) -> str:
-    """This computer's address on the way to the device. Connecting a UDP socket sends nothing."""
-    try:
-        with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as probe:
-            probe.connect((device, 9))
-            return str(probe.getsockname()[0])
-    except OSError:
-        raise BenchError(f"This computer has no route to {device}.", "Join the board's network.") from None
+    if (address := facing(device)) is None:
+        raise BenchError(f"This computer has no route to {device}.", "Join the board's network.")
+    return address

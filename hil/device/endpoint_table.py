@@ -1,12 +1,14 @@
 """Where one device serves each transport: from what is known of it, or else from a search."""
 
+import contextlib
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property
 from urllib.parse import urlsplit
 
 from hil.bench import Board, Network
+from hil.bench.errors import Unreachable
 from hil.config import endpoints
 from hil.config.addresses import CONSOLE, Address, NetworkAddress, SerialAddress, Url
 from hil.config.credentials import Credentials
@@ -54,7 +56,7 @@ class EndpointTable:
         self.credentials = Credentials()
         self.capacity = Capacity()
         self.lines = Lines(settings.bench.baud if settings.bench else None)
-        self.failure: BenchError | None = None  # what the search knows of why it found nothing
+        self._failure: BenchError | None = None  # what the search knows of why it found nothing
         self._settings, self._firmware, self._progress = settings, firmware, progress
         self._given = endpoints.given_addresses(settings)
         self._configured = {**endpoints.profile_addresses(settings, profile), **wiring, **self._given}
@@ -110,7 +112,8 @@ class EndpointTable:
             if (unproven := self._unproven) and board is not None and (proofs := proofs + 1) <= _MAX_PROOFS:
                 self._unproven = None
                 self._progress(f"Checking that {unproven.url} is this device")
-                self._locator.prove(board, unproven)
+                with self.explaining():
+                    self._locator.prove(board, unproven)
                 continue
             try:
                 self._add(transport or self._main_transport(), self._settings.timeout)
@@ -120,6 +123,16 @@ class EndpointTable:
                     raise miss.error or self._nothing_answers(transport) from None
                 time.sleep(0.2 * waits)
         self._locator.close()
+
+    @contextlib.contextmanager
+    def explaining(self) -> Iterator[None]:
+        """The bench knows only that a boot ran out of time. The search may know why."""
+        try:
+            yield
+        except Unreachable as error:
+            if self._failure is None:
+                raise
+            raise BenchError(f"{self._failure.problem}\n{error.problem}", self._failure.next_step) from None
 
     def close(self) -> None:
         self._locator.close()
@@ -156,7 +169,7 @@ class EndpointTable:
                 f"Where the firmware serves {transport} is unknown.",
                 f"Give it with --mcp-endpoint {form}, or in a profile's [endpoints].",
             )
-        found = self._search(transport, address, timeout)
+        found = self._search(transport, address, min(timeout, _BOOT_PROBE_S))
         if transport and isinstance(address, NetworkAddress):
             self._connect(transport, address, timeout)
             return
@@ -189,7 +202,7 @@ class EndpointTable:
             None if recognises and not paths else transport, port, paths, timeout, first
         )
         option = "--mcp-url" if isinstance(address, Url) else "--mcp-endpoint"
-        self.failure = self._locator.failure(found, option, searched_paths=not paths)
+        self._failure = self._locator.failure(found, option, searched_paths=not paths)
         self._unproven = found if found and found.may_be_mcp and not found.shown else None
         if found and found.shown and found.attempt.result.speaks_mcp:
             return found
@@ -197,7 +210,7 @@ class EndpointTable:
             self._likely_path = (
                 self._unproven.attempt.path if self._unproven.attempt.result.has_result else None
             )
-        raise _NotYet(self.failure, wrong_answer=bool(found and found.is_wrong_answer))
+        raise _NotYet(self._failure, wrong_answer=bool(found and found.is_wrong_answer))
 
     def _connect(self, transport: str, address: Address, timeout: float, replacing: str | None = None) -> str:
         """Keeps the endpoint if it speaks MCP. Returns the name of the transport that it serves."""
@@ -223,7 +236,7 @@ class EndpointTable:
         if not self._found:
             self.primary = name
         self._found[name], self.endpoints[name] = address, endpoint
-        self.failure = None
+        self._failure = None
         return name
 
     def _option_for(self, transport: str, found: Finding) -> str:

@@ -3,7 +3,7 @@
 import pytest
 
 from hil.config.addresses import CONSOLE, NetworkAddress, SerialAddress
-from hil.config.endpoints import announced_addresses, default_addresses, given_addresses
+from hil.config.endpoints import announced_addresses, given_addresses
 from hil.config.settings import read_settings
 from hil.errors import ConfigError
 
@@ -35,13 +35,6 @@ def test_what_a_serial_transport_runs_on():
     assert settings("stdio").simulated
     assert settings("stdio", port="/dev/ttyUSB0").bench.attach_only
     assert not settings("uart", target="esp32", mcp_endpoint="/dev/ttyUSB1").running
-
-
-def test_default_ports_are_tried_on_a_board_but_not_on_this_computer():
-    assert default_addresses("websocket", settings("websocket", target="esp32")) == [
-        NetworkAddress(8081, "/mcp")
-    ]
-    assert default_addresses("websocket", settings("websocket")) == []
 
 
 def test_a_board_cannot_name_a_port_of_this_computer():

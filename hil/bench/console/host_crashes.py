@@ -15,7 +15,7 @@ _MAX_FRAMES = 16
 _REPORT = re.compile(r"(?:==\d+== ?)?(?:ERROR|WARNING): (\w+Sanitizer): (.+?)(?: on | \(pid=|: |$)")
 _FRAME = re.compile(r" +#(\d+) (?:0x[0-9a-f]+ +)?(?:in )?(.+?)(?: \(BuildId: \w+\))?$")
 _SUMMARY = re.compile(r"SUMMARY: \w+Sanitizer: ")
-_UNDEFINED = re.compile(r"(\S{1,500}):(\d+)(?::\d+)?: runtime error: ([^:]+)")
+_UNDEFINED = re.compile(r"(\S{1,500}?):(\d+)(?::\d+)?: runtime error: ([^:]+)")
 # What glibc, libstdc++, Rust and Python say last.
 _LAST_WORDS = re.compile(
     r"Assertion .* failed|^terminate called |^\*\*\* .* \*\*\*: terminated|^(?:free|malloc|realloc)\(\): "

@@ -147,6 +147,17 @@ async def headers_compared_exactly(clean: Respond, request: Request) -> Response
     return await clean(request)
 
 
+@fault("http-404-if-events-are-accepted", breaks=["http.usual-accept"])
+@seams.http
+async def event_source_takes_posts(clean: Respond, request: Request) -> Response:
+    """A POST that accepts an event stream is routed away from the MCP handler."""
+    if request.method == "POST":
+        if "text/event-stream" in request.headers.get("Accept", ""):
+            return Response(404)
+        request.headers["Accept"] = f"{JSON}, text/event-stream"
+    return await clean(request)
+
+
 @fault("http-headers-limited-to-512-bytes", breaks=["http.ordinary-headers"])
 @seams.http
 async def small_header_buffer(clean: Respond, request: Request) -> Response:
