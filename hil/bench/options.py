@@ -27,6 +27,9 @@ class BenchOptions:
     listed: bool = False  # the chip and the port come from an inventory, not from options
     app_path: Path | None = None
     build_dir: Path | None = None
+    elf: Path | None = None
+    pio_env: str | None = None
+    fqbn: str | None = None
     firmware: str = "mcp_server"
     variant: str = "default"
     qemu: bool = False

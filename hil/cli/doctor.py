@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import re
 import socket
 import tempfile
 from collections import Counter
@@ -13,12 +12,15 @@ from pathlib import Path
 import tomlkit
 
 from hil.bench import BenchOptions, Network, open_board
-from hil.bench.backends.discovery import FoundBoard, identify
+from hil.bench.backends.discovery import FoundBoard, identify, may_be_reset
 from hil.bench.backends.ports import Port, board_ports, locked, open_port, usb_ports
 from hil.bench.commands import find_command
 from hil.bench.errors import Unreachable
-from hil.bench.image.build import cache_folder
-from hil.bench.image.idf import find_idf
+from hil.bench.image.builder import Builder
+from hil.bench.image.cache import cache_folder
+from hil.bench.image.esp_idf import EspIdf
+from hil.bench.image.reference import firmware_names, needed_idf
+from hil.bench.image.selection import BUILDERS
 from hil.bench.options import PASSWORD_VARIABLE, SSID_VARIABLE
 from hil.config.addresses import CONSOLE, NetworkAddress, parse_serial_address
 from hil.config.endpoints import announced_addresses
@@ -27,7 +29,6 @@ from hil.rack.inventory import FORMAT, Slot, load_inventory
 from hil.rack.labgrid import matching_places
 from hil.text import printable
 
-_OLDEST_IDF = (5, 4)
 _BOOT_SECONDS = 20.0
 _CONNECT_SECONDS = 3.0
 
@@ -62,23 +63,36 @@ def examine(bench: Path | None, ports: list[str], write: Path | None, show: Call
             with findings.checking(slot.name):
                 _check_slot(findings, slot, bench.expanduser().resolve().parent)
         return findings.healthy
-    boards = _find_boards(findings, [Port.named(name) for name in ports] or board_ports())
+    chosen, untouched = ([Port.named(name) for name in ports], []) if ports else may_be_reset(board_ports())
+    for port in untouched:
+        advice = f"If it is one, add --port {port.name}."
+        findings.say("note", str(port), f"Not tried, as a try resets it and it may be no ESP board. {advice}")
+    boards = _find_boards(findings, chosen, others=bool(untouched))
     if write and boards:
         _write_inventory(write, boards)
         findings.say("ok", str(write), "written. Add each board's power command, uart and sdio.")
     return findings.healthy
 
 
+def _check_build_tool(findings: _Findings, builder: Builder) -> None:
+    if (tool := builder.find_tool()) is None:
+        problem = "Not found, so its projects can be tested only as finished builds, with --build-dir."
+        findings.say("note", builder.system, f"{problem}\n{builder.how_to_install}.")
+        return
+    refusals = {}
+    if isinstance(builder, EspIdf):
+        refusals = {name: versions for name in firmware_names() if (versions := needed_idf(name, tool))}
+    needs = [
+        f"The reference firmware {name} needs ESP-IDF {versions}." for name, versions in refusals.items()
+    ]
+    found = f"{tool.version} {tool.command[-1]}".strip()
+    findings.say("note" if needs else "ok", builder.system, "\n".join([found, *needs]))
+
+
 def _check_computer(findings: _Findings) -> None:
-    with findings.checking("ESP-IDF"):
-        if (idf := find_idf()) is None:
-            advice = "Install ESP-IDF 5.4 or later and source its export.sh, or test with --build-dir."
-            findings.say("note", "ESP-IDF", f"idf.py was not found, so nothing can be built.\n{advice}")
-        else:
-            numbers = re.findall(r"IDF_VERSION_(?:MAJOR|MINOR) (\d+)\)", idf.revision())
-            if numbers and tuple(map(int, numbers)) < _OLDEST_IDF:
-                findings.say("note", "ESP-IDF", "The reference firmware needs 5.4 or later.")
-            findings.say("ok", "ESP-IDF", f"{'.'.join(numbers)} {idf.command[-1]}".strip())
+    for builder in BUILDERS:
+        with findings.checking(builder.system):
+            _check_build_tool(findings, builder)
     with findings.checking("Build cache"):
         try:
             cache_folder().mkdir(parents=True, exist_ok=True)
@@ -147,9 +161,11 @@ def _is_routed(network: Network) -> bool:
     return True
 
 
-def _find_boards(findings: _Findings, ports: list[Port]) -> list[FoundBoard]:
+def _find_boards(findings: _Findings, ports: list[Port], *, others: bool) -> list[FoundBoard]:
     boards: dict[str, FoundBoard] = {}
     with findings.checking("Boards"):
+        if others and not ports:
+            raise BenchError("No board was tried.", "Name each board's port with --port.")
         if not ports:
             raise BenchError("No board is attached.", "Plug one in with a cable that carries data.")
     for port in ports:

@@ -6,10 +6,13 @@ from tests.support.mock_build import make_build
 
 
 @pytest.fixture(autouse=True)
-def isolated_bench(monkeypatch, tmp_path_factory):
+def isolated_bench(monkeypatch, tmp_path_factory, tmp_path):
     """No test sees this computer's boards, ESP-IDF, credentials or build cache."""
     for name in ("MCP_HIL_WIFI_SSID", "MCP_HIL_WIFI_PASSWORD", "IDF_PATH", "IDF_PYTHON_ENV_PATH", "ESPBAUD"):
         monkeypatch.delenv(name, raising=False)
+    for name in ("IDF_TOOLS_PATH", "PLATFORMIO_CORE_DIR"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
     monkeypatch.setenv("MCP_HIL_CACHE", str(tmp_path_factory.mktemp("cache")))
     monkeypatch.setattr("serial.tools.list_ports.comports", list)
 

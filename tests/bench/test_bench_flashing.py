@@ -1,5 +1,6 @@
-"""The real esptool and pytest-embedded-idf, against a mock board behind RFC 2217."""
+"""The real esptool, against a mock board behind RFC 2217."""
 
+import json
 import re
 
 import pytest
@@ -83,6 +84,39 @@ def test_erasing(bench, build, option, flashes):
         assert (mock.flash.data[NVS_OFFSET], mock.flashes) == (0xFF, flashes)
 
 
+@pytest.mark.parametrize("marked", ["false", "true"])
+def test_an_encrypted_chip_is_not_written_in_plain_text_unless_the_user_forces_it(
+    bench, tmp_path, monkeypatch, marked
+):
+    for name in ("get_flash_encryption_enabled", "get_encrypted_download_disabled"):
+        monkeypatch.setattr(f"esptool.targets.ESP32S3ROM.{name}", lambda _: True)
+    build = make_build(tmp_path, config={"SECURE_FLASH_ENC_ENABLED": True})
+    arguments = json.loads((build / "flasher_args.json").read_text())
+    arguments["write_flash_args"].append("--force")
+    arguments["app"]["encrypted"] = marked
+    (build / "flasher_args.json").write_text(json.dumps(arguments))
+    with mock_board() as mock:
+        with pytest.raises(BenchError, match=r"(?s)encrypt.*--esp-flash-force") as caught:
+            bench(chip="esp32s3", port=mock.url, build_dir=build)
+        assert (type(caught.value), mock.flashes) == (BenchError, 0)
+        if marked == "false":
+            assert bench(chip="esp32s3", port=mock.url, build_dir=build, esp_flash_force=True).info.flashed
+
+
+def test_download_mode_that_outlasts_a_reset_is_left_by_the_watchdog(bench, build):
+    with mock_board() as mock:
+        mock.stuck_in_download = True
+        board = bench(chip="esp32s3", port=mock.url, build_dir=build)
+        assert ping(board.network)
+        assert board.crashes(0) == []
+
+
+def test_a_remote_port_changes_its_lines_fast_enough_for_download_mode(bench, build):
+    with mock_board() as mock:
+        mock.en_rise_seconds = 0.045
+        assert bench(chip="esp32s3", port=f"{mock.url}?ign_set_control", build_dir=build).info.flashed
+
+
 def test_skip_autoflash_reports_the_image_that_really_runs(bench, build, tmp_path):
     with mock_board(running=make_build(tmp_path / "old", seed="old")) as mock:
         board = bench(chip="esp32s3", port=mock.url, build_dir=build, skip_autoflash=True)
@@ -92,11 +126,11 @@ def test_skip_autoflash_reports_the_image_that_really_runs(bench, build, tmp_pat
 
 
 def test_attaching_neither_resets_nor_flashes_but_can_reset(bench, build):
+    resets = 0
     with mock_board(running=build) as mock:
-        board = bench(
-            lambda network: network.host is None or serves(network), port=mock.url, attach_only=True
-        )
+        board = bench(lambda network: not resets or serves(network), port=mock.url, attach_only=True)
         assert (mock.boots, mock.flashes, board.network.host) == (1, 0, None)
+        resets += 1
         board.reset()
         assert (mock.boots, board.network.host) == (2, "127.0.0.1")
         assert board.crashes(0) == []

@@ -7,9 +7,12 @@ import pytest
 import serial
 
 from hil.bench.backends.ports import ESPRESSIF_VID, Port, open_port
+from hil.cli.main import main
 from hil.errors import BenchError, ConfigError
 from tests.bench.probing import start_run
 from tests.support.mock_board import mock_board
+
+NATIVE = {"vid": ESPRESSIF_VID, "serial_number": None}
 
 
 @pytest.fixture
@@ -38,7 +41,7 @@ def test_no_board(bench, build, attach, terminal):
 
 def test_the_one_board_of_that_chip_is_chosen_and_the_others_run_on(bench, build, attach):
     with mock_board("esp32c3", running=build) as other, mock_board(running=build) as wanted:
-        attach({"device": other.url}, {"device": wanted.url})
+        attach({"device": other.url, **NATIVE}, {"device": wanted.url, **NATIVE})
         assert bench(chip="esp32s3", build_dir=build).info.port == wanted.url
         assert (other.mode, other.flashes) == ("running", 0)
 
@@ -47,12 +50,44 @@ def test_several_boards_are_listed(bench, build, attach, monkeypatch):
     macs = iter([(0x24, 0, 0, 0, 0, 1), (0x24, 0, 0, 0, 0, 2)])
     monkeypatch.setattr("esptool.targets.ESP32S3ROM.read_mac", lambda *_: next(macs))
     with mock_board() as one, mock_board() as two:
-        attach({"device": one.url}, {"device": two.url})
+        attach({"device": one.url, **NATIVE}, {"device": two.url, **NATIVE})
         with pytest.raises(BenchError, match="Several esp32s3 boards") as caught:
             bench(chip="esp32s3", build_dir=build)
     assert one.url in caught.value.problem
     assert two.url in caught.value.problem
     assert one.flashes == two.flashes == 0
+
+
+def test_among_several_adapters_an_unknown_one_is_not_opened_until_it_is_picked(bench, build, attach, capsys):
+    with mock_board() as printer, mock_board(running=build) as board:
+        unknown = {"device": printer.url, "vid": 0x1A86, "product": "USB Serial", "serial_number": "P"}
+        attach(unknown, {"device": board.url})
+        with pytest.raises(BenchError, match=r"(?s)\(USB Serial\): not tried.*--port"):
+            bench(chip="esp32s3", build_dir=build)
+        assert main(["doctor"]) == 10
+        assert f"add --port {board.url}" in capsys.readouterr().out
+        assert board.connections == 0
+        bench(chip="esp32s3", build_dir=build, port_serial_number="0001").close()
+        attach(unknown, {"device": board.url, **NATIVE})
+        assert bench(chip="esp32s3", build_dir=build).info.port == board.url
+        assert printer.connections == 0
+
+
+def test_a_board_on_two_sockets_is_synced_again_after_a_reset_through_the_other(
+    bench, build, attach, monkeypatch
+):
+    with mock_board() as one, mock_board() as two:
+        first, second = sorted([one, two], key=lambda mock: mock.url)
+        release = second.release
+
+        def reset_the_same_chip(*, download):
+            first.halt()  # it now listens to the other socket
+            release(download=download)
+
+        monkeypatch.setattr(second, "release", reset_the_same_chip)
+        attach({"device": one.url}, {"device": two.url})
+        board = bench(chip="esp32s3", port="rfc2217*", build_dir=build)
+        assert (board.info.port, first.flashes, second.flashes) == (first.url, 1, 0)
 
 
 def test_the_wrong_chip_or_mac(bench, build):

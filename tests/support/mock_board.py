@@ -7,6 +7,7 @@ with mock_board("esp32s3", sim_args=["--fault", "boot-loop"]) as board:
 """
 
 import contextlib
+import math
 import queue
 import signal
 import socket
@@ -18,11 +19,15 @@ import time
 
 import serial.rfc2217
 from esp32_mock_bootloader.server import BootloaderConnection, FlashImage, handle_client
+from esptool.targets import ESP32S3ROM
 
-from hil.bench.image.image import read_image
+from hil.bench.image.finished import read_image
 from tests.support.mock_build import APP_OFFSET, ELF_HASH_OFFSET, make_build
 
 __all__ = ["MockBoard", "make_build", "mock_board"]
+
+# The register write with which esptool ends its set-up of the ESP32-S3's watchdog.
+_LOCK_WATCHDOG = struct.pack("<II", ESP32S3ROM.RTC_CNTL_WDTWPROTECT_REG, 0)
 
 
 @contextlib.contextmanager
@@ -62,6 +67,9 @@ class _Flash(FlashImage):
 
     def begin_defl(self, payload):
         self.written = True
+        size, _, _, offset = struct.unpack_from("<IIII", payload)
+        size += -size % 0x1000  # a chip erases whole sectors
+        self.data[offset : offset + size] = b"\xff" * size
         super().begin_defl(payload)
 
     def begin_plain(self, payload):
@@ -76,7 +84,7 @@ class _Pins:
     xonxoff = rtscts = break_condition = cts = dsr = ri = cd = dtr = rts = False
 
     def __init__(self, board):
-        vars(self).update(board=board, held=False)
+        vars(self).update(board=board, held=False, both_since=None)
 
     def __setattr__(self, name, value):
         vars(self)[name] = value
@@ -86,8 +94,12 @@ class _Pins:
             vars(self)["held"] = True
             self.board.halt()
         elif self.held and not self.rts:
-            vars(self)["held"] = False
-            self.board.release(download=self.dtr)
+            # With both lines asserted, nothing pulls EN or the boot pin low, and the chip starts by itself.
+            too_late = self.both_since and time.monotonic() - self.both_since > self.board.en_rise_seconds
+            vars(self).update(held=False, both_since=None)
+            self.board.release(download=self.board.stuck_in_download or (self.dtr and not too_late))
+        elif self.held and self.dtr and not self.both_since:
+            vars(self)["both_since"] = time.monotonic()
 
     def reset_input_buffer(self):
         pass
@@ -104,6 +116,8 @@ class MockBoard:
         self.flashes = self.boots = self.power_cycles = self.connections = 0
         self.mode = "halted"
         self.dead = False  # set it, and no reset starts the firmware again
+        self.en_rise_seconds = math.inf  # how long the capacitor on EN keeps the chip in reset
+        self.stuck_in_download = False  # as on native USB after BOOT was held: only the watchdog ends it
         self.console_lag = 0.0  # seconds that the firmware's output is under way, as from a distant rack
         self._client = self._loader = self._simulator = self._command = None
         self._sending = threading.Lock()
@@ -112,8 +126,7 @@ class MockBoard:
         self._server = _background(self._serve)
 
     def preload(self, build):
-        for offset, path in read_image(build).files.items():
-            contents = path.read_bytes()
+        for offset, contents in read_image(build).parts.items():
             self.flash.data[offset : offset + len(contents)] = contents
         self.release(download=False)
         assert self._ready.wait(60), "the simulator did not start"
@@ -181,6 +194,10 @@ class MockBoard:
         elif not self.dead:
             self._boot()
 
+    def _watchdog_reset(self):
+        self.halt()
+        self.release(download=False)
+
     def _boot(self):
         self.boots += 1
         command = [sys.executable, "-m", "hil.sim", "--exit-on-eof", "--chip", self.chip, *self.sim_args]
@@ -246,5 +263,8 @@ class MockBoard:
             data = b"".join(telnet.filter(received))
             if self.mode == "download":
                 self._loader.sendall(data)
+                if self.stuck_in_download and _LOCK_WATCHDOG in data:
+                    self.stuck_in_download = False
+                    threading.Timer(0.2, self._watchdog_reset).start()
             elif self.mode == "running":
                 self._type(data)

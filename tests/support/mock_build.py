@@ -13,7 +13,7 @@ ELF_HASH_OFFSET = APP_OFFSET + 0xB0
 NVS_OFFSET, NVS_SIZE = 0x9000, 0x6000
 
 
-def _executable(chip, payload):
+def executable(chip, payload):
     """An image as the ROM reads it: headers, one segment, a checksum and a SHA-256."""
     payload += b"\0" * (-len(payload) % 4)
     image = struct.pack("<BBBBI", 0xE9, 1, 2, 0x20, 0x40080000)
@@ -26,6 +26,20 @@ def _executable(chip, payload):
     return image + hashlib.sha256(image).digest()
 
 
+def application(chip, elf_digest, marker=b"@hil ready"):
+    description = struct.pack("<I12x32s32s32x32s32s80x", 0xABCD5432, b"1", b"app", b"v5.5", elf_digest)
+    return executable(chip, description + marker + elf_digest * 64)
+
+
+def partition_table(partitions):
+    table = b"".join(struct.pack("<2sBBII16s4x", b"\xaa\x50", *entry) for entry in partitions)
+    return table.ljust(0xC00, b"\xff")
+
+
+def files_in(folder):
+    return {path: path.is_file() and path.read_bytes() for path in folder.rglob("*")}
+
+
 def elf_hash(seed):
     return hashlib.sha256(seed.encode()).hexdigest()
 
@@ -34,14 +48,11 @@ def make_build(folder, chip="esp32s3", *, seed="one", announces=True, config=Non
     """Write a build folder and return its path. Another `seed` gives another image and ELF hash."""
     folder = Path(folder)
     digest = bytes.fromhex(elf_hash(seed))
-    description = struct.pack("<I12x32s32s32x32s32s80x", 0xABCD5432, b"1", b"app", b"v5.5", digest)
     partitions = [(1, 2, NVS_OFFSET, NVS_SIZE, b"nvs"), (0, 0, APP_OFFSET, 0x100000, b"factory")]
-    table = b"".join(struct.pack("<2sBBII16s4x", b"\xaa\x50", *entry) for entry in partitions)
-    app = description + (b"@hil ready" if announces else b"") + digest * 64
     parts = {
-        "bootloader": (CHIP_DEFS[chip].BOOTLOADER_FLASH_OFFSET, _executable(chip, b"bootloader")),
-        "partition-table": (0x8000, table.ljust(0xC00, b"\xff")),
-        "app": (APP_OFFSET, _executable(chip, app)),
+        "bootloader": (CHIP_DEFS[chip].BOOTLOADER_FLASH_OFFSET, executable(chip, b"bootloader")),
+        "partition-table": (0x8000, partition_table(partitions)),
+        "app": (APP_OFFSET, application(chip, digest, b"@hil ready" if announces else b"")),
     }
     settings = {"flash_mode": "dio", "flash_size": "4MB", "flash_freq": "keep"}
     arguments = {
@@ -63,7 +74,8 @@ def install_idf(folder):
     """Put an idf.py in `folder`, for PATH. Each call's arguments go to the file that is returned.
 
     It "compiles" the project's .c files: `#error` fails, `#pragma hang` never ends, and the rest
-    decides the image. A file `extra_components` names components outside the project.
+    decides the image. A file `extra_components` names components outside the project. As the component
+    manager does, it reads and rewrites dependencies.lock, and fills managed_components.
     """
     folder = Path(folder)
     folder.mkdir(parents=True, exist_ok=True)
@@ -86,7 +98,10 @@ def _idf(arguments, calls):
     project, folder = (Path(arguments[arguments.index(flag) + 1]) for flag in ("-C", "-B"))
     chip = next(word for word in arguments if word.startswith("-DIDF_TARGET=")).partition("=")[2]
     extra = project / "extra_components"
-    components = [str(project), *(extra.read_text().splitlines() if extra.exists() else [])]
+    components = [
+        str(project),
+        *(project / line for line in (extra.read_text().splitlines() if extra.exists() else [])),
+    ]
     sources = sorted(source for component in components for source in Path(component).rglob("*.c"))
     for number, source in enumerate(sources, 1):
         print(f"[{number}/{len(sources)}] Building C object {source.name}.obj", flush=True)
@@ -96,6 +111,10 @@ def _idf(arguments, calls):
             print(f"FAILED: {source.name}.obj\n{source}:1:2: \x1b[31merror: \x1b[0m{source.read_text()}")
             print("ninja: build stopped: subcommand failed.")
             return 2
-    make_build(folder, chip, seed="".join(source.read_text() for source in sources))
-    (folder / "project_description.json").write_text(json.dumps({"build_component_paths": components}))
+    lock = project / "dependencies.lock"
+    pinned = lock.read_text().removeprefix("solved") if lock.exists() else ""
+    make_build(folder, chip, seed="".join(source.read_text() for source in sources) + pinned)
+    lock.write_text("solved")
+    (project / "managed_components").mkdir(exist_ok=True)
+    (project / "managed_components" / "fetched.h").write_text("fetched")
     return 0

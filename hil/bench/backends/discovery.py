@@ -2,40 +2,24 @@
 
 import contextlib
 import fnmatch
-import io
-from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any
 
 import serial
-from esptool.cmds import detect_chip
-from esptool.util import FatalError, strip_chip_name
+from esptool.util import strip_chip_name
 
+from hil.bench.backends.loader import ESPTOOL_ERRORS, connect, esptool_output, first_line
 from hil.bench.backends.ports import ESPRESSIF_VID, Port, board_ports, locked, open_port
-from hil.bench.console.console import printable
 from hil.bench.errors import Unresponsive
 from hil.bench.options import BenchOptions, normalise_mac
 from hil.errors import BenchError
 
-# esptool raises StopIteration when a chip stops in the middle of a reply, and exits on bad arguments.
-ESPTOOL_ERRORS = (FatalError, OSError, StopIteration, SystemExit)
-
-
-@contextlib.contextmanager
-def esptool_output(sink: io.StringIO | None = None) -> Iterator[None]:
-    """Keep what esptool prints off the terminal."""
-    sink = sink or io.StringIO()
-    with contextlib.redirect_stdout(sink), contextlib.redirect_stderr(sink):
-        yield
-
-
-def first_line(error: BaseException) -> str:
-    return printable(str(error).strip().partition("\n")[0].encode()) or "the chip stopped responding"
-
 
 @dataclass
 class FoundBoard:
+    """A chip that waits in its loader, on a port that this run holds."""
+
     port: Port
     handle: serial.Serial
     loader: Any  # esptool's ESPLoader
@@ -59,11 +43,16 @@ def find_board(options: BenchOptions, resources: ExitStack) -> FoundBoard:
     mac = normalise_mac(options.port_mac) if options.port_mac else None
     if options.port and not options.port.endswith("*"):
         return _check(identify(Port.named(options.port), resources), options, mac)
-    matches: dict[str, tuple[FoundBoard, ExitStack]] = {}
-    refusals: list[BenchError] = []
     ports = _candidates(options)
+    narrowed = options.port or options.port_serial_number or options.port_location
+    ports, untouched = (ports, []) if narrowed else may_be_reset(ports)
+    matches: dict[str, FoundBoard] = {}
+    refusals: list[BenchError] = []
+    last_tried = None
     for port in ports:
-        held = resources.enter_context(ExitStack())
+        if (port.serial_number or "").lower() in matches:
+            continue  # the chip's own USB port has its MAC address for a serial number
+        last_tried, held = port, resources.enter_context(ExitStack())
         try:
             board = _check(identify(port, held), options, mac)
         except BenchError as refusal:
@@ -71,26 +60,37 @@ def find_board(options: BenchOptions, resources: ExitStack) -> FoundBoard:
             held.close()
             continue
         # Development boards often have two sockets to one chip.
-        if matches.setdefault(board.mac or port.name, (board, held))[0] is not board:
+        if matches.setdefault(board.mac or port.name, board) is not board:
             board.in_loader = False
             held.close()
-    boards = [board for board, _ in matches.values()]
+    boards = list(matches.values())
     if len(boards) == 1:
+        if boards[0].port != last_tried:  # that try may have reset this chip through its other socket
+            boards[0].loader = _connect(boards[0].port, boards[0].handle)
         return boards[0]
     if boards:
         listing = "\n  ".join([f"Several {options.chip} boards are attached:", *map(str, boards)])
         raise BenchError(listing, f"Choose one, as in --port {boards[0].port.name}.")
+    if untouched:
+        lines = [*(refusal.problem for refusal in refusals), *(f"{port}: not tried" for port in untouched)]
+        problem = f"No {options.chip} was found without resetting devices that may not be ESP boards:"
+        raise BenchError("\n  ".join([problem, *lines]), "Name the board's port with --port.")
     if len(refusals) == 1:
         raise refusals[0]
     if refusals:
         listing = "\n  ".join([f"No free {options.chip} board was found:", *(r.problem for r in refusals)])
         raise BenchError(listing, "Plug one in, or name its port with --port for advice on that port.")
-    narrowed = options.port or options.port_serial_number or options.port_location
     raise BenchError(
         f"No board is attached: no USB serial port {f'matches {narrowed}' if narrowed else 'was found'}.",
         f"Plug in the {options.chip} with a cable that carries data, or name its port with --port. "
         "Without a board, add --mcp-qemu, or drop --target to use the simulator.",
     )
+
+
+def may_be_reset(ports: list[Port]) -> tuple[list[Port], list[Port]]:
+    """The ports that a search may open, and the others. Merely opening one resets a 3D printer."""
+    safe = [port for port in ports if len(ports) == 1 or port.is_esp]
+    return safe, [port for port in ports if port not in safe]
 
 
 def _candidates(options: BenchOptions) -> list[Port]:
@@ -108,21 +108,39 @@ def _candidates(options: BenchOptions) -> list[Port]:
 
 def identify(port: Port, resources: ExitStack) -> FoundBoard:
     resources.enter_context(locked(port))
-    handle = resources.enter_context(open_port(port.name))
-    handle.timeout = 1
-    try:
-        with esptool_output():
-            loader = detect_chip(handle, connect_attempts=3)
-            mac = None if loader.secure_download_mode else bytes(loader.read_mac("BASE_MAC")).hex(":")
-    except ESPTOOL_ERRORS as error:
-        raise Unresponsive(
-            f"No ESP chip answers on {port.name}: {first_line(error)}",
-            "Check that it is the board's port and that no terminal has it open. "
-            "If the board has no auto-reset circuit, hold BOOT and press RESET.",
-        ) from None
-    board = FoundBoard(port, handle, loader, strip_chip_name(loader.CHIP_NAME), mac)
+    # A reset through the board's other socket may have renamed this one.
+    handle = resources.enter_context(open_port(port.current_name() or port.name))
+    loader = _connect(port, handle)
+    board = FoundBoard(port, handle, loader, strip_chip_name(loader.CHIP_NAME), None)
     resources.callback(board.run_firmware)
+    try:
+        board.mac = None if loader.secure_download_mode else bytes(loader.read_mac("BASE_MAC")).hex(":")
+    except ESPTOOL_ERRORS as error:
+        raise _no_answer(port, error) from None
     return board
+
+
+def _connect(port: Port, handle: serial.Serial) -> Any:
+    try:
+        return connect(handle)
+    except ESPTOOL_ERRORS as error:
+        raise _no_answer(port, error) from None
+
+
+def _no_answer(port: Port, error: BaseException) -> Unresponsive:
+    if port.name.startswith("socket://"):
+        advice = "socket:// has no reset line. Use rfc2217://, or hold BOOT and press RESET before the run."
+    elif "Wrong boot mode" in str(error) and "://" in port.name:
+        advice = (
+            "The serial server changes DTR and RTS too far apart for the board's reset circuit. "
+            "Serve the port with esptool's esp_rfc2217_server, or put 1 to 10 uF between EN and GND."
+        )
+    else:
+        advice = (
+            "Check that it is the board's port and that no terminal has it open. "
+            "If the board has no auto-reset circuit, hold BOOT and press RESET."
+        )
+    return Unresponsive(f"No ESP chip answers on {port.name}: {first_line(error)}", advice)
 
 
 def _check(board: FoundBoard, options: BenchOptions, mac: str | None) -> FoundBoard:

@@ -1,39 +1,60 @@
-"""Flashing, through pytest-embedded-idf and esptool."""
+"""Flashing, through esptool."""
 
+import contextlib
 import io
 import os
 from typing import Any
 
 from esptool import cmds
-from esptool.util import FatalError
+from esptool.util import FatalError, NotImplementedInROMError
 
-from hil.bench.backends.discovery import ESPTOOL_ERRORS, FoundBoard, esptool_output, first_line
+from hil.bench.backends.discovery import FoundBoard
+from hil.bench.backends.loader import ESPTOOL_ERRORS, esptool_output, first_line
+from hil.bench.backends.ports import ROM_BAUD
 from hil.bench.errors import Unresponsive
 from hil.bench.image.image import Image
 from hil.bench.options import BenchOptions, Progress
+from hil.errors import BenchError, ConfigError
+
+_USUAL_BAUD = "921600"
+_FORCE_ADVICE = (
+    "Use another board, or flash it yourself and add --skip-autoflash. "
+    "--esp-flash-force overrides the check, and can make the board unusable for good."
+)
 
 
 def flash_and_run(board: FoundBoard, image: Image, options: BenchOptions, progress: Progress) -> bool:
     """Write the parts of the image that the board lacks, and start it. True if anything was written."""
+    baud = str(options.esptool_baud or os.environ.get("ESPBAUD") or _USUAL_BAUD).strip()
+    if not baud.isdecimal():
+        raise ConfigError(f"ESPBAUD: {baud!r} is no baud rate. Give a whole number, such as 460800.")
     log = io.StringIO()
     try:
         if options.erase_all:
             progress("Erasing the whole flash")
         with esptool_output(log):
+            _refuse_plain_text(board, image, options)
+            if not image.config.get("ESPTOOLPY_NO_STUB") and not board.loader.IS_STUB:
+                board.loader = cmds.run_stub(board.loader)
+            cmds.attach_flash(board.loader)
             stale = _erase_and_compare(board.loader, image, options)
-        if not stale:
+            kept = {offset for offset in stale & image.initial_data if not _is_blank(board, image, offset)}
+        if kept:
+            progress("The board keeps its NVS data; --erase-nvs would replace it with the image's")
+        if stale := stale - kept:
+            progress(f"Flashing {sum(len(image.parts[offset]) for offset in stale) // 1024} KB")
+            with esptool_output(log):
+                _write(board.loader, image, stale, int(baud), force=options.esp_flash_force)
+        else:
             progress("The board already holds this image")
-            board.run_firmware()
-            return False
-        size = sum(image.files[offset].stat().st_size for offset in stale)
-        progress(f"Flashing {size // 1024} KB")
-        with esptool_output(log):
-            _write(board, image, stale, options, log)
-        board.in_loader = False  # esptool ends with a reset
     except ESPTOOL_ERRORS as error:
-        reason = "esptool refused its arguments" if isinstance(error, SystemExit) else first_line(error)
+        if isinstance(error, FatalError) and any(word in str(error).lower() for word in ("force", "encrypt")):
+            # A refusal, which no power cycle or other cable would cure.
+            raise BenchError(
+                f"esptool refuses to flash the {board}: {first_line(error)}", _FORCE_ADVICE
+            ) from None
         raise Unresponsive(
-            f"Flashing the {board} failed: {reason}",
+            f"Flashing the {board} failed: {first_line(error)}",
             "Check the cable and the build's flash size, or try --esptool-baud 115200.",
         ) from None
     finally:
@@ -41,48 +62,51 @@ def flash_and_run(board: FoundBoard, image: Image, options: BenchOptions, progre
             options.log_dir.mkdir(parents=True, exist_ok=True)
             with (options.log_dir / "flash.log").open("a", encoding="utf-8") as file:
                 file.write(log.getvalue())
+    board.run_firmware()
+    return bool(stale)
+
+
+def _refuse_plain_text(board: FoundBoard, image: Image, options: BenchOptions) -> None:
+    """esptool refuses this only for chips in release mode, but no encrypted chip boots from plain text."""
+    if options.esp_flash_force or image.encrypted or board.loader.secure_download_mode:
+        return
+    if board.loader.get_flash_encryption_enabled():
+        problem = f"The {board} has flash encryption on, and would not boot from this plain-text image."
+        raise BenchError(problem, _FORCE_ADVICE)
+
+
+def _erase_and_compare(loader: Any, image: Image, options: BenchOptions) -> set[int]:
+    """The offsets at which the chip's own MD5 of its flash differs from the image."""
+    if options.erase_all:
+        cmds.erase_flash(loader, force=options.esp_flash_force)
+        return set(image.parts)
+    if options.erase_nvs:
+        if (nvs := image.partition("nvs")) is None:
+            raise ConfigError(f"--erase-nvs: the build in {image.source} has no partition named nvs.")
+        cmds.erase_region(loader, nvs.offset, nvs.size, force=options.esp_flash_force)
+    return {at for at, part in image.parts.items() if not _holds(loader, at, part, image.flash_settings)}
+
+
+def _holds(loader: Any, offset: int, contents: bytes, settings: dict[str, str]) -> bool:
+    if loader.secure_download_mode:  # such a chip tells nothing about its flash
+        return False
+    try:
+        cmds.verify_flash(loader, [(offset, contents)], **settings)
+    except FatalError:
+        return False
     return True
 
 
-def _erase_and_compare(rom: Any, image: Image, options: BenchOptions) -> set[int]:
-    """The offsets at which the chip's own MD5 of its flash differs from the image."""
-    if rom.secure_download_mode and not (options.erase_all or options.erase_nvs):
-        return set(image.files)  # such a chip tells nothing about its flash
-    loader = rom if image.config.get("ESPTOOLPY_NO_STUB") else cmds.run_stub(rom)
-    cmds.attach_flash(loader)
-    if options.erase_all:
-        cmds.erase_flash(loader, force=options.esp_flash_force)
-        return set(image.files)
-    if options.erase_nvs:
-        cmds.erase_region(loader, *image.nvs_region(), force=options.esp_flash_force)
-    settings = {
-        key: image.flash_settings.get(key, "keep") for key in ("flash_freq", "flash_mode", "flash_size")
-    }
-    stale = set()
-    for offset, path in image.files.items():
-        try:
-            cmds.verify_flash(loader, [(offset, path.read_bytes())], **settings)
-        except FatalError:
-            stale.add(offset)
-    return stale
+def _is_blank(board: FoundBoard, image: Image, offset: int) -> bool:
+    return _holds(board.loader, offset, b"\xff" * len(image.parts[offset]), image.flash_settings)
 
 
-def _write(
-    board: FoundBoard, image: Image, offsets: set[int], options: BenchOptions, log: io.StringIO
-) -> None:
-    from pytest_embedded_idf.app import IdfApp
-    from pytest_embedded_idf.serial import IdfSerial
-
-    class Flasher(IdfSerial):  # type: ignore[misc]
-        """IdfSerial on the port that the bench holds: its own constructor would open and read another."""
-
-        def __init__(self, app: IdfApp) -> None:
-            self.app, self.esp, self.proc = app, board.loader, board.handle
-            self.erase_nvs, self.esp_flash_force = False, options.esp_flash_force
-            self._q, self._meta, self._redirect_thread = log, None, None
-
-    app = IdfApp(app_path=str(image.folder), build_dir=str(image.folder))
-    app.flash_files = [file for file in app.flash_files if file.offset in offsets]
-    baud = options.esptool_baud or os.environ.get("ESPBAUD") or IdfSerial.SUGGEST_FLASH_BAUDRATE
-    app.flash_args.setdefault("extra_esptool_args", {})["baud"] = baud
-    Flasher(app).flash()
+def _write(loader: Any, image: Image, offsets: set[int], baud: int, *, force: bool) -> None:
+    if baud > ROM_BAUD:
+        with contextlib.suppress(NotImplementedInROMError):
+            loader.change_baud(baud)
+    plain, encrypted = (
+        [(offset, image.parts[offset]) for offset in sorted(chosen)]
+        for chosen in (offsets - image.encrypted, offsets & image.encrypted)
+    )
+    cmds.write_flash(loader, plain, encrypt_files=encrypted or None, force=force, **image.flash_settings)

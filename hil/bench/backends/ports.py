@@ -3,9 +3,10 @@
 import contextlib
 import errno
 import os
+import re
 import sys
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
 import filelock
@@ -19,8 +20,12 @@ from hil.errors import BenchError, ConfigError
 
 ROM_BAUD = 115200
 ESPRESSIF_VID = 0x303A
-# Espressif's own USB, and the bridges on development boards: Silicon Pools, WCH, FTDI, Prolific.
+# Espressif's own USB, and the bridges on development boards: Silicon Labs, WCH, FTDI, Prolific.
 _BOARD_VIDS = {ESPRESSIF_VID, 0x10C4, 0x1A86, 0x0403, 0x067B}
+_LINE_CHANGES = {
+    *(serial.rfc2217.SET_CONTROL_DTR_ON, serial.rfc2217.SET_CONTROL_DTR_OFF),
+    *(serial.rfc2217.SET_CONTROL_RTS_ON, serial.rfc2217.SET_CONTROL_RTS_OFF),
+}
 
 
 @dataclass(frozen=True)
@@ -31,6 +36,15 @@ class Port:
     vid: int | None = None
     serial_number: str | None = None
     location: str | None = None
+    product: str | None = field(default=None, compare=False)
+
+    def __str__(self) -> str:
+        return f"{self.name} ({self.product})" if self.product else self.name
+
+    @property
+    def is_esp(self) -> bool:
+        """Whether its USB identity says so. Most boards have a bridge that is also in much else."""
+        return self.vid == ESPRESSIF_VID or bool(re.search(r"esp32|espressif", self.product or "", re.I))
 
     @classmethod
     def named(cls, name: str) -> "Port":
@@ -60,7 +74,8 @@ class Port:
 
 
 def usb_ports() -> list[Port]:
-    found = (Port(p.device, p.vid, p.serial_number, p.location) for p in list_ports.comports() if p.vid)
+    listed = (each for each in list_ports.comports() if each.vid)
+    found = (Port(p.device, p.vid, p.serial_number, p.location, getattr(p, "product", None)) for p in listed)
     return sorted(found, key=lambda port: port.name)
 
 
@@ -89,7 +104,7 @@ def locked(port: Port) -> Iterator[None]:
 
 
 class _RemoteSerial(serial.rfc2217.Serial):
-    """pyserial renegotiates the line, for 100 ms, whenever esptool changes a local timeout."""
+    """An RFC 2217 port without pyserial's pauses, which esptool cannot afford."""
 
     _agreed: object = None
 
@@ -97,7 +112,15 @@ class _RemoteSerial(serial.rfc2217.Serial):
         self._agreed = None
         super().open()
 
+    def rfc2217_set_control(self, value: bytes) -> None:
+        # pyserial waits 50 or 100 ms after each change. To enter download mode, RTS must follow DTR at once.
+        if value in _LINE_CHANGES:
+            self.rfc2217_send_subnegotiation(serial.rfc2217.SET_CONTROL, value)
+        else:
+            super().rfc2217_set_control(value)
+
     def _reconfigure_port(self) -> None:
+        # pyserial renegotiates the line, for 100 ms, whenever esptool changes a local timeout.
         self._write_timeout = None  # not supported here; the socket has a timeout of its own
         line = (self.baudrate, self.bytesize, self.parity, self.stopbits, self.rtscts, self.xonxoff)
         if line != self._agreed:

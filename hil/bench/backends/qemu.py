@@ -1,5 +1,6 @@
 """Espressif's QEMU as the device."""
 
+import os
 import shlex
 import shutil
 import socket
@@ -14,10 +15,12 @@ from pathlib import Path
 from hil.bench.backends.base import BoardInfo
 from hil.bench.backends.process import ProcessBackend
 from hil.bench.boot import no_wifi_in_qemu
+from hil.bench.image import headers
 from hil.bench.image.image import Image
 from hil.bench.image.selection import built_image, prebuilt_image
 from hil.bench.network import LOOPBACK, Network
 from hil.bench.options import BenchOptions, Progress
+from hil.bench.toolchains import installed_program
 from hil.errors import BenchError, ConfigError
 
 _MEGABYTE = 1024 * 1024
@@ -67,8 +70,8 @@ def find_program(options: BenchOptions) -> str:
     if machine is None:
         raise ConfigError(f"--mcp-qemu: QEMU emulates {', '.join(_MACHINES)}, but not {options.chip}.")
     name = options.qemu_prog_path or f"qemu-system-{machine.architecture}"
-    install = f"Run python $IDF_PATH/tools/idf_tools.py install {machine.package}, then export.sh again."
-    program = shutil.which(name)
+    install = f"Run python $IDF_PATH/tools/idf_tools.py install {machine.package}."
+    program = shutil.which(name) if options.qemu_prog_path else _find_installed(name)
     if program is None:
         raise BenchError(f"Espressif's QEMU is not installed: {name} was not found.", install)
     try:
@@ -81,6 +84,12 @@ def find_program(options: BenchOptions) -> str:
     if options.chip not in listing.stdout.decode(errors="replace").split():
         raise BenchError(f"{program} is not Espressif's QEMU: it has no {options.chip} machine.", install)
     return program
+
+
+def _find_installed(name: str) -> str | None:
+    """Unless the shell is set up for ESP-IDF, PATH may lead to a system QEMU of that name."""
+    found = [shutil.which(name), installed_program(name)]
+    return next(filter(None, found if "IDF_PATH" in os.environ else reversed(found)), None)
 
 
 def choose_forwards(guest_ports: tuple[int, ...]) -> dict[int, int]:
@@ -125,14 +134,11 @@ def prepare(
 
 
 def _flash_contents(image: Image) -> bytes:
-    parts = {offset: path.read_bytes() for offset, path in image.files.items()}
-    declared = image.flash_settings.get("flash_size", "").removesuffix("MB")
-    needed = max(offset + len(part) for offset, part in parts.items())
-    needed = max(needed, int(declared if declared.isdecimal() else 4) * _MEGABYTE)
+    needed = max(headers.flash_size(image.app), *(offset + len(part) for offset, part in image.parts.items()))
     size = next((size for size in _FLASH_SIZES if size >= needed), None)
     if size is None:
         raise ConfigError("--mcp-qemu: QEMU has at most 16 MB of flash. Set less in sdkconfig.qemu.")
     flash = bytearray(b"\xff" * size)
-    for offset, part in parts.items():
+    for offset, part in image.parts.items():
         flash[offset : offset + len(part)] = part
     return bytes(flash)

@@ -7,7 +7,7 @@ from contextlib import ExitStack
 import serial
 
 from hil.bench.backends.base import Backend, BoardInfo, Listener
-from hil.bench.backends.ports import ROM_BAUD, Port, locked, open_port
+from hil.bench.backends.ports import ESPRESSIF_VID, ROM_BAUD, Port, locked, open_port
 from hil.bench.backends.serial_link import SerialLink
 from hil.bench.image.image import Image
 from hil.bench.image.selection import built_image, existing_image, prebuilt_image
@@ -77,7 +77,7 @@ class FlashedBackend(SerialBackend):
             flashed = False
             found.run_firmware()
         else:
-            image = image or built_image(options, progress)
+            image = image or built_image(options, progress, usb_console=found.port.vid == ESPRESSIF_VID)
             flashed = flash_and_run(found, image, options, progress)
         info = BoardInfo("board", found.chip, found.port.name, found.mac, flashed=flashed)
         super().__init__(info, image, found.port, found.handle, options)
@@ -87,7 +87,7 @@ class FlashedBackend(SerialBackend):
     def check_start(self, info: BoardInfo) -> None:
         image = self.image
         if image and image.elf_sha256 and info.elf_sha256 != image.elf_sha256:
-            problem = f"The board runs another image (ELF {info.elf_sha256}) than the one in {image.folder}."
+            problem = f"The board runs another image (ELF {info.elf_sha256}) than the one in {image.source}."
             if not self._keeps_firmware:
                 raise BenchError(problem, "It may boot from an OTA slot: run again with --erase-all.")
             self._progress(f"{problem} Backtraces will not be decoded.")

@@ -1,6 +1,7 @@
 """The one owner of a board's serial port."""
 
 import contextlib
+import re
 import threading
 import time
 from collections.abc import Callable
@@ -12,6 +13,8 @@ from hil.bench.errors import NoResetLine
 from hil.errors import BenchError
 
 RETURN_SECONDS = 5.0  # how long a port that has vanished gets to come back
+_DOWNLOAD_MODE = re.compile(rb"boot:0x[0-9a-f]+ \(DOWNLOAD[^\n]*\s+waiting for download")
+_ROM_BYTES = 1024  # after a reset, the ROM has named its boot mode within this much output
 
 
 class SerialLink:
@@ -23,6 +26,7 @@ class SerialLink:
         self._settled = threading.Event()
         self._settled.set()
         self._reader: threading.Thread | None = None
+        self._since_reset: bytes | None = b""  # None once the ROM has had its say
 
     def start(self, receive: Callable[[bytes], None], lost: Callable[[str], None]) -> None:
         self._receive, self._lost = receive, lost
@@ -51,7 +55,24 @@ class SerialLink:
             raise serial.PortNotOpenError
         while not self._stop.is_set():
             if data := handle.read(min(handle.in_waiting, 65536) or 1):
+                if self._shows_download_mode(data):
+                    self._leave_download_mode()
+                    return
                 self._receive(data)
+
+    def _shows_download_mode(self, data: bytes) -> bool:
+        if (seen := self._since_reset) is None:
+            return False
+        seen += data
+        found = _DOWNLOAD_MODE.search(seen[:_ROM_BYTES])
+        self._since_reset = None if found or len(seen) > _ROM_BYTES else seen
+        return bool(found)
+
+    def _leave_download_mode(self) -> None:
+        from hil.bench.backends.loader import leave_download_mode
+
+        self._receive(b" ...\n[bench] The chip stayed in download mode, so its watchdog resets it.\n")
+        leave_download_mode(self._handle)
 
     def _find_again(self) -> bool:
         deadline = time.monotonic() + RETURN_SECONDS
@@ -83,6 +104,7 @@ class SerialLink:
         self.settle()
         if not self._handle.is_open:
             raise BenchError(f"{self._port.name} is gone.", "Plug the board in again.")
+        self._since_reset = b""
         native_usb = self._port.vid == ESPRESSIF_VID
         try:
             self._handle.dtr = False  # esptool may have left the boot pin pulled
