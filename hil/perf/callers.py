@@ -1,24 +1,20 @@
 """Timed calls. The clock is read before the write and right after each read; parsing comes later."""
 
-import contextlib
-import socket
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from time import perf_counter
 from typing import Literal
 
-import httptools
-
 from hil.client.session import ClientSession
 from hil.errors import CheckPrevented
 from hil.transports.base import Delivery
+from hil.transports.http.client import HttpClient
+from hil.transports.http.exchange import HttpExchange
 from hil.transports.http.transport import HttpTransport
 from hil.transports.rate_limit import MAX_RETRIES, RATE_LIMITED
 from hil.wire import jsonrpc
-from hil.wire.jsonrpc import MAX_MESSAGE_BYTES, Json, dig
-from hil.wire.sse import EventParser
+from hil.wire.jsonrpc import Json, dig
 
-_READ_BYTES = 65536
 _STREAM_END_S = 0.25  # covers a last chunk that waits for a delayed ACK
 
 
@@ -66,138 +62,74 @@ def _response(payload: bytes) -> Json | None:
     return message if isinstance(message, dict) and "method" not in message else None
 
 
-class _HttpResponse:
-    """The callbacks of httptools."""
-
-    def __init__(self) -> None:
-        self.parts: list[bytes] = []
-        self.on_body = self.parts.append
-        self.events: EventParser | None = None
-        self.retry_after = ""
-        self.complete = self.keep_alive = False
-        self.parser = httptools.HttpResponseParser(self)
-
-    def on_header(self, name: bytes, value: bytes) -> None:
-        if name.lower() == b"content-type" and value.lower().startswith(b"text/event-stream"):
-            self.events = EventParser()
-        elif name.lower() == b"retry-after":
-            self.retry_after = value.decode("latin-1")
-
-    def on_message_complete(self) -> None:
-        self.complete = True
-        # ESP-IDF's server closes the socket unannounced after an error status.
-        self.keep_alive = self.parser.should_keep_alive() and self.parser.get_status_code() < 300
-
-
 class HttpCaller(Caller):
-    """POSTs on a bare socket, as a general HTTP client would cost as much time as a fast device does."""
+    """POSTs with nothing between it and the HTTP client: no observer, no transcript."""
 
     def __init__(self, mcp: ClientSession, *, quick_ack: bool = False, waits: bool = False) -> None:
         """Only one that `waits` does as status 429 asks. A timing that did would be of the rate limit."""
         super().__init__(mcp)
-        self._waits_left = MAX_RETRIES if waits else 0
         assert isinstance(mcp.transport, HttpTransport)
-        self._client = mcp.transport.client
-        self._client.drop_idle()  # it would hold one of the device's few sockets
+        mcp.transport.client.drop_idle()  # it would hold one of the device's few sockets
         self._transport = mcp.transport
+        self._client = HttpClient(mcp.transport.endpoint, keeps_its_socket=True)
         self._head = mcp.transport.head("POST").removesuffix(b"\r\n")
-        self._quick_ack = quick_ack and hasattr(socket, "TCP_QUICKACK")
-        self._socket: socket.socket | None = None
-        self._used_at = 0.0
-        self._reusable: bool | None = None  # unknown until a connection has been used twice
+        self._quick_ack, self._waits = quick_ack, waits
+        self._streams_end = True
 
     @property
     def connected(self) -> bool:
-        return self._socket is not None
+        return self._client.has_idle_connection
 
     def call(self, payload: bytes, *, new_connection: bool = False) -> Timing:
         """With `new_connection`, connecting is part of the time."""
         # Without a handshake, some headers repeat parts of the body.
         head = self._transport.head("POST", body=payload)[:-2] if self.mcp.stateless else self._head
         request = b"%bContent-Length: %d\r\n\r\n%b" % (head, len(payload), payload)
-        response = _HttpResponse()
-        if new_connection or perf_counter() - self._used_at > 1:  # the device may have closed an idle one
-            self.close()
-        reused = self._socket is not None
-        timing = Timing(perf_counter())
-        try:
-            connection = self._socket = self._socket or self._client.connect()
-            if not new_connection:
-                timing.sent = perf_counter()
-            connection.sendall(request)
-            self._read_reply(connection, response, timing)
-        except TimeoutError:
-            timing.failure = "timeout"
-        except (OSError, httptools.HttpParserError, httptools.HttpParserUpgrade):
-            timing.failure = "error"
-        if reused and self._reusable is None and timing.failure != "timeout":
-            self._reusable = bool(response.parser.get_status_code())
-            if not self._reusable:  # some servers close after each response and do not say so
-                self.close()
-                return self.call(payload)
-        if response.parser.get_status_code() == 429:
-            self.close()
-            self._wait_as_told(response.retry_after)
-            return self.call(payload, new_connection=new_connection)
-        if timing.reply is None:
-            timing.failure = timing.failure or "error"
-        elif not response.complete and self._reusable is not False:
-            self._read_stream_end(response)
-        if not response.keep_alive or self._reusable is False:
-            self.close()
-        self._used_at = timing.last_byte
-        del response.parser  # they refer to each other, which would keep a large body until a collection
+        exchange = HttpExchange("POST", lambda _: None)
+        exchange.quick_ack &= self._quick_ack
+        exchange.retries = 0 if self._waits else MAX_RETRIES
+        if new_connection:
+            self._client.drop_idle()
+        started = perf_counter()
+        self._client.start(exchange, request)
+        if not exchange.finished:
+            self._client.read(exchange, self.timeout)  # at once, as every step up to here is timed
+        timing = Timing(started)
+        self._await_reply(exchange, timing)
+        if not new_connection:
+            timing.sent = exchange.written_at or started
+        if exchange.status == 429:
+            raise CheckPrevented(RATE_LIMITED)
         return timing
 
     def close(self) -> None:
-        if self._socket is not None:
-            self._socket.close()
-            self._socket = None
+        self._client.close()
 
-    def _wait_as_told(self, retry_after: str) -> None:
-        if not (self._waits_left and self._transport.endpoint.capacity.rate_limit.wait(retry_after)):
-            raise CheckPrevented(RATE_LIMITED)
-        self._waits_left -= 1
-
-    def _read_reply(self, connection: socket.socket, response: _HttpResponse, timing: Timing) -> None:
-        received = 0
-        while timing.reply is None:
-            if self._quick_ack:
-                connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 1)
-            data = connection.recv(_READ_BYTES)
-            timing.last_byte = perf_counter()
-            timing.first_byte = timing.first_byte or timing.last_byte
-            received += len(data)
-            if timing.seconds > self.timeout:
-                raise TimeoutError
-            if received > MAX_MESSAGE_BYTES:
-                return
-            response.parser.feed_data(data)
-            ended = response.complete or not data
-            if response.events is not None:
-                bodies = [event.data or b"" for event in response.events.feed(b"".join(response.parts))]
-                response.parts.clear()
-            else:
-                bodies = [b"".join(response.parts)] if ended else []
-            for body in bodies:
+    def _await_reply(self, exchange: HttpExchange, timing: Timing) -> None:
+        seen = 0
+        while True:
+            bodies = [event.data or b"" for event in exchange.events[seen:]]
+            seen += len(bodies)
+            for body in [bytes(exchange.body)] if exchange.finished and not exchange.is_stream else bodies:
                 if timing.reply is None:
                     timing.reply, timing.reply_bytes = _response(body), len(body)
-            if ended:
-                return
+            if timing.reply is not None or not self._read(exchange, timing.sent + self.timeout):
+                break
+        timing.first_byte, timing.last_byte = exchange.first_read_at, exchange.read_at
+        if timing.reply is None:
+            timing.failure = "timeout" if perf_counter() - timing.sent >= self.timeout else "error"
+        elif self._streams_end:  # so that the connection can be used again
+            while self._read(exchange, timing.last_byte + _STREAM_END_S):
+                pass
+            self._streams_end = exchange.finished
+        exchange.close()
 
-    def _read_stream_end(self, response: _HttpResponse) -> None:
-        assert self._socket is not None
-        deadline = perf_counter() + _STREAM_END_S
-        self._socket.settimeout(_STREAM_END_S)
-        with contextlib.suppress(OSError, httptools.HttpParserError):
-            while not response.complete and perf_counter() < deadline:
-                if not (data := self._socket.recv(_READ_BYTES)):
-                    break
-                response.parts.clear()
-                response.parser.feed_data(data)
-        self._socket.settimeout(self.timeout)
-        if not response.complete:
-            self._reusable = False
+    def _read(self, exchange: HttpExchange, deadline: float) -> bool:
+        """False once there is nothing more to wait for."""
+        if exchange.finished or (remaining := deadline - perf_counter()) <= 0:
+            return False
+        self._client.read(exchange, remaining)
+        return True
 
 
 class TransportCaller(Caller):

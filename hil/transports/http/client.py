@@ -34,7 +34,8 @@ def merge_headers(*layers: Headers) -> dict[str, str]:
 
 
 class HttpClient:
-    def __init__(self, endpoint: Endpoint) -> None:
+    def __init__(self, endpoint: Endpoint, *, keeps_its_socket: bool = False) -> None:
+        """One that `keeps_its_socket` neither gives it up for other clients, nor takes theirs."""
         self._endpoint = endpoint
         self._url = urlsplit(endpoint.url)
         self.spellings: dict[str, str] = {}  # for a header name, what is sent in its place
@@ -42,12 +43,18 @@ class HttpClient:
         self._idle: socket.socket | None = None
         self._idle_since = 0.0
         self._keeps_alive: bool | None = None  # unknown until a connection has been used twice
-        self._neighbours = _CLIENTS.setdefault(endpoint.capacity, WeakSet())
+        self._neighbours = (
+            WeakSet() if keeps_its_socket else _CLIENTS.setdefault(endpoint.capacity, WeakSet())
+        )
         self._neighbours.add(self)
 
     @property
     def target(self) -> str:
         return (self._url.path or "/") + (f"?{self._url.query}" if self._url.query else "")
+
+    @property
+    def has_idle_connection(self) -> bool:
+        return self._idle is not None
 
     @property
     def open_exchanges(self) -> list[HttpExchange]:
@@ -75,7 +82,7 @@ class HttpClient:
         except OSError as error:
             exchange.fail(f"cannot connect ({error.strerror or error})")
             return
-        self._open.append(exchange)
+        self._open = [*self.open_exchanges, exchange]
         exchange.write(data, self._endpoint.timeout)
 
     def poll(self, timeout: float) -> None:
@@ -85,11 +92,14 @@ class HttpClient:
             time.sleep(min(timeout, 0.05))
             return
         for ready in select.select(list(waiting), [], [], timeout)[0]:
-            exchange = waiting[ready]
-            if not exchange.finished:
-                exchange.read()
-                if exchange.finished:
-                    self._retire(exchange)
+            if not waiting[ready].finished:
+                self.read(waiting[ready])
+
+    def read(self, exchange: HttpExchange, timeout: float = 0.0) -> None:
+        """Waits for this one alone, which takes fewer steps than `poll` does."""
+        exchange.read(timeout)
+        if exchange.finished:
+            self._retire(exchange)
 
     def drop_idle(self) -> None:
         if self._idle is not None:

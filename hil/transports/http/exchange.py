@@ -5,24 +5,17 @@ import socket
 import ssl
 import struct
 from collections.abc import Callable
-
-import h11
+from time import perf_counter
 
 from hil.text import printable
 from hil.transports.base import Delivery
+from hil.transports.http.response import InvalidHttp, ResponseParser
 from hil.wire.jsonrpc import MAX_MESSAGE_BYTES
 from hil.wire.sse import Event, EventParser
 
 MAX_STREAM_BYTES = 4 * MAX_MESSAGE_BYTES
 MAX_STREAM_EVENTS = 20_000
 _READ_BYTES = 65536  # more than a TLS record, so that none stays hidden from select
-
-
-def _response_parser(method: str) -> h11.Connection:
-    parser = h11.Connection(h11.CLIENT)
-    parser.send(h11.Request(method=method, target="/", headers=[("Host", "device")]))
-    parser.send(h11.EndOfMessage())
-    return parser
 
 
 class HttpExchange(Delivery):
@@ -46,9 +39,11 @@ class HttpExchange(Delivery):
         self.resend: Callable[[], None] | None = None  # called if the connection ends before any response
         self.retry: Callable[[], bool] | None = None  # called on status 429; true if it has sent it again
         self.retries = 0
+        self.quick_ack = hasattr(socket, "TCP_QUICKACK")
+        self.written_at = self.first_read_at = self.read_at = 0.0  # readings of perf_counter
         self._on_progress = on_progress
         self._bytes_read = 0
-        self._parser = _response_parser(method)
+        self._parser = ResponseParser(method)
 
     def __repr__(self) -> str:
         return f"<{self.method}: {self.describe()}>"
@@ -75,6 +70,7 @@ class HttpExchange(Delivery):
         if self.socket is not None:
             with contextlib.suppress(OSError):
                 self.socket.settimeout(timeout)
+                self.written_at, self.first_read_at = perf_counter(), 0.0
                 self.socket.sendall(data)
 
     def close(self, *, reset: bool = False) -> None:
@@ -90,7 +86,7 @@ class HttpExchange(Delivery):
         """Forgets the response, so that the request can be sent again."""
         self.close()
         self.finished, self.status, self.retry, self._bytes_read = False, None, None, 0
-        self.headers, self.body, self._parser = {}, bytearray(), _response_parser(self.method)
+        self.headers, self.body, self._parser = {}, bytearray(), ResponseParser(self.method)
         self.retries += 1
 
     def fail(self, reason: str) -> None:
@@ -98,18 +94,21 @@ class HttpExchange(Delivery):
         self.close()
         self._on_progress(self)
 
-    def read(self) -> None:
-        """Takes in what the socket has, without blocking."""
+    def read(self, timeout: float = 0.0) -> None:
+        """Takes in what the socket has, or gets within `timeout`."""
         assert self.socket is not None
         try:
-            self.socket.setblocking(False)
+            if self.socket.timeout != timeout:
+                self.socket.settimeout(timeout)
             data = self.socket.recv(_READ_BYTES)
-            if hasattr(socket, "TCP_QUICKACK"):
+            self.read_at = perf_counter()
+            self.first_read_at = self.first_read_at or self.read_at
+            if self.quick_ack:
                 # Firmware that replies in several small writes waits 40 ms for each delayed ACK.
                 self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 1)
-        except (BlockingIOError, ssl.SSLWantReadError):
-            return
         except OSError as error:
+            if isinstance(error, BlockingIOError | ssl.SSLWantReadError) or error.errno is None:
+                return  # nothing yet. Without a number, it is our own timeout and not that of TCP.
             if not self._resent():
                 self.fail(f"the connection broke ({error.strerror or error})")
             return
@@ -118,7 +117,7 @@ class HttpExchange(Delivery):
         self._bytes_read += len(data)
         try:
             self._parse(data)
-        except h11.RemoteProtocolError as error:
+        except InvalidHttp as error:
             self.fail(f"invalid HTTP ({printable(str(error), 120)})" if data else "the connection closed")
             return
         if self.status == 429 and self.retry is not None and self.retry():
@@ -136,25 +135,20 @@ class HttpExchange(Delivery):
         return True
 
     def _parse(self, data: bytes) -> None:
-        self._parser.receive_data(data)
-        while not self.finished and (event := self._parser.next_event()) not in (h11.NEED_DATA, h11.PAUSED):
-            if isinstance(event, h11.Response):
-                self.status = event.status_code
-                self.header_names = [name.decode("latin-1") for name, _ in event.headers.raw_items()]
-                for raw_name, raw_value in event.headers:
-                    name, value = raw_name.decode("latin-1"), raw_value.decode("latin-1")
-                    earlier = self.headers.get(name, value)
-                    self.headers[name] = value if earlier == value else f"{earlier}, {value}"
-            elif isinstance(event, h11.Data) and self.is_stream:
-                self.stream_bytes += event.data
-                self.events += self.event_parser.feed(bytes(event.data))
-            elif isinstance(event, h11.Data):
-                self.body += event.data
-            elif isinstance(event, h11.EndOfMessage | h11.ConnectionClosed):
-                self.finished = True
-                keep_alive = self._parser.their_state is h11.DONE and not self._parser.trailing_data[0]
-                # ESP-IDF's server closes the socket unannounced after an error status.
-                self.reusable = keep_alive and self.refusal is None
+        parser, pieces = self._parser, list[bytes]()
+        try:
+            parser.feed(data, pieces)
+        finally:
+            if self.status is None and (head := parser.head):
+                self.status, self.headers, self.header_names = head.status, {**head.headers}, [*head.names]
+            if self.is_stream:
+                self.stream_bytes += (piece := b"".join(pieces))
+                self.events += self.event_parser.feed(piece) if piece else ()
+            else:
+                self.body += b"".join(pieces)
+        self.finished = parser.complete
+        # ESP-IDF's server closes the socket unannounced after an error status.
+        self.reusable = parser.reusable and self.refusal is None
 
     def _excess(self) -> str | None:
         if max(len(self.body), self.event_parser.pending_bytes) > MAX_MESSAGE_BYTES:
