@@ -1,3 +1,4 @@
+import os
 import signal
 
 import pytest
@@ -10,6 +11,9 @@ __all__ = ["_mp_manager", "_stdout_lock", "close_factory_duts", "count", "parame
 
 forked_simulator.install()
 
+# It needs a checkout of the spec. `tox -e all` insists on one.
+collect_ignore = [] if sampling.EVERYTHING or "MCP_SPEC_DIR" in os.environ else ["wire/test_spec_links.py"]
+
 # A shell starts background jobs with Ctrl-C ignored, and the runs that tests interrupt would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
@@ -21,3 +25,35 @@ def _no_secrets_of_earlier_tests():
 
 def pytest_report_header():
     return f"matrices: MCP_TESTS_SAMPLE={sampling.seed()}"
+
+
+def pytest_xdist_auto_num_workers():
+    """The tests wait for about half of their time."""
+    return min(16, 1 + 2 * (os.cpu_count() or 1))
+
+
+def pytest_configure(config):
+    if config.getoption("dist") == "load":
+        config.option.dist = (
+            "loadgroup"  # it hands tests out singly, so no worker is left with many slow ones
+        )
+    config.option.loadgroup = hasattr(config, "workerinput")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """With -n, the tests that share a module's fixture go to one worker. Short ones fill the end."""
+    for item in items:
+        for name, definitions in item._fixtureinfo.name2fixturedefs.items():
+            if definitions[-1].scope == "module":
+                item.add_marker(pytest.mark.xdist_group(f"{item.path.stem}-{name}"))
+                break
+    items.sort(key=lambda item: item.get_closest_marker("slow") is None)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    report = yield
+    if report.skipped and not hasattr(report, "wasxfail") and os.environ.get("MCP_TESTS_NO_SKIPS"):
+        report.outcome, report.longrepr = "failed", f"{report.longrepr[2]} (MCP_TESTS_NO_SKIPS is set)"
+    return report

@@ -11,7 +11,7 @@ permissions:
 jobs:
   tests:
     runs-on: ubuntu-24.04
-    timeout-minutes: 90
+    timeout-minutes: 30
     strategy:
       fail-fast: false
       matrix:
@@ -21,13 +21,15 @@ jobs:
         with:
           path: project
           persist-credentials: false
-      - name: Fetch the official schemas, which the tests use as an oracle
+      - name: Fetch the spec and its schemas, which the tests use as oracles
         uses: actions/checkout@v5
         with:
           repository: modelcontextprotocol/modelcontextprotocol
           ref: b0f60ba5409db7a6582440a7b473cc0398890f15
           path: spec
-          sparse-checkout: schema
+          sparse-checkout: |
+            schema
+            docs/specification
           persist-credentials: false
       - run: for folder in spec/schema/20*; do cp "$folder/schema.json" "$folder.json"; done
       - uses: actions/setup-python@v6
@@ -39,3 +41,4 @@ jobs:
       - run: PATH="$RUNNER_TEMP/bin:$PATH" project/.ci/run
         env:
           MCP_SCHEMA_DIR: ${{ github.workspace }}/spec/schema
+          MCP_SPEC_DIR: ${{ github.workspace }}/spec/docs/specification

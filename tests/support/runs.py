@@ -28,6 +28,7 @@ class Run:
 
     @property
     def results(self):
+        assert self.folder.exists(), self.output
         return load_results(self.folder)
 
     def outcomes(self, *statuses):
