@@ -9,8 +9,7 @@ from collections.abc import Callable, Iterator
 from random import Random
 from typing import Any
 
-import platformdirs
-from hypothesis import HealthCheck, configuration, given, settings
+from hypothesis import HealthCheck, given, settings
 from hypothesis_jsonschema import from_schema
 
 from hil.arguments.near_misses import near_misses
@@ -68,27 +67,16 @@ def _drawer(tool: Tool) -> Callable[[bytes], list[Any]] | None:
 
     def draw(choices: bytes) -> list[Any]:
         found.clear()
-        with _quietly():
+        with warnings.catch_warnings(action="ignore"):
             test.hypothesis.fuzz_one_input(choices)
         return found
 
-    with contextlib.suppress(Exception), _quietly():
+    with contextlib.suppress(Exception), warnings.catch_warnings(action="ignore"):
         strategy = from_schema({"type": "object", "additionalProperties": False, **tool.schema.root})
         quick = settings(database=None, deadline=None, suppress_health_check=list(HealthCheck))
         test: Any = quick(given(strategy)(keep))
         return draw
     return None
-
-
-@contextlib.contextmanager
-def _quietly() -> Iterator[None]:
-    """Keeps Hypothesis's warnings out of the output, and its cache out of the user's folder."""
-    configuration.set_hypothesis_home_dir(platformdirs.user_cache_path("mcp-hil") / "hypothesis")
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            yield
-    finally:
-        configuration.set_hypothesis_home_dir(None)
 
 
 def combined(surface: Surface, slots: list[Slot], random: Random) -> Iterator[Case]:

@@ -25,6 +25,9 @@ def run_packaged(arguments: list[str]) -> int:
 def pytest_cmdline_main(config: pytest.Config) -> Generator[None, int, int]:
     paths = config.getoption("file_or_dir") or ["suites"]
     config.args = [str(ROOT / path) if _is_packaged(path) else path for path in paths]
+    if all(map(_is_packaged, paths)):
+        # The checks word their own findings. With no bytecode written, rewriting costs seconds a run.
+        sys.meta_path[:] = [finder for finder in sys.meta_path if not hasattr(finder, "mark_rewrite")]
     return (yield)
 
 
@@ -38,6 +41,11 @@ def pytest_configure() -> None:
 def pytest_sessionstart(session: pytest.Session) -> None:
     if terminal := session.config.pluginmanager.get_plugin("terminalreporter"):
         terminal.startpath = ROOT
+    relative = session.config.cwd_relative_nodeid
+    # pytest has no hook for how the short summary and -v name a test.
+    vars(session.config)["cwd_relative_nodeid"] = lambda name: (
+        name if str(name).startswith(("suites/", "rules::")) else relative(name)
+    )
 
 
 def _is_packaged(argument: str) -> bool:

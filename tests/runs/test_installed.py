@@ -43,9 +43,12 @@ def test_from_a_wheel(tmp_path):
     passing = call(command, "run", cwd=tmp_path / "empty")
     assert passing.returncode == 0, passing.stdout + passing.stderr
     assert (tmp_path / "empty/mcp-report/results.json").exists()
+    assert [path.name for path in (tmp_path / "empty").iterdir()] == ["mcp-report"]
+    assert ("warning" in passing.stdout.lower(), passing.stderr) == (False, ""), passing.stdout
 
     fault = "--mcp-sim-fault=panic-on-first-ping-with-empty-id"
-    failing = call(command, "run", fault, "-k", "jsonrpc.response-id", cwd=tmp_path / "empty")
+    failing = call(command, "run", fault, "suites/protocol/server/test_ids.py", cwd=tmp_path / "empty")
+    assert "\nFAILED suites/protocol/server/test_ids.py::" in failing.stdout, failing.stdout
     rerun = shlex.split(next(line for line in failing.stdout.splitlines() if line.startswith("  rerun")))
     assert rerun[1] == "mcp-hil"
     again = call(command, *rerun[2:], cwd=tmp_path / "empty")
@@ -56,5 +59,5 @@ def test_from_a_wheel(tmp_path):
 @pytest.mark.skipif(not (ROOT / ".git").exists(), reason="not a git checkout")
 def test_from_a_git_url(tmp_path):
     command, _ = install(tmp_path, f"git+{ROOT.as_uri()}")
-    done = call(command, "run", "-k", "ping", cwd=tmp_path / "empty")
+    done = call(command, "run", "suites/protocol/server/test_ping.py", cwd=tmp_path / "empty")
     assert done.returncode == 0, done.stdout + done.stderr

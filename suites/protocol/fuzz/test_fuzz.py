@@ -16,6 +16,7 @@ pytestmark = pytest.mark.fuzz
 
 
 @requirement("fuzz.no-crash")
+@pytest.mark.usefixtures("hypothesis_cache")
 def test_generated_inputs(mcp_context: CheckContext, pytestconfig: pytest.Config) -> None:
     from hil.fuzz_runner.run import Surroundings, fuzz  # late: Hypothesis is slow to load
 

@@ -1,5 +1,7 @@
 """Random sequences of the steps that the other checks take one at a time."""
 
+import pytest
+
 from hil.device.context import CheckContext
 from hil.plugin import requirement
 from suites.protocol.service.support.documented import CELLS, LOW_POWER_CELLS, Cell, allowed, departures
@@ -23,6 +25,7 @@ def _wrong_by_itself(hub: Hub) -> set[Cell]:
 
 
 @requirement("service.sequences")
+@pytest.mark.usefixtures("hypothesis_cache")
 def test_random_sequences_follow_the_model(hub: Hub, mcp_context: CheckContext) -> None:
     from suites.protocol.service.support.exploring import explore  # late: Hypothesis is slow to load
 
