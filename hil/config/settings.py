@@ -24,6 +24,7 @@ from hil.config.addresses import (
 from hil.config.files import choose
 from hil.config.firmware import DEFAULT_FIRMWARE, Firmware, parse_firmware
 from hil.config.profile import Profile, load_profile
+from hil.config.services import apply_services
 from hil.errors import ConfigError
 from hil.report.folder import DEFAULT_REPORT_DIR
 from hil.text import SECRETS, Secrets
@@ -115,7 +116,7 @@ class _Options:
 
 def read_settings(values: Mapping[str, Any]) -> Settings:
     """`values` maps each flag to its text, or to its list of texts if it repeats."""
-    options = _Options(values)
+    options = _Options(apply_services(values))
     url = options.one("--mcp-url", parse_url)
     headers = dict(options.many("--mcp-header", parse_header, commas=False))
     SECRETS.add(*(secret for value in headers.values() for secret in header_secrets(value)))

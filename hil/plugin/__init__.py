@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import pytest
 
 from hil.errors import ConfigError
-from hil.plugin import options
+from hil.plugin import dut, options
 from hil.plugin.fixtures import _mcp_route, mcp, mcp_board, mcp_context, mcp_transport
 
 if TYPE_CHECKING:
@@ -52,6 +52,7 @@ def _has_rack(config: pytest.Config) -> bool:
 def pytest_configure(config: pytest.Config) -> None:
     for marker in _MARKERS:
         config.addinivalue_line("markers", marker)
+    config.pluginmanager.register(dut)  # only now, so that its fixtures come after those of pytest-embedded
     config.pluginmanager.register(_Activation(config))
 
 

@@ -8,8 +8,6 @@ import pytest
 from pytest_embedded import log, plugin
 from pytest_embedded.plugin import _junit_merger_key, _junit_report_path_key
 
-from hil.data import SUITES
-
 # One of its automatic fixtures raises the first in every test, and pyserial the second for a remote port.
 QUIET = pytest.mark.filterwarnings("ignore:record_xml_attribute", "ignore::DeprecationWarning:serial.rfc2217")
 
@@ -37,10 +35,11 @@ class _SpawnedQueues(log.MessageQueueManager):  # type: ignore[misc]
         super().start(_end_with_the_run)
 
 
-def prevent_the_fork(items: list[pytest.Item]) -> None:
+def prevent_the_fork() -> None:
     """It forks a process for `dut`'s queue, which would keep our ports and locks, even after a killed run."""
     plugin.MessageQueueManager = _SpawnedQueues
-    for item in items:  # spawning takes time, and our own checks need no such process
-        names: list[str] = getattr(item, "fixturenames", [])
-        if "_mp_manager" in names and item.path.is_relative_to(SUITES):
-            names.remove("_mp_manager")
+
+
+def opens_the_device(item: pytest.Item) -> bool:
+    """Whether pytest-embedded may want the serial port, as for a test with `dut` and no mcp fixture."""
+    return "serial" in getattr(item, "fixturenames", ())

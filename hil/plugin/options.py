@@ -57,7 +57,7 @@ OPTIONS = (
 EMBEDDED_FLAGS = (
     *("--target", "--port", "--port-mac", "--port-serial-number", "--port-location", "--flash-port"),
     *("--app-path", "--build-dir", "--skip-autoflash", "--erase-all", "--erase-nvs", "--esp-flash-force"),
-    *("--baud", "--esptool-baud", "--qemu-prog-path"),
+    *("--baud", "--esptool-baud", "--qemu-prog-path", "--embedded-services"),
 )
 _SWITCHES = [option.flag for option in OPTIONS if option.kind == "switch"]
 _INI_PATHS = (
@@ -83,6 +83,7 @@ def add_options(parser: pytest.Parser) -> None:
 def command_line_values(config: pytest.Config) -> dict[str, Any]:
     flags = (*EMBEDDED_FLAGS, *(option.flag for option in OPTIONS))
     values = {flag: config.getoption(flag, None) for flag in flags}
+    values["--embedded-services"] = values["--embedded-services"] or None  # its default is ""
     return {flag: value for flag, value in values.items() if value is not None and value is not False}
 
 

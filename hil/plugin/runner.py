@@ -1,6 +1,7 @@
 """Runs the tests that use the device, each followed by a look at how the device is."""
 
 import contextlib
+import gc
 import sys
 import time
 from collections.abc import Generator
@@ -116,7 +117,7 @@ class Runner:
 
     @pytest.hookimpl(trylast=True)
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
-        embedded.prevent_the_fork(items)
+        embedded.prevent_the_fork()
         for item in items:
             if (name := naming.requirement_of(item)) and name not in catalogue():
                 raise pytest.UsageError(f"{item.nodeid}: the catalogue has no requirement {name!r}.")
@@ -133,12 +134,17 @@ class Runner:
         if not self.settings.simulated:  # so that a board is flashed once with each firmware
             items.sort(key=self._flash_order)
 
+    def pytest_collection_finish(self) -> None:
+        gc.freeze()  # what is loaded by now stays, and going over it again took a tenth of a run's CPU time
+
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_protocol(self, item: pytest.Item, nextitem: pytest.Item | None) -> bool | None:
         if self._scheduler and not self._scheduler.claim(item):
             item.session._setupstate.teardown_exact(nextitem)
             return True
         if not naming.uses_device(item):
+            if embedded.opens_the_device(item) and not (self._scheduler or self.settings.simulated):
+                self._pools[0].close()  # the next test that needs it brings it up again
             return None
         pool = self._scheduler.pool(item) if self._scheduler else self._pools[0]
         attempt = Attempt(naming.requirement_of(item), naming.case_of(item), naming.rerun_line(item))

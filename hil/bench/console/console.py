@@ -1,10 +1,11 @@
 """The serial console: bytes in, clean and bounded lines out."""
 
+import contextlib
 import re
 import threading
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from itertools import islice
 from pathlib import Path
 from typing import BinaryIO
@@ -46,6 +47,7 @@ class ConsoleFeed:
         self._bytes = self._bytes_at_flood_check = 0
         self._watchers: list[Callable[[int, str], None]] = []
         self._subscribers: list[Callable[[bytes], None]] = []
+        self.taps: list[Callable[[bytes], None]] = []
         self._log: BinaryIO | None = None
         if log_dir is not None:
             log_dir.mkdir(parents=True, exist_ok=True)
@@ -74,6 +76,9 @@ class ConsoleFeed:
 
     def feed(self, data: bytes) -> None:
         self._bytes += len(data)
+        with self.changed:
+            for tap in self.taps:
+                tap(data)
         *complete, partial = (self._partial + data).split(b"\n")
         if len(partial) > MAX_RAW_LINE_BYTES:
             partial = partial[: MAX_RAW_LINE_BYTES // 2] + partial[-MAX_RAW_LINE_BYTES // 2 :]
@@ -179,6 +184,16 @@ class Console:
     def subscribe(self, subscriber: Callable[[bytes], None]) -> Callable[[], None]:
         """Hand each raw line to `subscriber` on the reader's thread. Returns the way to stop."""
         return self._feed.subscribe(subscriber)
+
+    @contextlib.contextmanager
+    def tap(self, receive: Callable[[bytes], None]) -> Iterator[None]:
+        """Hand the bytes to `receive` as they are read, unmasked and on the reader's thread."""
+        self._feed.taps.append(receive)
+        try:
+            yield
+        finally:
+            with self._feed.changed:
+                self._feed.taps.remove(receive)
 
     def write(self, data: bytes | str) -> None:
         """Send exactly this to the board; no newline is added."""
