@@ -78,6 +78,8 @@ class Dispatcher:
         if origin is not None:
             _keep(origin.traffic, entry)
             self._transcript.subject = origin.subject
+        elif decoded.value == [] and (batch := self._latest_irregular()):
+            _keep(batch.traffic, entry)  # it holds no message to go by
         if decoded.near:
             self.note("fault", f"of {len(payload)} bytes: {decoded.near}")
         method = dig(origin.requests[0], "method") if origin and origin.regular and origin.requests else None
@@ -103,6 +105,9 @@ class Dispatcher:
         if delivery is None:
             return None
         return next((sent for sent in reversed(self.sent) if sent.delivery is delivery), None)
+
+    def _latest_irregular(self) -> Sent | None:
+        return next((sent for sent in reversed(self.sent) if not sent.regular), None)
 
     def _take_call(self, message: Json, origin: Sent | None) -> None:
         if is_stateless(self.rules.revision) and self._is_for_an_older_session(message):

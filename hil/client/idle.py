@@ -4,8 +4,8 @@ from hil.client.session import LISTS, ClientSession
 from hil.errors import Violation
 
 
-def find_idle_method(mcp: ClientSession) -> str:
-    """The session's own choice if that gets a flawless result, else the list that comes closest to one."""
+def choose_idle_method(mcp: ClientSession) -> None:
+    """Keeps the session's own if that gets a flawless result, else takes the list that comes closest."""
     declared = [method for method, (capability, *_) in LISTS.items() if mcp.declares(capability)]
     flaws = {}
     for method in dict.fromkeys([mcp.idle_method, *declared, "tools/list"]):
@@ -13,8 +13,10 @@ def find_idle_method(mcp: ClientSession) -> str:
         if not any(flaws[method]):
             break
     best = min(flaws, key=flaws.__getitem__)
+    silent, refused, _ = flaws[best]
     # If nothing answers now, the first request may have stopped the device.
-    return declared[0] if flaws[best][0] and declared else best
+    mcp.idle_method = declared[0] if silent and declared else best
+    mcp.idle_is_served = silent or not refused
 
 
 def _flaws(mcp: ClientSession, method: str) -> tuple[bool, bool, int]:

@@ -44,6 +44,7 @@ class ClientSession(Connection):
     """An MCP session with the device. It is the `mcp` fixture."""
 
     stateless = False
+    idle_is_served = True  # false if the device has nothing but errors for every idle method
 
     def __init__(
         self,
@@ -70,6 +71,13 @@ class ClientSession(Connection):
         """Whether a new session would do as well as this one."""
         methods = {request.get("method") for sent in self.dispatcher.sent for request in sent.requests}
         return methods <= {"initialize", "ping", *LISTS} and getattr(self.transport, "stream", None) is None
+
+    @property
+    def carrier(self) -> str:
+        """The method for a request whose form is under test. In its plain form, it gets a result."""
+        if not self.idle_is_served:
+            raise CheckPrevented(blocked_by="discover.implemented" if self.stateless else "ping.empty-result")
+        return self.idle_method
 
     @property
     def calls(self) -> list[Json]:

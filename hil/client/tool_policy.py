@@ -1,5 +1,6 @@
 """Which tools may be called. Tools move motors and erase flash, so every payload passes through here."""
 
+import re
 import shlex
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
@@ -9,6 +10,7 @@ from hil.text import printable
 from hil.wire.jsonrpc import Decoded, Json, dig
 
 NO_SUCH_TOOL = "mcp_hil_no_such_tool"
+_ALLOW_ADVICE = re.compile(r": allow [^,]*(, or )?")
 
 
 class UnlistedTool(SkipCheck):
@@ -25,6 +27,8 @@ def _fits(name: str, pattern: str) -> bool:
 
 
 class ToolPolicy:
+    """The tools that the user allows, and those that the device lists as read-only."""
+
     def __init__(self, patterns: Iterable[str] = ()) -> None:
         self._patterns = tuple(patterns)
         self._read_only: dict[str, bool] = {}
@@ -39,6 +43,12 @@ class ToolPolicy:
         if not self._read_only:
             return None
         return [each for each in patterns if not any(_fits(name, each) for name in self._read_only)]
+
+    def advise(self, reason: str) -> str:
+        """The reason for a skip, without the advice to allow another tool if there is none left."""
+        if self.forbidden or not self._read_only:
+            return reason
+        return _ALLOW_ADVICE.sub(lambda advice: ": " if advice[1] else "", reason)
 
     def learn(self, tools: Iterable[Json]) -> None:
         for tool in tools:

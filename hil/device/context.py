@@ -3,19 +3,19 @@
 import contextlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, NoReturn, TypeVar
 
 from hil.arguments.generate import valid_arguments
 from hil.bench import Board
 from hil.bench.errors import NoResetLine
-from hil.client.idle import find_idle_method
+from hil.client.idle import choose_idle_method
 from hil.client.session import ClientSession
 from hil.client.stateless import StatelessSession
 from hil.client.transcript import Transcript
 from hil.device.capacity import measure_capacity
 from hil.device.device import Device, NegotiationCache
 from hil.device.revisions import Discovery, discover
-from hil.errors import Blocked, ConfigError, NoReply, SkipCheck, Violation
+from hil.errors import Blocked, CheckPrevented, ConfigError, NoReply, SkipCheck, Violation
 from hil.text import printable
 from hil.transports import TRANSPORTS
 from hil.wire.jsonrpc import Json, dig
@@ -25,8 +25,10 @@ from hil.wire.revisions import HANDSHAKE_REVISIONS, LAST_HANDSHAKE, NEWEST, REVI
 T = TypeVar("T")
 C = TypeVar("C", bound=ClientSession)
 
+UNANSWERED = "jsonrpc.request-answered"
 _HANDSHAKE = "handshake"  # stands for the newest revision with a handshake that the device agrees to
 _DISCOVERY = "discovery"
+_FIRST_SESSION = "first session"  # its memo is the session that learned about the device, long closed
 
 
 @dataclass(frozen=True)
@@ -72,12 +74,16 @@ class CheckContext:
         self.device.require(self.transport)
         self._settle(self._newest_for(requirement) if self._is_default else self.revision)
         if requirement is not None and self.revision not in requirement.revisions:
-            raise SkipCheck(f"not in {self.revision}: add --mcp-revision {requirement.revisions[-1]}")
+            self._skip_for_revision(requirement.revisions)
+
+    def require(self, *capability: str) -> None:
+        """Skips the test unless the device declares this capability. It needs no session."""
+        (self._cache.memos.get(_FIRST_SESSION) or self.connect()).require(*capability)
 
     def require_handshake(self) -> None:
         """For a check of the older era whose requirement outlives it. Call it before connecting."""
         if self.stateless and not self._is_default:
-            raise SkipCheck(f"not in {self.revision}: add --mcp-revision {LAST_HANDSHAKE}")
+            self._skip_for_revision(HANDSHAKE_REVISIONS)
         if self.stateless:
             self._settle(_HANDSHAKE)
 
@@ -141,13 +147,31 @@ class CheckContext:
         return valid_arguments(tool) if hinted is None else dict(hinted)
 
     def once(self, find: Callable[["CheckContext"], T]) -> T:
-        """`find(self)`, worked out by the first test that asks on this transport and revision."""
+        """`find(self)`, worked out by the first test that asks on this transport and revision.
+
+        A request that goes unanswered there is not the fault of whichever check asked first, and is not sent
+        again for the next.
+        """
         if find not in self._cache.memos:
-            with self._sessions_put_aside():
-                self._cache.memos[find] = find(self)
+            try:
+                with self._sessions_put_aside():
+                    self._cache.memos[find] = find(self)
+            except NoReply as error:
+                self._cache.memos[find] = CheckPrevented(blocked_by=UNANSWERED)
+                raise Blocked(*error.findings, requirement=UNANSWERED) from None
             self.transcript.end_preamble()
         found: T = self._cache.memos[find]
+        if isinstance(found, CheckPrevented):
+            raise found
         return found
+
+    def report(self, requirement: str, finding: str) -> None:
+        """Records a breach of another requirement than the check's own, and goes on."""
+        self.transcript.judge(requirement, finding, finding, self.transcript.evidence_for(Violation(finding)))
+
+    def breaches_of(self, requirement: str) -> list[str]:
+        """What the rule for this requirement has found in this test so far."""
+        return [each.finding for each in self.transcript.breaches.values() if each.requirement == requirement]
 
     def require_nightly(self) -> None:
         if not self.settings.nightly:
@@ -187,6 +211,32 @@ class CheckContext:
         self.revision = self._cache.agreed
         self.transcript.end_preamble()
 
+    def _skip_for_revision(self, suitable: tuple[str, ...]) -> NoReturn:
+        if other := next(filter(self._may_agree_to, reversed(suitable)), None):
+            raise SkipCheck(f"not in {self.revision}: add --mcp-revision {other}")
+        raise SkipCheck(f"not in {self.revision}, and the device agrees to no revision that has it")
+
+    def _may_agree_to(self, revision: str) -> bool:
+        """False if it has declined. It is asked off the record, unless that could change a line's session."""
+        if known := self.device.negotiations.get((self.transport, revision)):
+            return known.agreed == revision
+        newest = self.device.negotiations.get((self.transport, _HANDSHAKE))
+        if newest and not is_stateless(revision) and revision >= (newest.agreed or ""):
+            return revision == newest.agreed
+        if self._may_lock_era() and not (is_stateless(revision) and self._is_default):
+            return True
+        if is_stateless(revision):
+            return self.discovery() is not None
+        if revision not in self._cache.memos:
+            mcp = self._open(ClientSession, self.transport, revision)
+            mcp.transcript.only_rules, self._cache.memos[revision] = (), False
+            with contextlib.suppress(Violation):
+                reply = mcp.initialize(revision, confirm=False)
+                self._cache.memos[revision] = dig(reply.message, "result", "protocolVersion") == revision
+            self.release(mcp)
+            mcp.transcript.only_rules = None
+        return bool(self._cache.memos[revision])
+
     def _may_lock_era(self) -> bool:
         """A serial line may keep to the era of its first session."""
         return self.device.endpoints[self.transport].line is not None
@@ -223,6 +273,7 @@ class CheckContext:
             mcp.speak(revision)
         if revision == self.revision:
             mcp.idle_method = self._cache.idle_method
+            mcp.idle_is_served = self._cache.memos.get(_FIRST_SESSION, mcp).idle_is_served
         self._sessions.append(mcp)
         return mcp
 
@@ -316,7 +367,8 @@ class CheckContext:
         self.device.server_info = mcp.server_info
         with contextlib.suppress(Violation, SkipCheck):
             cache.listings["tools/list"] = mcp.tools()
-        cache.idle_method = mcp.idle_method = find_idle_method(mcp)
+        choose_idle_method(mcp)
+        cache.idle_method, cache.memos[_FIRST_SESSION] = mcp.idle_method, mcp
         if not mcp.stateless:
             mcp.transport.endpoint.idle_method = mcp.idle_method
         measure_capacity(mcp, lambda: self._open(ClientSession, self.transport, mcp.revision))

@@ -40,6 +40,8 @@ def mcp_context(request: pytest.FixtureRequest, _mcp_route: None) -> "CheckConte
     context: CheckContext = request.node.stash[CONTEXT]
     marker = request.node.get_closest_marker("mcp_requirement")
     context.begin(catalogue()[marker.args[0]] if marker else None)
+    for needed in request.node.iter_markers("mcp_capability"):
+        context.require(*needed.args)
     return context
 
 

@@ -143,7 +143,7 @@ def _judge_error(
             error.blocked_by,
         )
     elif isinstance(error, SkipCheck):
-        outcome.status, outcome.reason = "skipped", printable(str(error))
+        outcome.status, outcome.reason = "skipped", printable(context.device.policy.advise(str(error)))
     elif isinstance(error, BenchError | ConfigError):
         outcome.status, outcome.reason = "not-run", "the run could not go on"
         verdict.stop = outcome.reason

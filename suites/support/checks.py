@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from typing import TypeVar
 
+import pytest
+
 from hil.client.finding import Finding
 from hil.errors import SkipCheck, Violation
 
@@ -29,3 +31,8 @@ def some(found: list[T], why_none: str) -> list[T]:
     if not found:
         raise SkipCheck(why_none)
     return found
+
+
+def requires(*capability: str) -> pytest.MarkDecorator:
+    """Marks a check as one for devices with this capability. On others it is skipped before it connects."""
+    return pytest.mark.mcp_capability(*capability)

@@ -10,13 +10,13 @@ import time
 from dataclasses import dataclass, field
 
 from hil.arguments.generate import valid_arguments
-from hil.client.reply import Reply, objects
+from hil.client.reply import Reply
 from hil.client.session import LISTS, ClientSession
 from hil.client.transcript import Entry
 from hil.device.context import CheckContext
-from hil.errors import SkipCheck, Violation
+from hil.errors import CheckPrevented, NoReply, SkipCheck, Violation
 from hil.transports.http.exchange import HttpExchange
-from hil.wire.jsonrpc import Json, dig
+from hil.wire.jsonrpc import INVALID_PARAMS, INVALID_REQUEST, Json, dig
 from suites.support.durations import briefest
 
 MAX_SUBSCRIPTIONS = 8
@@ -29,6 +29,7 @@ ANNOUNCEMENT_S = 2.0  # firmware may gather changes before it announces them
 PROGRESS = "notifications/progress"
 ROOTS = {"roots": [{"uri": "file:///mcp-hil", "name": "mcp-hil"}]}
 SAMPLE = {"role": "assistant", "content": {"type": "text", "text": "Fine."}, "model": "mcp-hil"}
+_BAD_REQUEST = (INVALID_REQUEST, INVALID_PARAMS)
 _MARGIN_S = 0.02  # a message on another stream may trail a reply that was written after it
 
 
@@ -40,8 +41,9 @@ class Effect:
     arguments: Json
     reply: Reply | None = None
     failure: str | None = None  # why there is no reply
+    broke: str | None = None  # the rule that made its reply unreadable
     dropped: bool = False  # its event stream ended in good order, with no reply
-    traffic: list[Entry] = field(default_factory=list)  # that led to the failure
+    traffic: list[Entry] = field(default_factory=list)
     seconds: float = 0.0
     messages: list[Json] = field(default_factory=list)  # the notifications and requests that came with it
     causes: set[str] = field(default_factory=set)  # the methods that calling it again brings again
@@ -67,6 +69,7 @@ class _Discovery:
     heard: list[Json] = field(default_factory=list)
     lag: float = 0.0  # the longest that a message took after the reply of the call that caused it
     cut_short: list[CheckContext] = field(default_factory=list)  # the tests in which the device went down
+    swept: bool = False  # each tool has been called once
     complete: bool = False
 
 
@@ -83,32 +86,45 @@ def causing(context: CheckContext, method: str) -> Effect:
     return min(candidates, key=lambda effect: (effect.reply is None, effect.seconds))
 
 
-def overheard(context: CheckContext, method: str) -> list[Json]:
+def all_were_tried(context: CheckContext) -> bool:
+    """False if the device went down, or left calls unanswered, too often."""
+    return _discovery(context).swept
+
+
+def messages_seen(context: CheckContext, method: str) -> list[Json]:
     """Each such message that came while the tools were tried, whatever caused it."""
     return [message for message in _discovery(context).heard if message["method"] == method]
 
 
-def await_stragglers(context: CheckContext, mcp: ClientSession) -> None:
+def await_late_messages(context: CheckContext, mcp: ClientSession) -> None:
     """Waits until the device has been silent for as long as its messages were seen to trail a reply."""
     lag, started = _discovery(context).lag, time.monotonic()
     mcp.fence()
     silence = 1.5 * lag + 2 * (time.monotonic() - started) + _MARGIN_S
-    calls, count = mcp.dispatcher.calls, -1
-    while len(calls) > count and (count < 0 or time.monotonic() - started < ANNOUNCEMENT_S):
-        count = len(calls)
+    count = -1
+    while len(mcp.calls) > count and (count < 0 or time.monotonic() - started < ANNOUNCEMENT_S):
+        count = len(mcp.calls)
         mcp.wait(lambda: False, silence)
 
 
 def full_client(context: CheckContext, **more: Json) -> ClientSession:
-    """A session that declares roots, sampling and elicitation, and answers them. Not yet listening."""
+    """A session that declares roots, sampling and elicitation, and answers them. Not yet listening.
+
+    If the device takes no such client, it is a plain session, so that its tools are still tried.
+    """
     capabilities: Json = {"roots": {} if context.stateless else {"listChanged": True}, "sampling": {}, **more}
     if context.revision >= "2025-06-18":
         capabilities["elicitation"] = {}
-    mcp = context.connect(capabilities)
+    mcp = context.connect(capabilities if takes_capabilities(context) else None)
     mcp.handlers["roots/list"] = lambda _: {"result": ROOTS}
     mcp.handlers["sampling/createMessage"] = lambda _: {"result": SAMPLE}
     mcp.handlers["elicitation/create"] = fill_in_form
     return mcp
+
+
+def takes_capabilities(context: CheckContext) -> bool:
+    """Whether a new session can declare any. lifecycle.initialize reports a device that refuses them."""
+    return context.stateless or context.once(_try_capabilities)
 
 
 def ask_for_notifications(mcp: ClientSession) -> bool:
@@ -134,11 +150,10 @@ def untried(context: CheckContext, mcp: ClientSession) -> list[Effect]:
     tools = {tool["name"]: tool for tool in mcp.tools()}
     with contextlib.suppress(Violation):
         tools |= _list_now(mcp, "tools/list")
-        mcp.policy.learn(list(tools.values()))
     return [
         Effect(tool, arguments)
         for name, tool in tools.items()
-        if mcp.policy.allows(name) and dig(tool, "execution", "taskSupport") != "required"
+        if mcp.may_call(name) and dig(tool, "execution", "taskSupport") != "required"
         if (arguments := briefest(context, tool)) is not None
     ]
 
@@ -146,35 +161,39 @@ def untried(context: CheckContext, mcp: ClientSession) -> list[Effect]:
 def attempt(mcp: ClientSession, tool: Json, arguments: Json) -> Effect:
     """Calls a tool and gathers what came up to one round trip later. An unanswered call is cancelled."""
     effect = Effect(tool, arguments, started=time.monotonic())
-    mcp.dispatcher.calls.clear()
-    params = {"name": effect.name, "arguments": arguments, "_meta": {"progressToken": effect.name}}
-    sent = mcp.start("tools/call", params)
+    mcp.take_calls()
+    params = {"name": effect.name, "arguments": arguments}
+    sent = mcp.start("tools/call", params | {"_meta": {"progressToken": effect.name}})
     try:
-        effect.reply = mcp.reply_to(sent)
-        effect.seconds = time.monotonic() - effect.started
+        reply = mcp.reply_to(sent)
+        if dig(reply.message, "error", "code") in _BAD_REQUEST and not mcp.calls:  # the token may be why
+            reply = mcp.reply_to(sent := mcp.start("tools/call", params))
+        effect.reply, effect.seconds = reply, time.monotonic() - effect.started
         mcp.fence()
     except Violation as error:
-        effect.failure, effect.traffic = error.findings[0], mcp.transcript.evidence()
+        effect.failure, effect.broke = error.findings[0], error.requirement
         if effect.reply is None:
             effect.seconds = time.monotonic() - effect.started
         if not sent.replies:
             if isinstance(stream := sent.delivery, HttpExchange):
                 effect.dropped = stream.is_stream and stream.finished and not stream.failure
             mcp.cancel(sent)
-    effect.messages, effect.ended = _drain(mcp), time.monotonic()
+    effect.messages, effect.traffic, effect.ended = mcp.take_calls(), sent.traffic, time.monotonic()
     return effect
 
 
-def _drain(mcp: ClientSession) -> list[Json]:
-    messages = list(mcp.dispatcher.calls)
-    mcp.dispatcher.calls.clear()
-    return messages
+def _try_capabilities(context: CheckContext) -> bool:
+    mcp = context.open()
+    try:
+        return not mcp.initialize(context.revision, {"roots": {"listChanged": True}, "sampling": {}}).is_error
+    except NoReply:
+        return False
+    finally:
+        context.release(mcp)
 
 
 def _list_now(mcp: ClientSession, method: str) -> dict[str, Json]:
-    _, member, key = LISTS[method]
-    items = [item for page in mcp.pages(method) for item in objects(page.get(member))]
-    return {item[key]: item for item in items if isinstance(item.get(key), str)}
+    return {item[LISTS[method][2]]: item for item in mcp.listing_now(method)}
 
 
 def _discovery(context: CheckContext) -> _Discovery:
@@ -210,6 +229,7 @@ class _Search:
         tried = {effect.name for effect in self.found.effects}
         try:
             self._sweep([call for call in calls if call.name not in tried])
+            self.found.swept = True
             self._find_causes()
             self.found.complete = True
         except Violation:
@@ -218,15 +238,17 @@ class _Search:
         self.context.release(self.mcp)
 
     def _sweep(self, calls: list[Effect]) -> None:
-        self._tune_in()
+        self._subscribe_to_all()
         failures = 0
         for call in calls:
             try:
                 self.found.effects.append(effect := self._attempt(call))
+            except CheckPrevented:
+                raise
             except SkipCheck:  # this call needs more than the device has room for
                 self._start_over()
                 continue
-            failures = failures + 1 if effect.failure else 0
+            failures = failures + 1 if effect.failure and effect.seconds > SLOW_S else 0
             if not effect.failure:
                 self._compare_lists(effect)
             elif failures < MAX_FAILURES_IN_A_ROW and self.context.device.answers(self.context.transport):
@@ -238,7 +260,7 @@ class _Search:
         """What a call still sends must not pass for the next tool's, and the session may be gone."""
         self.context.release(self.mcp)
         self.mcp = full_client(self.context)
-        self._tune_in()
+        self._subscribe_to_all()
 
     def _find_causes(self) -> None:
         stragglers = self._idle()
@@ -272,7 +294,7 @@ class _Search:
                     effect.messages.remove(message)
                     owner.messages.append(message)
 
-    def _tune_in(self) -> None:
+    def _subscribe_to_all(self) -> None:
         listening = ask_for_notifications(self.mcp)
         for method in ("tools/list", "resources/list", "prompts/list"):
             if listening and self.mcp.declares(LISTS[method][0], "listChanged"):
@@ -319,6 +341,7 @@ class _Search:
         self.found.heard += effect.messages
         if effect.failure and call in self.found.effects:
             call.failure, call.dropped = effect.failure, effect.dropped  # though it worked the first time
+            call.broke, call.traffic = effect.broke, effect.traffic
             raise Violation(effect.failure)
         return effect
 
@@ -335,7 +358,7 @@ class _Search:
         return _methods(messages)
 
     def _take(self) -> list[Json]:
-        messages = _drain(self.mcp)
+        messages = self.mcp.take_calls()
         self.found.heard += messages
         return messages
 

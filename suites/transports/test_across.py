@@ -5,7 +5,8 @@ from collections.abc import Iterator
 
 import pytest
 
-from hil.client.reply import Sent, objects
+from hil.client.finding import Finding
+from hil.client.reply import Sent
 from hil.client.session import ClientSession
 from hil.device.context import CheckContext
 from hil.errors import NoReply, SkipCheck
@@ -30,7 +31,7 @@ def _one_on_each(context: CheckContext) -> list[ClientSession]:
 
 def _several(context: CheckContext) -> list[ClientSession]:
     if len(context.device.transports) < 2 or len(found := _one_on_each(context)) < 2:
-        raise SkipCheck("it needs two transports: name them with --mcp-transport, or in a profile")
+        raise SkipCheck("it needs two transports: if the device has a second, name it in a profile")
     return found
 
 
@@ -42,8 +43,7 @@ def _quick_calls(context: CheckContext) -> list[Effect]:
 def test_same_tools_on_every_transport(mcp_context: CheckContext) -> None:
     def offered(mcp: ClientSession) -> Json:
         mcp.require("tools")
-        tools = [tool for page in mcp.pages("tools/list") for tool in objects(page.get("tools"))]
-        return {str(tool.get("name")): tool.get("inputSchema") for tool in tools}
+        return {tool["name"]: tool.get("inputSchema") for tool in mcp.listing_now("tools/list")}
 
     first, *others = _several(mcp_context)
     expected = offered(first)
@@ -118,20 +118,23 @@ def test_transports_work_at_once(mcp_context: CheckContext) -> None:
     for _ in range(ROUNDS):
         started = [mcp.start(method) for mcp in clients]
         expect_none(
-            f"With all transports busy, {method} over {mcp.transport.name} got another answer, or none."
+            Finding(
+                f"With all transports busy, {method} over {mcp.transport.name} got another answer, or none.",
+                sent,
+            )
             for mcp, sent, expected in zip(clients, started, alone, strict=True)
             if answer(mcp, sent) != expected
         )
 
 
 def _changes_heard(mcp: ClientSession) -> set[str]:
-    return {call["method"] for call in mcp.dispatcher.calls if call["method"].endswith("/list_changed")}
+    return {call["method"] for call in mcp.calls if call["method"].endswith("/list_changed")}
 
 
 @requirement("transport.notifications")
 def test_list_change_reaches_every_listener(mcp_context: CheckContext) -> None:
     if len(mcp_context.device.transports) < 2 and mcp_context.transport not in ("sse", "websocket"):
-        raise SkipCheck("it needs two listeners: name more transports with --mcp-transport")
+        raise SkipCheck("it needs two listeners: if the device has a second transport, name it in a profile")
     calls = _quick_calls(mcp_context)
     clients = _one_on_each(mcp_context)
     if len(clients) == 1:

@@ -12,6 +12,7 @@ from suites.transports.support.transports import (
     SERIAL,
     byte_stream,
     harmless_request,
+    inside_a_character,
     only_on,
     served,
     still_answers,
@@ -33,7 +34,7 @@ JUNK = {
 def _served_in_pieces(mcp: ClientSession, pause: float) -> bool:
     stream, request = byte_stream(mcp), harmless_request(mcp, text="é")
     sent, data = mcp.sent_as(stream.announce(request)), stream.frame(request)
-    after_character = len(request.rpartition("é".encode())[2]) + (mcp.transport.name in SERIAL)
+    after_character = len(request) - inside_a_character(request) - 1 + (mcp.transport.name in SERIAL)
     inside_character = len(data) - after_character - 1
     for start, end in itertools.pairwise([0, 1, 20, inside_character, len(data) - 1]):
         stream.write(data[start:end])

@@ -3,7 +3,7 @@
 from hil.client.session import ClientSession
 from hil.plugin import requirement
 from hil.transports.plain_http import PlainHttp
-from suites.transports.support.transports import carrier, harmless_request, only_on
+from suites.transports.support.transports import harmless_request, only_on, transport_of
 
 pytestmark = only_on("http")
 
@@ -16,6 +16,6 @@ def test_notification_gets_a_success_status(mcp: ClientSession) -> None:
 
 @requirement("plain.reply-type")
 def test_reply_is_json(mcp: ClientSession) -> None:
-    reply = carrier(mcp, PlainHttp).request("POST", harmless_request(mcp))
+    reply = transport_of(mcp, PlainHttp).request("POST", harmless_request(mcp))
     found = f"status {reply.status} and {reply.media_type or 'no Content-Type'}"
     assert (reply.status, reply.media_type) == (200, "application/json"), f"A reply came with {found}."

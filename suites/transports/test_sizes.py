@@ -4,11 +4,13 @@ from dataclasses import dataclass
 
 import pytest
 
+from hil.client.reply import Sent
 from hil.client.session import ClientSession
 from hil.device.context import CheckContext
 from hil.errors import SkipCheck
 from hil.plugin import requirement
 from hil.transports.duplex import SURELY_FITS_BYTES
+from suites.support.checks import expect
 from suites.transports.support.transports import (
     BYTE_STREAMS,
     SERIAL,
@@ -33,6 +35,7 @@ class Limit:
     size: int
     told: bool
     recovered: bool
+    sent: Sent
 
 
 def _promised(context: CheckContext) -> int:
@@ -47,7 +50,7 @@ def _find_limit(context: CheckContext) -> Limit | None:
     mcp, limit = context.connect(), None
     for size in sorted({*sizes, _promised(context), _promised(context) + 1, FAR_TOO_LONG}):
         if not served(mcp, sent := mcp.send(harmless_request(mcp, size))):
-            limit = Limit(size, sent.refused or sent.delivery.failure is not None, still_answers(mcp))
+            limit = Limit(size, sent.refused or sent.delivery.failure is not None, still_answers(mcp), sent)
             break
     context.release(mcp)
     return limit
@@ -55,28 +58,29 @@ def _find_limit(context: CheckContext) -> Limit | None:
 
 def _limit(context: CheckContext) -> Limit:
     if (limit := context.once(_find_limit)) is None:
-        raise SkipCheck(f"the device serves {FAR_TOO_LONG} bytes: set limits.request_bytes in a profile")
+        raise SkipCheck(f"the device serves {FAR_TOO_LONG} bytes, and no profile names a higher limit")
     return limit
 
 
 @requirement("transport.size-limit")
 def test_requests_up_to_the_limit_are_served(mcp_context: CheckContext) -> None:
-    limit = mcp_context.once(_find_limit)
-    assert limit is None or limit.size > _promised(mcp_context), (
-        f"A request of {limit.size} bytes was not served."
-    )
+    if limit := mcp_context.once(_find_limit):
+        finding = f"A request of {limit.size} bytes was not served."
+        expect(limit.size > _promised(mcp_context), finding, limit.sent)
 
 
 @requirement("transport.oversize-refused")
 def test_oversize_request_is_refused(mcp_context: CheckContext) -> None:
     limit = _limit(mcp_context)
-    assert limit.told, f"A request of {limit.size} bytes was dropped without a word."
+    expect(limit.told, f"A request of {limit.size} bytes was dropped without a word.", limit.sent)
 
 
 @requirement("transport.recovers")
 def test_request_after_an_oversize_one_is_served(mcp_context: CheckContext) -> None:
     limit = _limit(mcp_context)
-    assert limit.recovered, f"After a request of {limit.size} bytes, the next one was not served."
+    expect(
+        limit.recovered, f"After a request of {limit.size} bytes, the next one was not served.", limit.sent
+    )
 
 
 def _runs_tail(mcp: ClientSession, padding: int) -> bool:
@@ -84,7 +88,7 @@ def _runs_tail(mcp: ClientSession, padding: int) -> bool:
     line, head, request = byte_stream(mcp), b"!" + b" " * padding, harmless_request(mcp)
     line.announce(head)
     tail = mcp.sent_as(line.announce(request, usual=True))
-    mcp.transcript.note("", "(those two were written as one message)")
+    mcp.note("(those two were written as one message)")
     line.write(line.frame(head + request))
     still_answers(mcp)
     tail.settled = True

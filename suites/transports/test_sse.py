@@ -11,11 +11,12 @@ from hil.client.session import ClientSession
 from hil.device.context import CheckContext
 from hil.errors import SkipCheck
 from hil.plugin import requirement
+from hil.transports.duplex import reply_ids
 from hil.transports.http.client import Headers
 from hil.transports.sse import Sse
 from hil.wire import jsonrpc
-from suites.support.checks import expect_none
-from suites.transports.support.transports import FOREIGN_ORIGIN, carrier, harmless_request, only_on
+from suites.support.checks import expect, expect_none
+from suites.transports.support.transports import FOREIGN_ORIGIN, harmless_request, only_on, transport_of
 
 pytestmark = only_on("sse")
 
@@ -32,7 +33,7 @@ def _accepted(status: int | None) -> bool:
 
 
 def _stream_data(mcp: ClientSession) -> list[bytes]:
-    stream = carrier(mcp, Sse).stream
+    stream = transport_of(mcp, Sse).stream
     return [event.data for event in (stream.events if stream else []) if event.data]
 
 
@@ -43,7 +44,7 @@ def test_stream_names_the_endpoint(mcp_context: CheckContext) -> None:
 
 @requirement("sse.endpoint-same-origin")
 def test_endpoint_has_the_origin_of_the_stream(mcp: ClientSession) -> None:
-    sse = carrier(mcp, Sse)
+    sse = transport_of(mcp, Sse)
     announced = urljoin(sse.endpoint.url, sse.announced)
     assert _origin(announced) == _origin(sse.endpoint.url), "The endpoint event names another origin."
 
@@ -51,7 +52,7 @@ def test_endpoint_has_the_origin_of_the_stream(mcp: ClientSession) -> None:
 @requirement("sse.message-events")
 def test_messages_come_in_message_events(mcp: ClientSession) -> None:
     mcp.fence()
-    stream = carrier(mcp, Sse).stream
+    stream = transport_of(mcp, Sse).stream
     assert stream is not None
     names = {event.type for event in stream.events if b'"jsonrpc"' in (event.data or b"")}
     expect_none(f"A message came in an event named {name!r}." for name in sorted(names - {"message"}))
@@ -60,18 +61,18 @@ def test_messages_come_in_message_events(mcp: ClientSession) -> None:
 @requirement("http.split-body")
 def test_split_post_is_served(mcp: ClientSession) -> None:
     mcp.fence()
-    body = mcp.encode(jsonrpc.request(next_id(), mcp.idle_method))
-    post = carrier(mcp, Sse).post_start(body, 20)
+    body = mcp.encode(jsonrpc.request(next_id(), mcp.carrier))
+    post = transport_of(mcp, Sse).post_start(body, 20)
     mcp.wait(lambda: False, 0.05)
     post.write(body[20:])
     replies = mcp.settle(mcp.sent_as(post)).replies
-    served = replies and replies[0].summary == mcp.request(mcp.idle_method).summary
+    served = replies and not replies[0].is_error
     assert served, "A request with a pause in its body was not served."
 
 
 @requirement("sse.post-accepted")
 def test_post_gets_a_success_status(mcp: ClientSession) -> None:
-    sse = carrier(mcp, Sse)
+    sse = transport_of(mcp, Sse)
     cancellation = jsonrpc.notification("notifications/cancelled", {"requestId": "mcp-hil-none"})
     payloads = {"request": harmless_request(mcp), "notification": jsonrpc.encode(cancellation)}
     posts = {kind: sse.finish(sse.post(payload)) for kind, payload in payloads.items()}
@@ -81,15 +82,15 @@ def test_post_gets_a_success_status(mcp: ClientSession) -> None:
 @requirement("sse.isolated")
 def test_reply_goes_only_to_its_client(mcp: ClientSession, mcp_context: CheckContext) -> None:
     other = mcp_context.connect()
-    mcp.request(mcp.idle_method, id=(private := f"private-{next_id()}"))
+    reply = mcp.request(mcp.idle_method, id=(private := next_id()))
     other.fence()
-    leaked = any(private.encode() in data for data in _stream_data(other))
-    assert not leaked, "The reply to one client came on the stream of another too."
+    leaked = any(private in reply_ids(jsonrpc.decode(data).value) for data in _stream_data(other))
+    expect(not leaked, "The reply to one client came on the stream of another too.", reply)
 
 
 @requirement("sse.unknown-session")
 def test_post_for_an_unknown_session_is_refused(mcp: ClientSession) -> None:
-    sse = carrier(mcp, Sse)
+    sse = transport_of(mcp, Sse)
     if (session := _SESSION_ID.search(sse.post_target)) is None or not re.search(r"\d", session[0]):
         raise SkipCheck("the endpoint's URI does not end with a session id")
     # Of the same shape, and far from any id that a counter could have reached.
@@ -99,10 +100,10 @@ def test_post_for_an_unknown_session_is_refused(mcp: ClientSession) -> None:
 
 
 def _let_in(mcp: ClientSession, context: CheckContext, headers: Headers) -> Iterator[str]:
-    sse = carrier(mcp, Sse)
+    sse = transport_of(mcp, Sse)
     if _accepted(sse.finish(sse.post(harmless_request(mcp), headers=headers)).status):
         yield "POST"
-    if _accepted(carrier(context.open(), Sse).open(headers).status):
+    if _accepted(transport_of(context.open(), Sse).open(headers).status):
         yield "GET"
 
 

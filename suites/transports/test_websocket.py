@@ -9,11 +9,12 @@ from hil.plugin import requirement
 from hil.transports.websocket import WebSocket, encode_frame
 from suites.transports.support.transports import (
     FOREIGN_ORIGIN,
-    carrier,
     harmless_request,
+    inside_a_character,
     only_on,
     served,
     still_answers,
+    transport_of,
 )
 
 pytestmark = only_on("websocket")
@@ -32,7 +33,7 @@ BAD_FRAMES = {
 @requirement("websocket.pong")
 @pytest.mark.parametrize("data", PING_DATA.values(), ids=PING_DATA)
 def test_ping_gets_a_pong(mcp: ClientSession, data: bytes) -> None:
-    socket = carrier(mcp, WebSocket)
+    socket = transport_of(mcp, WebSocket)
 
     def pongs() -> list[bytes]:
         return [bytes(frame.data) for frame in socket.control_frames if frame.opcode is Opcode.PONG]
@@ -46,15 +47,15 @@ def test_ping_gets_a_pong(mcp: ClientSession, data: bytes) -> None:
 
 @requirement("websocket.pong")
 def test_unasked_pong_does_no_harm(mcp: ClientSession) -> None:
-    carrier(mcp, WebSocket).write_unusual("a pong frame", encode_frame(Opcode.PONG, b"mcp-hil"))
+    transport_of(mcp, WebSocket).write_unusual("a pong frame", encode_frame(Opcode.PONG, b"mcp-hil"))
     assert still_answers(mcp), "After a pong that it had not asked for, the device did not answer."
 
 
 @requirement("websocket.fragments")
 @pytest.mark.parametrize("between", [b"", encode_frame(Opcode.PING)], ids=["plain", "ping-between"])
 def test_fragmented_message_is_served(mcp: ClientSession, between: bytes) -> None:
-    socket, request = carrier(mcp, WebSocket), harmless_request(mcp, text="é")
-    inside_character = request.index("é".encode()) + 1
+    socket, request = transport_of(mcp, WebSocket), harmless_request(mcp, text="é")
+    inside_character = inside_a_character(request)
     sent = mcp.sent_as(socket.announce(request))
     socket.write(encode_frame(Opcode.TEXT, request[:20], fin=False) + between)
     socket.write(encode_frame(Opcode.CONT, request[20:inside_character], fin=False))
@@ -64,7 +65,7 @@ def test_fragmented_message_is_served(mcp: ClientSession, between: bytes) -> Non
 
 @requirement("websocket.close")
 def test_close_frame_is_answered(mcp: ClientSession) -> None:
-    socket = carrier(mcp, WebSocket)
+    socket = transport_of(mcp, WebSocket)
     mcp.fence()
     socket.send_close()
     mcp.wait(lambda: socket.ended)
@@ -74,7 +75,7 @@ def test_close_frame_is_answered(mcp: ClientSession) -> None:
 @requirement("websocket.bad-frames")
 @pytest.mark.parametrize("frame", BAD_FRAMES.values(), ids=BAD_FRAMES)
 def test_bad_frame_ends_the_connection(mcp: ClientSession, frame: bytes) -> None:
-    socket = carrier(mcp, WebSocket)
+    socket = transport_of(mcp, WebSocket)
     socket.write_unusual("an invalid frame", frame)
     still_answers(mcp)
     assert socket.ended, "The connection stayed open after an invalid frame."
@@ -82,5 +83,5 @@ def test_bad_frame_ends_the_connection(mcp: ClientSession, frame: bytes) -> None
 
 @requirement("websocket.origin-checked")
 def test_foreign_origin_is_refused(mcp_context: CheckContext) -> None:
-    opened = carrier(mcp_context.open(), WebSocket).open(FOREIGN_ORIGIN)
+    opened = transport_of(mcp_context.open(), WebSocket).open(FOREIGN_ORIGIN)
     assert not opened, "A handshake from a foreign Origin was accepted."

@@ -11,12 +11,12 @@ from tests.support.runs import run_pytest
 pytestmark = pytest.mark.slow
 
 REPORT_EFFECTS = """
-from suites.support.tool_survey import effects, overheard
+from suites.support.tool_survey import effects, messages_seen
 
 def test_report(mcp_context):
     mcp_context.data["causes"] = {effect.name: sorted(effect.causes) for effect in effects(mcp_context)}
     mcp_context.data["failed"] = [effect.name for effect in effects(mcp_context) if effect.failure]
-    mcp_context.data["updates"] = len(overheard(mcp_context, "notifications/resources/updated"))
+    mcp_context.data["updates"] = len(messages_seen(mcp_context, "notifications/resources/updated"))
 """
 
 

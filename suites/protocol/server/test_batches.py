@@ -7,7 +7,7 @@ import pytest
 from hil.client.reply import Sent
 from hil.client.session import ClientSession, initialize_params
 from hil.device.context import CheckContext
-from hil.errors import SkipCheck
+from hil.errors import CheckPrevented, SkipCheck
 from hil.plugin import requirement
 from hil.wire.jsonrpc import notification
 from hil.wire.requirements import catalogue
@@ -20,6 +20,7 @@ from suites.protocol.server.support.probing import (
     probe,
     was_served,
 )
+from suites.support.checks import expect
 
 pytestmark = pytest.mark.conformance
 
@@ -30,7 +31,7 @@ NOTICE = notification("notifications/cancelled", {"requestId": "mcp-hil-never-se
 def batching(mcp: ClientSession) -> ClientSession:
     """A session with a device that serves batches at all."""
     if not was_served(_send(mcp, _idle(mcp, 2))):
-        raise SkipCheck("the device serves no batch, which batch.accepted reports")
+        raise CheckPrevented(blocked_by="batch.accepted")
     return mcp
 
 
@@ -67,10 +68,10 @@ def test_notifications_in_a_batch_get_no_response(batching: ClientSession, reque
 
 @requirement("batch.no-empty-array")
 def test_batch_of_notifications_gets_no_empty_array(batching: ClientSession) -> None:
-    _send(batching, [NOTICE, NOTICE])
-    # An empty array holds no message, so only the transcript has it.
-    received = ["".join(e.text.split()) for e in batching.transcript.entries if e.label == "received"]
-    assert not any(text.startswith("[]") for text in received), "A batch of notifications got []."
+    sent = _send(batching, [NOTICE, NOTICE])
+    # An empty array holds no message, so only the traffic has it.
+    received = ["".join(entry.text.split()) for entry in sent.traffic if entry.label == "received"]
+    expect(not any(text.startswith("[]") for text in received), "A batch of notifications got [].", sent)
 
 
 @requirement("batch.empty")
@@ -110,7 +111,7 @@ def test_batch_is_served_whole_or_refused(mcp: ClientSession, size: int) -> None
 
 
 def _idle(mcp: ClientSession, count: int) -> list[object]:
-    return [fresh_request(mcp.idle_method) for _ in range(count)]
+    return [fresh_request(mcp.carrier) for _ in range(count)]
 
 
 def _send(mcp: ClientSession, members: Sequence[object]) -> Sent:

@@ -1,17 +1,19 @@
 """Cancellation of requests, in both directions."""
 
+import contextlib
 from dataclasses import dataclass
 
 import pytest
 
 from hil.client.connection import LATE_GRACE_S, next_id
+from hil.client.finding import Finding
 from hil.client.reply import Sent
 from hil.client.session import ClientSession
 from hil.device.context import CheckContext
-from hil.errors import NoReply, SkipCheck
+from hil.errors import Blocked, CheckPrevented, NoReply, SkipCheck, Violation
 from hil.plugin import requirement
 from hil.wire.jsonrpc import Json, dig, is_request_id, notification, same_id
-from suites.protocol.server.support.arrivals import exhibit, pause
+from suites.protocol.server.support.arrivals import pause
 from suites.protocol.server.support.slow_calls import (
     HeldQuestions,
     asking_call,
@@ -48,7 +50,8 @@ def test_cancellation_of_no_running_request_is_ignored(mcp: ClientSession, kind:
         and not mcp.stateless
         and not mcp.notify("notifications/initialized").delivery.refusal
     ):
-        pytest.fail(f"A cancellation that names no running request got {sent.delivery.describe()}.")
+        text = f"A cancellation that names no running request got {sent.delivery.describe()}."
+        raise Violation(Finding(text, sent))
     _expect_service(mcp, "no running request")
 
 
@@ -56,7 +59,7 @@ def test_cancellation_of_no_running_request_is_ignored(mcp: ClientSession, kind:
 def test_malformed_cancellation_is_ignored(mcp: ClientSession) -> None:
     for flaw, params in MALFORMED.items():
         mcp.probe(notification(CANCELLED, params))  # a transport may turn down what it cannot accept
-        trouble = _bench_error(mcp)
+        trouble = _service_problem(mcp)
         assert trouble is None, f"After a cancellation with {flaw}, {trouble}"
 
 
@@ -73,8 +76,10 @@ def test_cancellation_spares_other_requests(mcp_context: CheckContext) -> None:
         if was_served(mcp, running):
             return
     if was_served(mcp, call.start(mcp)):
-        pytest.fail("A running call was given up on a cancellation that did not name it.")
-    raise SkipCheck(f"{call.tool['name']} no longer succeeds")
+        raise Violation(
+            Finding("A running call was given up on a cancellation that did not name it.", running)
+        )
+    raise CheckPrevented(f"{call.tool['name']} no longer succeeds")
 
 
 @requirement("cancellation.no-response")
@@ -84,7 +89,9 @@ def test_cancelled_call_is_finished_or_not_answered(mcp_context: CheckContext) -
     mcp, call = mcp_context.connect(), slow_call(mcp_context)
     running = _start_and_cancel(mcp_context, mcp)
     if running.replies and running.replies[0].refused and was_served(mcp, call.start(mcp)):
-        pytest.fail(f"A cancelled call was stopped, yet answered with {running.summary}.")
+        raise Violation(
+            Finding(f"A cancelled call was stopped, yet answered with {running.summary}.", running)
+        )
 
 
 @requirement("cancellation.race")
@@ -101,6 +108,8 @@ def test_cancellation_that_crosses_the_response(mcp: ClientSession) -> None:
         sent = mcp.start(mcp.idle_method)
         mcp.wait(lambda: sent.replies, head_start)  # noqa: B023
         cancel(mcp, sent)
+        if mcp.transport.finishes_deliveries:  # it may hold the device's only socket
+            mcp.wait(lambda: sent.replies or sent.delivery.finished, mcp.quiet_period)  # noqa: B023
         _expect_service(mcp, "a request that was just being answered")
         sent.settled = True
 
@@ -118,7 +127,7 @@ class Abandoned:
 def test_server_cancels_only_its_own_requests(mcp_context: CheckContext) -> None:
     seen = _abandoned(mcp_context)
     expect_none(
-        exhibit(mcp_context, "The server cancelled an id that none of its requests had.", message)
+        Finding("The server cancelled an id that none of its requests had.", message)
         for message in seen.cancellations
         if is_request_id(named := dig(message, "params", "requestId"))
         and not any(same_id(named, own) for own in seen.request_ids)
@@ -128,7 +137,7 @@ def test_server_cancels_only_its_own_requests(mcp_context: CheckContext) -> None
 @requirement("cancellation.names-request")
 def test_cancellation_from_the_server_names_a_request(mcp_context: CheckContext) -> None:
     expect_none(
-        exhibit(mcp_context, "A cancellation from the server has no requestId.", message)
+        Finding("A cancellation from the server has no requestId.", message)
         for message in _abandoned(mcp_context).cancellations
         if dig(message, "params", "requestId") is None
     )
@@ -140,18 +149,20 @@ def test_response_to_a_cancelled_request_is_ignored(mcp_context: CheckContext) -
     assert seen.trouble is None, f"After a response to a cancelled request, {seen.trouble}"
 
 
-def _bench_error(mcp: ClientSession) -> str | None:
-    if mcp.declares("tools"):
-        mcp.tools()  # blocks the check if the list never works
+def _service_problem(mcp: ClientSession) -> str | None:
+    """Firmware may serve ping apart from all else, so a list is asked for if that is known to work."""
+    method = mcp.carrier
+    with contextlib.suppress(Blocked):
+        method = "tools/list" if mcp.declares("tools") and mcp.tools() else method
     try:
-        reply = mcp.request("tools/list" if mcp.declares("tools") else mcp.idle_method)
+        reply = mcp.request(method)
     except NoReply as error:
         return error.findings[0]
     return f"{reply.method} got {reply.summary}." if reply.is_error else None
 
 
 def _expect_service(mcp: ClientSession, cancelled: str) -> None:
-    trouble = _bench_error(mcp)
+    trouble = _service_problem(mcp)
     assert trouble is None, f"After a cancellation of {cancelled}, {trouble}"
 
 
@@ -189,7 +200,7 @@ def _abandon_a_request(context: CheckContext) -> Abandoned:
     cancellations = mcp.received(CANCELLED)
     for sent in held.answer():
         mcp.settle(sent)
-    request_ids = [message["id"] for message in mcp.dispatcher.calls if "id" in message]
-    seen = Abandoned(request_ids, cancellations, _bench_error(mcp))
+    request_ids = [message["id"] for message in mcp.calls if "id" in message]
+    seen = Abandoned(request_ids, cancellations, _service_problem(mcp))
     context.release(mcp)
     return seen

@@ -4,15 +4,17 @@ import re
 
 import pytest
 
+from hil.client.finding import Finding
 from hil.client.reply import Sent
 from hil.client.session import ClientSession
 from hil.device.context import CheckContext
 from hil.errors import SkipCheck
 from hil.plugin import requirement
 from hil.wire.jsonrpc import METHOD_NOT_FOUND, Json, dig, is_integer
-from suites.protocol.server.support.offerings import ask, some, success, unless_invalid_params
+from suites.protocol.server.support.offerings import ask, success, unless_invalid_params
 from suites.protocol.server.support.prompting import NO_SUCH_PROMPT, argument_names, completion_params
-from suites.support.checks import expect_none
+from suites.protocol.server.support.reading import templates_if_listed
+from suites.support.checks import expect, expect_none, some
 
 pytestmark = pytest.mark.conformance
 
@@ -24,8 +26,12 @@ UNKNOWN_PROMPT = completion_params({"type": "ref/prompt", "name": NO_SUCH_PROMPT
 @requirement("completion.capability")
 def test_completion_is_declared(mcp: ClientSession, mcp_context: CheckContext) -> None:
     if not mcp.declares("completions"):
-        suggests = any(dig(completion, "values") for completion in _completions(mcp_context).values())
-        assert not suggests, "It suggests values, but initialize does not declare completions."
+        suggesting = [each for each in _completions(mcp_context).values() if each["values"]]
+        expect(
+            not suggesting,
+            "It suggests values, but initialize does not declare completions.",
+            *suggesting[:1],
+        )
 
 
 @requirement("completion.unsupported")
@@ -40,13 +46,15 @@ def test_undeclared_completion_is_not_found(mcp: ClientSession, mcp_context: Che
 def test_listed_arguments_can_be_completed(mcp: ClientSession, mcp_context: CheckContext) -> None:
     _require_completion(mcp)
     outcomes = some([*mcp_context.once(_complete_all).items()], "no prompt or template declares an argument")
-    expect_none(f"Completing {what} got {sent.summary}." for what, sent in outcomes if sent.refused)
+    expect_none(
+        Finding(f"Completing {what} got {sent.summary}.", sent) for what, sent in outcomes if sent.refused
+    )
 
 
 @requirement("completion.at-most-100")
 def test_completion_is_short(mcp_context: CheckContext) -> None:
     expect_none(
-        f"Completing {what} gave more than {MAX_VALUES} values."
+        Finding(f"Completing {what} gave more than {MAX_VALUES} values.", completion)
         for what, completion in some([*_completions(mcp_context).items()], "the device completes nothing")
         if len(completion["values"]) > MAX_VALUES
     )
@@ -59,9 +67,11 @@ def test_completion_counts_agree(mcp_context: CheckContext) -> None:
     for what, completion in some(counted, "no completion has a total"):
         withheld = completion["total"] - len(completion["values"])
         if withheld < 0:
-            findings.append(f"Completing {what} gave more values than its total.")
+            findings.append(Finding(f"Completing {what} gave more values than its total.", completion))
         elif completion.get("hasMore") is (withheld == 0):
-            findings.append(f"Completing {what} gave a hasMore that contradicts its total.")
+            findings.append(
+                Finding(f"Completing {what} gave a hasMore that contradicts its total.", completion)
+            )
     expect_none(findings)
 
 
@@ -127,7 +137,7 @@ def _targets(mcp: ClientSession) -> dict[str, Json]:
             reference = {"type": "ref/prompt", "name": prompt["name"]}
             targets[f"{name} of {prompt['name']}"] = completion_params(reference, name)
     for uri in (
-        each["uriTemplate"] for each in (mcp.resource_templates() if mcp.declares("resources") else ())
+        each["uriTemplate"] for each in (templates_if_listed(mcp) if mcp.declares("resources") else ())
     ):
         for name in re.findall(r"\{[+#./;?&]?(\w+)", uri):
             targets[f"{name} of {uri}"] = completion_params({"type": "ref/resource", "uri": uri}, name)

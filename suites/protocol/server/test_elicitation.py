@@ -5,6 +5,7 @@ import re
 
 import pytest
 
+from hil.client.finding import Finding
 from hil.device.context import CheckContext
 from hil.errors import SkipCheck
 from hil.plugin import requirement
@@ -12,14 +13,14 @@ from hil.wire.jsonrpc import Json, dig
 from suites.protocol.server.support.asking import (
     ELICITATION,
     REFUSALS,
-    Interview,
+    AnswerResults,
     asker,
-    interview,
-    requests_heard,
+    requests_seen,
+    try_answers,
 )
 from suites.protocol.server.support.leaks import names_a_secret
 from suites.protocol.server.support.other_clients import expect_not_asked
-from suites.support.checks import expect_none
+from suites.support.checks import expect, expect_none
 from suites.support.tool_survey import fill_in_form
 
 pytestmark = pytest.mark.conformance
@@ -35,7 +36,7 @@ LINK = re.compile(r"\b(click|visit|open|go to|follow|see)\b[^.]{0,40}https?://|\
 
 @pytest.fixture
 def forms(mcp_context: CheckContext) -> list[Json]:
-    requests = requests_heard(mcp_context, ELICITATION)
+    requests = requests_seen(mcp_context, ELICITATION)
     return [request["params"] for request in requests if dig(request, "params", "requestedSchema")]
 
 
@@ -46,28 +47,28 @@ def test_device_elicits_only_if_declared(mcp_context: CheckContext) -> None:
 
 @requirement("elicitation.answered")
 def test_call_ends_once_the_form_is_filled_in(mcp_context: CheckContext) -> None:
-    expect_none(mcp_context.once(_interview).unanswered({FILLED: {}}))
+    expect_none(mcp_context.once(_try_answers).unanswered({FILLED: {}}))
 
 
 @requirement("elicitation.refused")
 def test_call_ends_when_refused(mcp_context: CheckContext) -> None:
-    expect_none(mcp_context.once(_interview).unanswered(DECLINED, REFUSALS))
+    expect_none(mcp_context.once(_try_answers).unanswered(DECLINED, REFUSALS))
 
 
 @requirement("elicitation.ignored")
 def test_device_outlives_an_unanswered_request(mcp_context: CheckContext) -> None:
-    expect_none(mcp_context.once(_interview).ignored())
+    expect_none(mcp_context.once(_try_answers).ignored())
 
 
 @requirement("elicitation.validate-reply")
 def test_call_ends_after_a_malformed_answer(mcp_context: CheckContext) -> None:
-    expect_none(mcp_context.once(_interview).unanswered(MALFORMED, {UNFIT: {}}))
+    expect_none(mcp_context.once(_try_answers).unanswered(MALFORMED, {UNFIT: {}}))
 
 
 @requirement("elicitation.validate-reply")
 def test_unfit_value_is_not_used(mcp_context: CheckContext) -> None:
     """It was used if the tool replies as it does to a good value, and not as it does to none."""
-    found, spoiled = mcp_context.once(_interview), _spoil(_request(mcp_context))
+    found, spoiled = mcp_context.once(_try_answers), _spoil(_request(mcp_context))
     calls = [found.calls.get(name) for name in (FILLED, UNFIT, "decline")]
     good, bad, declined = (
         call.reply.text if call and call.reply and call.succeeded else None for call in calls
@@ -77,13 +78,14 @@ def test_unfit_value_is_not_used(mcp_context: CheckContext) -> None:
     name, good_value, bad_value = spoiled
     asked_again = len(calls[1].sent(ELICITATION)) > 1
     restored = {bad and bad.replace(show(bad_value), show(good_value)) for show in (json.dumps, repr, str)}
-    assert asked_again or good not in restored, f"{found.tool} went on with a {name} that its form rules out."
+    finding = f"{found.tool} went on with a {name} that its form rules out."
+    expect(asked_again or good not in restored, finding, calls[1])
 
 
 @requirement("elicitation.no-secrets-in-forms")
 def test_forms_ask_for_no_secrets(forms: list[Json]) -> None:
     expect_none(
-        f"A form has the field {name}, which asks for a secret."
+        Finding(f"A form has the field {name}, which asks for a secret.", form)
         for form in forms
         for name, field in _fields(form).items()
         if dig(field, "type") == "string" and not (dig(field, "enum") or dig(field, "oneOf"))
@@ -93,20 +95,19 @@ def test_forms_ask_for_no_secrets(forms: list[Json]) -> None:
 
 @requirement("elicitation.no-links-in-forms")
 def test_forms_hold_no_links(forms: list[Json]) -> None:
-    texts = [form.get("message") for form in forms]
-    texts += [
-        dig(f, key) for form in forms for f in _fields(form).values() for key in ("title", "description")
-    ]
-    assert not any(LINK.search(str(text)) for text in texts), "A form tells the user to open a URL."
+    for form in forms:
+        texts = [dig(field, key) for field in _fields(form).values() for key in ("title", "description")]
+        links = any(LINK.search(str(text)) for text in (form.get("message"), *texts))
+        expect(not links, "A form tells the user to open a URL.", form)
 
 
-def _interview(context: CheckContext) -> Interview:
+def _try_answers(context: CheckContext) -> AnswerResults:
     filled = fill_in_form(_request(context))
     bad = dict(MALFORMED)
     if spoiled := _spoil(_request(context)):
         name, _, value = spoiled
         bad[UNFIT] = {"result": {"action": "accept", "content": filled["result"]["content"] | {name: value}}}
-    return interview(context, ELICITATION, {FILLED: filled} | bad, DECLINED | REFUSALS)
+    return try_answers(context, ELICITATION, {FILLED: filled} | bad, DECLINED | REFUSALS)
 
 
 def _request(context: CheckContext) -> Json:

@@ -6,10 +6,11 @@ import pytest
 from jsonschema import Draft202012Validator, SchemaError
 from jsonschema.validators import validator_for
 
+from hil.client.finding import Finding
 from hil.client.reply import objects
 from hil.client.session import ClientSession
 from hil.device.context import CheckContext
-from hil.errors import SkipCheck
+from hil.errors import CheckPrevented, SkipCheck
 from hil.plugin import requirement
 from hil.wire.jsonrpc import Json, dig
 from suites.protocol.server.support.probing import fresh_request, probe, was_served
@@ -56,18 +57,20 @@ def test_schemas_in_the_servers_requests_are_valid(mcp_context: CheckContext) ->
     if not schemas:
         raise SkipCheck("no allowed tool makes the device send a schema: allow one that elicits")
     expect_none(
-        f"The schema in {where} is invalid at {path}." for where, schema in schemas if (path := _flaw(schema))
+        Finding(f"The schema in {where} is invalid at {path}.", schema)
+        for where, schema in schemas
+        if (path := _flaw(schema))
     )
 
 
 def _served_with(mcp: ClientSession, params: Json) -> list[str]:
     methods = [
         name
-        for name in dict.fromkeys((mcp.idle_method, "tools/list"))
+        for name in dict.fromkeys((mcp.carrier, *(["tools/list"] if mcp.declares("tools") else [])))
         if was_served(probe(mcp, fresh_request(name, params)))
     ]
     if not methods:
-        raise SkipCheck("the device refuses plainer requests too, which other checks report")
+        raise CheckPrevented(blocked_by="general.unknown-members" if params else "jsonrpc.params-optional")
     return methods
 
 

@@ -4,12 +4,14 @@ import contextlib
 
 import pytest
 
+from hil.client.finding import Finding
 from hil.client.session import LISTS, ClientSession, initialize_params
 from hil.device.context import CheckContext
-from hil.errors import SkipCheck
+from hil.errors import CheckPrevented, SkipCheck
 from hil.plugin import requirement
 from hil.wire.jsonrpc import INTERNAL_ERROR, dig, same_id
 from suites.protocol.server.support.probing import (
+    answered_list,
     before_handshake,
     expect_served,
     expect_served_or_refused,
@@ -31,24 +33,25 @@ def test_server_asks_nothing_before_initialized(mcp_context: CheckContext) -> No
     mcp = before_handshake(mcp_context)
     mcp.initialize(mcp_context.revision, {"roots": {}, "sampling": {}, "elicitation": {}}, confirm=False)
     mcp.listen()
-    probe(mcp, fresh_request("ping"))
-    asked = {message["method"] for message in mcp.dispatcher.calls if "id" in message} - {"ping"}
+    probe(mcp, fresh_request(mcp.idle_method))
+    asked = {message["method"]: message for message in mcp.calls if "id" in message}
     expect_none(
-        f"{method} was sent before notifications/initialized."
+        Finding(f"{method} was sent before notifications/initialized.", asked[method])
         for method in sorted(asked)
-        if not method.startswith("notifications/")
+        if method != "ping" and not method.startswith("notifications/")
     )
 
 
 @requirement("lifecycle.early-ping")
 def test_early_ping_is_answered(mcp_context: CheckContext) -> None:
+    if not was_served(probe(later := mcp_context.connect(), fresh_request("ping"))):
+        raise CheckPrevented(blocked_by="ping.empty-result")
+    mcp_context.release(later)
     mcp = before_handshake(mcp_context)
     first = probe(mcp, fresh_request("ping"))
     mcp.initialize(mcp_context.revision, confirm=False)
     second = probe(mcp, fresh_request("ping"))
     mcp.notify("notifications/initialized")
-    if not was_served(probe(mcp, fresh_request("ping"))):
-        raise SkipCheck("the device serves no later ping either, which ping.empty-result reports")
     expect_served(second, "A ping between initialize and notifications/initialized")
     if first.delivery.refusal is None:  # a transport may insist on a session
         expect_served(first, "A ping before initialize")
@@ -56,12 +59,13 @@ def test_early_ping_is_answered(mcp_context: CheckContext) -> None:
 
 @requirement("lifecycle.early-request")
 def test_early_request_is_served_or_refused(mcp_context: CheckContext) -> None:
+    method = answered_list(mcp_context)
     mcp = before_handshake(mcp_context)
-    expect_served_or_refused(probe(mcp, fresh_request("tools/list")), "tools/list before initialize")
+    expect_served_or_refused(probe(mcp, fresh_request(method)), f"{method} before initialize")
     reply = mcp.initialize(mcp_context.revision, confirm=False)
     assert not reply.is_error, f"After an early request, initialize got {reply.summary}."
-    sent = probe(mcp, fresh_request("tools/list"))
-    expect_served_or_refused(sent, "tools/list before notifications/initialized")
+    sent = probe(mcp, fresh_request(method))
+    expect_served_or_refused(sent, f"{method} before notifications/initialized")
 
 
 @requirement("lifecycle.second-initialize")
@@ -84,7 +88,7 @@ def test_first_conversation_after_a_boot_works(mcp_context: CheckContext) -> Non
         steps = {"tools/call": harmless_call(mcp, mcp_context), **steps}
     cold = {method: probe(mcp, fresh_request(method, params)) for method, params in steps.items()}
     expect_none(
-        f"The first {method} after a boot got {sent.summary}, but the second worked."
+        Finding(f"The first {method} after a boot got {sent.summary}, but the second worked.", sent)
         for method, sent in cold.items()
         if not was_served(sent) and was_served(probe(mcp, fresh_request(method, steps[method])))
     )

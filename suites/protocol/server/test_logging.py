@@ -6,16 +6,17 @@ from dataclasses import dataclass, field
 
 import pytest
 
+from hil.client.finding import Finding
+from hil.client.reply import Reply
 from hil.client.session import ClientSession
 from hil.device.context import CheckContext
-from hil.errors import Blocked, SkipCheck
+from hil.errors import Blocked, CheckPrevented, SkipCheck
 from hil.plugin import requirement
 from hil.wire.jsonrpc import INVALID_PARAMS, Json, dig
 from hil.wire.stateless import LOG_LEVEL
 from suites.protocol.server.support.leaks import holds_secret
-from suites.support.checks import expect_none
-from suites.support.evidence import once_only
-from suites.support.tool_survey import SLOW_S, await_stragglers, effects, full_client, overheard
+from suites.support.checks import expect, expect_none, requires
+from suites.support.tool_survey import SLOW_S, await_late_messages, effects, full_client, messages_seen
 from suites.support.variations import with_value
 
 pytestmark = pytest.mark.conformance
@@ -38,6 +39,8 @@ Call = tuple[str, Json]
 
 @dataclass
 class Filtering:
+    """What was logged under each level."""
+
     messages: list[Json] = field(default_factory=list)
     too_low: list[str] = field(default_factory=list)  # the levels under which something lower came
     withheld: str | None = None  # the lowest level that held back what it should pass
@@ -53,16 +56,18 @@ def test_logging_is_declared(mcp: ClientSession, mcp_context: CheckContext) -> N
 
 
 @requirement("logging.set-level")
+@requires("logging")
 def test_every_level_is_accepted(mcp: ClientSession) -> None:
-    mcp.require("logging")
-    refused = [level for level in (*LEVELS, "info") if not mcp.set_log_level(level)]
-    assert not refused, f"The device refuses the level {', '.join(dict.fromkeys(refused))}."
+    refused = {level: mcp.history[-1] for level in (*LEVELS, "info") if not mcp.set_log_level(level)}
+    expect(not refused, f"The device refuses the level {', '.join(refused)}.", *refused.values())
 
 
 @requirement("logging.invalid-level")
+@requires("logging")
 def test_bad_levels_are_refused(mcp: ClientSession) -> None:
-    mcp.require("logging")
-    cases: dict[str, list[str]] = {}
+    if not mcp.set_log_level("info"):
+        raise CheckPrevented(blocked_by="logging.set-level")
+    cases: dict[str, dict[str, Reply]] = {}
     for case, params in BAD_LEVELS.items():
         if not mcp.stateless:
             reply = mcp.request("logging/setLevel", params)
@@ -72,8 +77,11 @@ def test_bad_levels_are_refused(mcp: ClientSession) -> None:
         else:
             continue
         if reply.error_code != INVALID_PARAMS:
-            cases.setdefault(reply.summary, []).append(case)
-    expect_none(f"A bad level ({', '.join(names)}) got {summary}." for summary, names in cases.items())
+            cases.setdefault(reply.summary, {})[case] = reply
+    expect_none(
+        Finding(f"A bad level ({', '.join(replies)}) got {summary}.", *replies.values())
+        for summary, replies in cases.items()
+    )
 
 
 @requirement("logging.level-respected")
@@ -95,7 +103,7 @@ def test_level_of_one_request_does_not_outlast_it(mcp_context: CheckContext) -> 
     mcp = full_client(mcp_context)
     for name, arguments in _calls_that_may_log(mcp_context):
         mcp.call_tool(name, arguments, _meta={LOG_LEVEL: LEVELS[0]})
-        mcp.dispatcher.calls.clear()
+        mcp.take_calls()
         mcp.call_tool(name, arguments)
         assert not mcp.received(MESSAGE), f"{name} logs for a request without a logLevel."
 
@@ -112,11 +120,11 @@ def test_log_messages_hold_no_secrets(mcp_context: CheckContext) -> None:
 
 
 def _messages(context: CheckContext) -> list[Json]:
-    return [*overheard(context, MESSAGE), *once_only(context, _try_levels).messages]
+    return [*messages_seen(context, MESSAGE), *context.once(_try_levels).messages]
 
 
 def _filtering(context: CheckContext) -> Filtering:
-    if not (found := once_only(context, _try_levels)).tried:
+    if not (found := context.once(_try_levels)).tried:
         raise SkipCheck(
             "no allowed tool makes the device log at a level that can be set: allow one that does"
         )
@@ -141,7 +149,7 @@ def _calls_that_may_log(context: CheckContext) -> list[Call]:
 
 def _try_levels(context: CheckContext) -> Filtering:
     calls = _calls_that_may_log(context)
-    if not calls and not overheard(context, MESSAGE):
+    if not calls and not messages_seen(context, MESSAGE):
         return Filtering()
     listener = _Listener(context, calls)
     found = listener.found
@@ -177,17 +185,17 @@ class _Listener:
         if not self.mcp.set_log_level(level):
             return None
         if level == LEVELS[-1]:  # lower ones may still be on their way
-            await_stragglers(self._context, self.mcp)
+            await_late_messages(self._context, self.mcp)
         return self.provoke(calls)
 
     def provoke(self, calls: list[Call]) -> set[str]:
         mcp = self.mcp
-        mcp.dispatcher.calls.clear()
+        mcp.take_calls()
         for name, arguments in calls:
             mcp.call_tool(name, arguments)
         if not calls:  # the device logs by itself
             mcp.wait(lambda: mcp.received(MESSAGE), 2 * mcp.quiet_period)
-        await_stragglers(self._context, mcp)
+        await_late_messages(self._context, mcp)
         self.found.messages += (messages := mcp.received(MESSAGE))
         return {str(dig(message, "params", "level")) for message in messages}
 

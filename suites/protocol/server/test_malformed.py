@@ -5,9 +5,11 @@ Each input has a test that it is refused. The codes are judged once for all, as 
 
 import pytest
 
+from hil.client.finding import Finding
+from hil.client.reply import Reply
 from hil.client.session import ClientSession
 from hil.device.context import CheckContext
-from hil.errors import SkipCheck
+from hil.errors import CheckPrevented
 from hil.plugin import requirement
 from hil.wire.jsonrpc import INVALID_PARAMS, INVALID_REQUEST, PARSE_ERROR
 from hil.wire.stateless import HEADER_MISMATCH
@@ -86,9 +88,9 @@ def test_empty_message_is_refused(mcp: ClientSession, mcp_context: CheckContext)
 @requirement("jsonrpc.parse-error")
 def test_parse_error_has_its_code(mcp: ClientSession) -> None:
     expect_none(
-        f"Text that is not JSON ({name}) got error {code}, not -32700."
-        for name, code, by_transport in _errors(mcp, PLAINLY_NOT_JSON)
-        if code != PARSE_ERROR and not (by_transport and code in SERVER_ERRORS)
+        Finding(f"Text that is not JSON ({name}) got error {reply.error_code}, not -32700.", reply)
+        for name, reply, by_transport in _errors(mcp, PLAINLY_NOT_JSON, "jsonrpc.parse-error")
+        if reply.error_code != PARSE_ERROR and not (by_transport and reply.error_code in SERVER_ERRORS)
     )
 
 
@@ -125,13 +127,13 @@ def test_odd_request_is_served_or_refused(mcp: ClientSession, name: str) -> None
     mcp.fence()
 
 
-def _errors(mcp: ClientSession, inputs: dict[str, bytes]) -> list[tuple[str, int | None, bool]]:
-    """For each error that the inputs get: the input's name, the code, and whether the transport refused."""
+def _errors(mcp: ClientSession, inputs: dict[str, bytes], refused_by: str) -> list[tuple[str, Reply, bool]]:
+    """For each error that the inputs get: the input's name, the error, and whether the transport refused."""
     outcomes = {name: probe(mcp, text) for name, text in inputs.items()}
     if not any(sent.refused for sent in outcomes.values()):
-        raise SkipCheck("none of these inputs is refused, which other checks report")
+        raise CheckPrevented("none of its inputs is refused", blocked_by=refused_by)
     return [
-        (name, reply.error_code, sent.delivery.refusal is not None)
+        (name, reply, sent.delivery.refusal is not None)
         for name, sent in outcomes.items()
         for reply in sent.replies
         if reply.is_error
@@ -144,7 +146,7 @@ def _wrong_codes(mcp: ClientSession, *, by_transport: bool) -> list[str]:
         also_apt |= dict.fromkeys(("number", "null", "params-as-string"), (INVALID_PARAMS, HEADER_MISMATCH))
         also_apt |= dict.fromkeys(("no-method", "method-as-number"), (HEADER_MISMATCH,))
     return [
-        f"An invalid request ({name}) got error {code}, not -32600."
-        for name, code, refused in _errors(mcp, NOT_A_REQUEST)
-        if refused == by_transport and code not in (INVALID_REQUEST, *also_apt.get(name, ()))
+        Finding(f"An invalid request ({name}) got error {reply.error_code}, not -32600.", reply)
+        for name, reply, refused in _errors(mcp, NOT_A_REQUEST, "jsonrpc.invalid-request")
+        if refused == by_transport and reply.error_code not in (INVALID_REQUEST, *also_apt.get(name, ()))
     ]

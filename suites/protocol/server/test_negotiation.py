@@ -4,10 +4,11 @@ import re
 
 import pytest
 
+from hil.client.finding import Finding
 from hil.client.reply import Sent
 from hil.client.session import CLIENT_INFO, initialize_params
 from hil.device.context import CheckContext
-from hil.errors import SkipCheck
+from hil.errors import CheckPrevented
 from hil.plugin import requirement
 from hil.wire.jsonrpc import Json, dig
 from hil.wire.revisions import HANDSHAKE_REVISIONS, LAST_HANDSHAKE
@@ -55,7 +56,7 @@ def test_supported_version_comes_back_unchanged(mcp_context: CheckContext) -> No
     answers = mcp_context.once(_ask_for_each_version)
     supported = {mcp_context.revision, *map(_version, answers.values())}
     expect_none(
-        f"The server offers {asked}, but asking for it got {_version(sent) or sent.summary}."
+        Finding(f"The server offers {asked}, but asking for it got {_version(sent) or sent.summary}.", sent)
         for asked, sent in answers.items()
         if asked in supported and _version(sent) != asked
     )
@@ -66,21 +67,23 @@ def test_unsupported_version_gets_a_supported_one(mcp_context: CheckContext) -> 
     answers = mcp_context.once(_ask_for_each_version)
     supported = {_version(sent) for sent in answers.values()}
     expect_none(
-        f"Asking for {asked} got {_version(sent) or sent.summary}, not a version that the server supports."
+        Finding(f"Asking for {asked} got {got}, not a version that the server supports.", sent)
         for asked, sent in answers.items()
         if (asked in MADE_UP or asked not in supported) and not _exists(_version(sent))
+        for got in [_version(sent) or sent.summary]
     )
 
 
 @requirement("lifecycle.version-latest")
 def test_version_offered_instead_is_the_newest(mcp_context: CheckContext) -> None:
-    offers = {asked: _version(sent) for asked, sent in mcp_context.once(_ask_for_each_version).items()}
+    answers = mcp_context.once(_ask_for_each_version)
+    offers = {asked: _version(sent) for asked, sent in answers.items()}
     instead = {asked: offers[asked] for asked in (FUTURE, NO_DATE) if _exists(offers[asked])}
     if not instead:
-        raise SkipCheck("the server offers no other version, which lifecycle.version-fallback reports")
+        raise CheckPrevented(blocked_by="lifecycle.version-fallback")
     newest = max(filter(_exists, offers.values()))
     expect_none(
-        f"Asking for {asked} got {offered}, though the server supports {newest}."
+        Finding(f"Asking for {asked} got {offered}, though the server supports {newest}.", answers[asked])
         for asked, offered in instead.items()
         if offered != newest
     )

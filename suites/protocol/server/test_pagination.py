@@ -5,15 +5,17 @@ from itertools import pairwise
 
 import pytest
 
+from hil.client.finding import Finding
 from hil.client.reply import objects
 from hil.client.session import LISTS, ClientSession
 from hil.errors import SkipCheck
 from hil.plugin import requirement
 from hil.wire.jsonrpc import Json
-from suites.protocol.server.support.offerings import ask, some, success, unless_invalid_params
-from suites.support.checks import expect_none
+from suites.protocol.server.support.offerings import ask, success, unless_invalid_params
+from suites.support.checks import expect_none, requires, some
 
-pytestmark = [pytest.mark.conformance, pytest.mark.parametrize("method", LISTS)]
+METHODS = [pytest.param(method, marks=requires(capability)) for method, (capability, *_) in LISTS.items()]
+pytestmark = [pytest.mark.conformance, pytest.mark.parametrize("method", METHODS)]
 
 INVALID_CURSORS = {"a made-up cursor": "mcp-hil no such cursor!", "an array for a cursor": ["mcp-hil"]}
 MAX_REVISITED = 8
@@ -34,7 +36,12 @@ def test_no_item_is_on_two_pages(mcp: ClientSession, method: str) -> None:
     some(pages[1:], f"{method} has only one page")
     if repeated := _repeated(pages, method):
         repeated &= _repeated(_pages(mcp, method), method)  # the list may have changed during one walk
-    expect_none(f"{method} has {name} on two pages." for name in sorted(repeated))
+    expect_none(
+        Finding(
+            f"{method} has {name} on two pages.", *(page for page in pages if name in _names(page, method))
+        )
+        for name in sorted(repeated)
+    )
 
 
 @requirement("pagination.stable-cursors")
@@ -45,9 +52,9 @@ def test_cursor_gives_the_same_page_again(mcp: ClientSession, method: str) -> No
     for cursor, page in reversed(some(steps, f"{method} has only one page")):
         sent = ask(mcp, method, {"cursor": cursor}, f"{method} with a cursor used before")
         if (again := success(sent)) is None:
-            findings.append(f"{method} with a cursor used before got {sent.summary}.")
+            findings.append(Finding(f"{method} with a cursor used before got {sent.summary}.", sent))
         elif _names(again.result, method) != _names(page, method):
-            findings.append(f"{method} gave two different pages for one cursor.")
+            findings.append(Finding(f"{method} gave two different pages for one cursor.", page, sent))
     if findings and _all_names(_pages(mcp, method), method) != _all_names(pages, method):
         raise SkipCheck(f"what {method} gives changed meanwhile")
     expect_none(findings)
@@ -64,7 +71,6 @@ def test_invalid_cursor_is_refused(mcp: ClientSession, method: str) -> None:
 
 
 def _pages(mcp: ClientSession, method: str) -> list[Json]:
-    mcp.require(LISTS[method][0])
     return some([page for page in mcp.pages(method) if page], f"the device does not serve {method}")
 
 

@@ -5,13 +5,14 @@ from dataclasses import dataclass
 
 import pytest
 
+from hil.client.finding import Finding
 from hil.client.reply import Reply
 from hil.client.session import ClientSession
 from hil.device.context import CheckContext
-from hil.errors import SkipCheck
+from hil.errors import SkipCheck, Violation
 from hil.plugin import requirement
 from hil.wire.jsonrpc import dig, is_request_id, same_id
-from suites.protocol.server.support.arrivals import PROGRESS, Arrival, Arrivals, exhibit, pause, setbacks
+from suites.protocol.server.support.arrivals import PROGRESS, Arrival, Arrivals, pause, setbacks
 from suites.protocol.server.support.slow_calls import Call, HeldQuestions, questions, slow_call
 from suites.support.checks import expect_none
 from suites.support.durations import moment
@@ -46,6 +47,8 @@ class Watched:
 
 @dataclass
 class Watch:
+    """Calls with each kind of token, and all that came meanwhile."""
+
     arrivals: Arrivals
     calls: list[Watched]
     drained: int = 0
@@ -82,9 +85,7 @@ def test_progress_carries_the_token_of_its_request(mcp_context: CheckContext, ki
     if not any(call.kind == kind for call in seen.calls):
         raise SkipCheck("the tool that reports progress is slow: add --mcp-effort nightly")
     expect_none(
-        exhibit(mcp_context, _wrong_token(call), each.message)
-        for call, each in seen.strays()
-        if call.kind == kind
+        Finding(_wrong_token(call), each.message) for call, each in seen.strays() if call.kind == kind
     )
 
 
@@ -92,7 +93,7 @@ def test_progress_carries_the_token_of_its_request(mcp_context: CheckContext, ki
 def test_progress_increases(mcp_context: CheckContext) -> None:
     seen = watch(mcp_context)
     expect_none(
-        exhibit(mcp_context, f"The progress of {call.name} stood still or went back.", *pair)
+        Finding(f"The progress of {call.name} stood still or went back.", *pair)
         for call in seen.calls
         for pair in setbacks(seen.progress_of(call))[:1]
     )
@@ -102,10 +103,9 @@ def test_progress_increases(mcp_context: CheckContext) -> None:
 def test_no_progress_follows_the_response(mcp_context: CheckContext) -> None:
     seen = watch(mcp_context)
     expect_none(
-        exhibit(
-            mcp_context,
+        Finding(
             f"{call.name} reported progress after its response.",
-            call.reply.message,
+            call.reply,
             late.message,
         )
         for call in seen.calls
@@ -116,9 +116,9 @@ def test_no_progress_follows_the_response(mcp_context: CheckContext) -> None:
 @requirement("progress.token-accepted")
 @pytest.mark.parametrize("kind", ["string", "number"])
 def test_token_does_not_change_the_answer(mcp: ClientSession, kind: str) -> None:
-    reply = mcp.request(mcp.idle_method, {"_meta": {"progressToken": TOKENS[kind]}})
+    reply = mcp.request(mcp.carrier, {"_meta": {"progressToken": TOKENS[kind]}})
     if reply.is_error:
-        assert mcp.request(mcp.idle_method).is_error, f"With a token, {reply.method} got {reply.summary}."
+        raise Violation(f"With a token, {reply.method} got {reply.summary}.")
 
 
 @requirement("progress.token-accepted")
@@ -133,7 +133,7 @@ def test_token_does_not_change_a_tool_call(mcp_context: CheckContext, mcp: Clien
         reply = mcp.call_tool(quickest.name, quickest.arguments, _meta={"progressToken": token})
         if not reply.refused or mcp.call_tool(quickest.name, quickest.arguments).refused:
             return
-    pytest.fail(f"With a token, tools/call got {reply.summary}; without one it succeeds.")
+    raise Violation(Finding(f"With a token, tools/call got {reply.summary}; without one it succeeds.", reply))
 
 
 @requirement("progress.unique-tokens")

@@ -6,21 +6,24 @@ from typing import Any
 
 import pytest
 
+from hil.client.finding import Finding
 from hil.client.reply import objects
 from hil.client.session import ClientSession
 from hil.errors import SkipCheck, Violation
 from hil.plugin import requirement
 from hil.wire import jsonrpc
 from hil.wire.jsonrpc import Json, dig
-from suites.protocol.server.support.offerings import call, some, success
+from suites.protocol.server.support.offerings import call, success
 from suites.protocol.server.support.prompting import injections
-from suites.support.checks import expect_none
+from suites.support.checks import expect_none, some
 
 pytestmark = pytest.mark.conformance
 
 
 @dataclass(frozen=True)
 class Setting:
+    """A tool that sets one value, and values to try."""
+
     tool: str
     argument: str
     valid: list[Any]  # both ends of the range, then a value between them
@@ -71,12 +74,14 @@ def test_what_is_set_is_read_back(mcp: ClientSession, name: str) -> None:
     findings = []
     for value in SETTINGS[name].valid:
         if not _set(mcp, name, value):
-            findings.append(f"Setting {name} to {_shown(value)} was refused.")
+            findings.append(Finding(f"Setting {name} to {_shown(value)} was refused."))
             continue
         now = _state(mcp)
         if now.get(name, value) != value:
-            findings.append(f"{name} was set to {_shown(value)}, but reads otherwise.")
-        findings += [f"Setting {name} changed {other}." for other in _changed(before, now) if other != name]
+            findings.append(Finding(f"{name} was set to {_shown(value)}, but reads otherwise."))
+        findings += [
+            Finding(f"Setting {name} changed {other}.") for other in _changed(before, now) if other != name
+        ]
     _restore(mcp, before)
     expect_none(findings)
 
@@ -111,7 +116,7 @@ def test_arguments_reach_the_tool_unchanged(mcp: ClientSession) -> None:
     for kind, value in ((each, sample) for each in kinds for sample in ECHOES[each]):
         reply = success(call(mcp, f"hil.echo_{kind}", {"value": value}, _shown(value)))
         if reply is None or _shown(dig(_json(reply.text), "value")) != _shown(value):
-            findings.append(f"hil.echo_{kind} did not return {_shown(value)}.")
+            findings.append(Finding(f"hil.echo_{kind} did not return {_shown(value)}."))
     expect_none(findings)
 
 

@@ -4,12 +4,14 @@ from collections.abc import Iterator
 
 import pytest
 
+from hil.client.finding import Finding
 from hil.client.session import LISTS, ClientSession
 from hil.device.context import CheckContext
-from hil.errors import SkipCheck
+from hil.errors import CheckPrevented, SkipCheck
 from hil.plugin import requirement
 from hil.wire.jsonrpc import INVALID_PARAMS, METHOD_NOT_FOUND, Json, notification
 from hil.wire.stateless import DISCOVER, HEADER_MISMATCH
+from suites.protocol.server.support.offerings import expect_replies, success
 from suites.protocol.server.support.probing import (
     NO_SUCH_METHOD,
     expect_served,
@@ -18,10 +20,12 @@ from suites.protocol.server.support.probing import (
     harmless_call,
     probe,
     skip_on_a_line,
+    takes_meta,
     was_served,
     with_param,
 )
-from suites.support.checks import expect_none
+from suites.protocol.server.support.reading import readable_uri
+from suites.support.checks import expect, expect_none, requires
 
 pytestmark = pytest.mark.conformance
 
@@ -44,13 +48,17 @@ STRAY_RESPONSES: dict[str, Json] = {
     "result": {"result": {}},
     "error": {"error": {"code": METHOD_NOT_FOUND, "message": "Method not found"}},
 }
+NEVER_ASKED = 987_654_321
 NEEDED_PARAM = {"tools/call": "name", "resources/read": "uri", "prompts/get": "name"}
 
 
 @requirement("jsonrpc.request-answered")
 def test_requests_sent_back_to_back_are_all_answered(mcp: ClientSession) -> None:
-    for sent in [mcp.start(mcp.idle_method) for _ in range(3)]:
-        if not mcp.settle(sent).refused:  # a busy device may say so
+    started = [mcp.start(mcp.idle_method) for _ in range(3)]
+    for sent in [mcp.settle(sent) for sent in started]:
+        # A busy device may say so, or hang up on a connection that it has no socket for.
+        no_socket = mcp.transport.finishes_deliveries and sent.delivery.failure and not sent.delivery.status
+        if not (sent.refused or (no_socket and any(other.replies for other in started))):
             mcp.reply_to(sent)
 
 
@@ -63,8 +71,8 @@ def test_request_named_like_a_notification_is_answered(mcp: ClientSession) -> No
 @requirement("jsonrpc.any-spelling")
 @pytest.mark.parametrize("name", SPELLINGS)
 def test_request_is_served_in_any_spelling(mcp: ClientSession, name: str) -> None:
-    if b"_meta" in SPELLINGS[name] and not was_served(probe(mcp, with_param(b"1"))):
-        raise SkipCheck("the device refuses _meta, which general.unknown-members reports")
+    if b"_meta" in SPELLINGS[name] and not takes_meta(mcp):
+        raise CheckPrevented(blocked_by="general.unknown-members")
     expect_served(probe(mcp, SPELLINGS[name]), f"A valid request ({name})")
 
 
@@ -76,35 +84,39 @@ def test_request_over_several_lines_is_served(mcp: ClientSession, mcp_context: C
 
 
 @requirement("jsonrpc.method-not-found")
-def test_unknown_method_is_not_found(mcp: ClientSession) -> None:
+def test_unknown_method_is_not_found(mcp: ClientSession, mcp_context: CheckContext) -> None:
     # Mcp-Method can hold only ASCII.
     methods = [method.replace("é", "") if mcp.stateless else method for method in UNKNOWN_METHODS]
     methods += [DISCOVER[:-1], f"{DISCOVER}x"] if mcp.stateless else []
-    outcomes = {method: probe(mcp, fresh_request(method)) for method in methods}
-    expect_none(
-        f"The method {method} got {sent.summary}, not error -32601."
+    outcomes = {method: mcp.probe(fresh_request(method)) for method in methods}
+    findings = (
+        Finding(f"The method {method} got {sent.summary}, not error -32601.", sent)
         for method, sent in outcomes.items()
-        if not any(reply.error_code == METHOD_NOT_FOUND for reply in sent.replies)
+        if not (sent.unreadable or any(reply.error_code == METHOD_NOT_FOUND for reply in sent.replies))
     )
+    expect_replies(mcp_context, [sent for sent in outcomes.values() if sent.unreadable], findings)
 
 
 @requirement("jsonrpc.params-optional")
 def test_params_may_be_empty_or_left_out(mcp: ClientSession) -> None:
     findings = []
-    for method in ("ping", *(name for name, (capability, *_) in LISTS.items() if mcp.declares(capability))):
-        without, empty = probe(mcp, fresh_request(method)), probe(mcp, fresh_request(method, {}))
+    lists = [name for name, (capability, *_) in LISTS.items() if mcp.declares(capability)]
+    for method in dict.fromkeys([mcp.idle_method, *lists]):
+        without, empty = mcp.probe(fresh_request(method)), mcp.probe(fresh_request(method, {}))
         if was_served(without) != was_served(empty):
-            findings.append(f"{method} got {without.summary} without params, but {empty.summary} with {{}}.")
+            text = f"{method} got {without.summary} without params, but {empty.summary} with {{}}."
+            findings.append(Finding(text, without, empty))
     expect_none(findings)
 
 
 @requirement("jsonrpc.invalid-params")
-@pytest.mark.parametrize("method", NEEDED_PARAM)
+@pytest.mark.parametrize(
+    "method", [pytest.param(method, marks=requires(method.partition("/")[0])) for method in NEEDED_PARAM]
+)
 def test_unusable_params_are_refused(mcp: ClientSession, method: str) -> None:
-    mcp.require(method.partition("/")[0])
     outcomes = {what: probe(mcp, fresh_request(method, params)) for what, params in _unusable_params(method)}
     expect_none(
-        f"{method} with {what} got {sent.summary} where an error was due."
+        Finding(f"{method} with {what} got {sent.summary} where an error was due.", sent)
         for what, sent in outcomes.items()
         if not (sent.refused or any(reply.refused for reply in sent.replies))
     )
@@ -124,7 +136,7 @@ def test_unusable_params_have_their_code(mcp: ClientSession) -> None:
     if not refusals:
         raise SkipCheck("no request with unusable params got a JSON-RPC error")
     expect_none(
-        f"{what} got {reply.summary}, not error -32602."
+        Finding(f"{what} got {reply.summary}, not error -32602.", reply)
         for what, reply in refusals
         # Without a name in the body, the header that repeats it is missing too.
         if reply.error_code != INVALID_PARAMS and not (mcp.stateless and reply.error_code == HEADER_MISMATCH)
@@ -133,14 +145,16 @@ def test_unusable_params_have_their_code(mcp: ClientSession) -> None:
 
 @requirement("jsonrpc.params-case")
 def test_letter_case_of_params_matters(mcp: ClientSession, mcp_context: CheckContext) -> None:
-    if mcp.declares("resources") and mcp.resources():
-        method, params = "resources/read", {"uri": mcp.resources()[0]["uri"]}
+    if uri := readable_uri(mcp_context, mcp):
+        method, params = "resources/read", {"uri": uri}
     else:
         method, params = "tools/call", harmless_call(mcp, mcp_context)
     name = NEEDED_PARAM[method]
-    params[name.upper()] = params.pop(name)
-    replies = probe(mcp, fresh_request(method, params)).replies
-    assert all(reply.refused for reply in replies), f"{method} took {name.upper()} for {name}."
+    value = params.pop(name)
+    if success(probe(mcp, fresh_request(method, params))):
+        raise CheckPrevented(blocked_by="jsonrpc.invalid-params")
+    sent = probe(mcp, fresh_request(method, params | {name.upper(): value}))
+    expect(not success(sent), f"{method} took {name.upper()} for {name}.", sent)
 
 
 @requirement("jsonrpc.notification-unanswered")
@@ -154,7 +168,7 @@ def test_notification_gets_no_response(mcp: ClientSession, name: str) -> None:
 @requirement("jsonrpc.response-unanswered")
 @pytest.mark.parametrize("name", STRAY_RESPONSES)
 def test_stray_response_gets_no_response(mcp: ClientSession, name: str) -> None:
-    sent = probe(mcp, {"jsonrpc": "2.0", "id": "mcp-hil-never-asked", **STRAY_RESPONSES[name]})
+    sent = probe(mcp, {"jsonrpc": "2.0", "id": NEVER_ASKED, **STRAY_RESPONSES[name]})
     assert sent.delivery.refusal or not sent.replies, f"A stray {name} response got {sent.summary}."
 
 

@@ -5,14 +5,16 @@ import re
 import pytest
 import uri_template
 
+from hil.client.finding import Finding
 from hil.client.session import ClientSession
 from hil.errors import SkipCheck
 from hil.plugin import requirement
 from hil.wire.jsonrpc import dig
+from suites.protocol.server.support.offerings import ask
 from suites.protocol.server.support.reading import WEB, contents
-from suites.support.checks import expect_none
+from suites.support.checks import expect_none, requires
 
-pytestmark = pytest.mark.conformance
+pytestmark = [pytest.mark.conformance, requires("resources")]
 
 MAX_TEMPLATES = 20
 MAX_SUGGESTIONS = 3
@@ -24,14 +26,17 @@ NOT_IN_RFC = re.compile(r'[\x00-\x20"<>\\^`|]|%(?![0-9A-Fa-f]{2})|\{(,|[^}]*[=\[
 
 @requirement("resources.templates-list")
 def test_templates_are_listed(mcp: ClientSession) -> None:
-    mcp.require("resources")
     reply = mcp.request("resources/templates/list")
     assert not reply.is_error, f"resources/templates/list got {reply.summary}, where an empty list would do."
 
 
 @requirement("resources.template-syntax")
 def test_templates_are_well_formed(mcp: ClientSession) -> None:
-    expect_none(f"{each!r} is not a URI template." for each in _templates(mcp) if not _well_formed(each))
+    expect_none(
+        Finding(f"{each!r} is not a URI template.", {"uriTemplate": each})
+        for each in _templates(mcp)
+        if not _well_formed(each)
+    )
 
 
 @requirement("resources.template-expands")
@@ -43,10 +48,14 @@ def test_templates_expand(mcp: ClientSession) -> None:
         suggested = _suggestions(mcp, template, names[0]) if len(names) == 1 else []
         if any(_reads(mcp, _expand(template, names, value)) for value in (*suggested, *GUESSES)):
             read_any = True
-        elif _reads(mcp, template):
-            findings.append(f"{template} can be read with its braces, but not with a value in their place.")
+            continue
+        refusal = mcp.history[-1]
+        if _reads(mcp, template):
+            text = f"{template} can be read with its braces, but not with a value in their place."
+            findings.append(Finding(text, refusal, mcp.history[-1]))
         elif suggested:
-            findings.append(f"{template} cannot be read with the values that the device suggests for it.")
+            text = f"{template} cannot be read with the values that the device suggests for it."
+            findings.append(Finding(text, refusal))
     expect_none(findings)
     if not read_any:
         raise SkipCheck("no value is known for any template: have the device offer completions for one")
@@ -80,4 +89,5 @@ def _suggestions(mcp: ClientSession, template: str, name: str) -> list[str]:
 
 
 def _reads(mcp: ClientSession, uri: str) -> bool:
-    return bool(contents(mcp.request("resources/read", {"uri": uri})))
+    sent = ask(mcp, "resources/read", {"uri": uri}, f"Reading {uri}")
+    return any(map(contents, sent.replies))

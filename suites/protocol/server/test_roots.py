@@ -2,10 +2,18 @@
 
 import pytest
 
+from hil.client.finding import Finding
 from hil.device.context import CheckContext
+from hil.errors import Violation
 from hil.plugin import requirement
 from hil.wire.jsonrpc import Json
-from suites.protocol.server.support.asking import REFUSALS, ROOTS_CHANGED, ROOTS_LIST, Interview, interview
+from suites.protocol.server.support.asking import (
+    REFUSALS,
+    ROOTS_CHANGED,
+    ROOTS_LIST,
+    AnswerResults,
+    try_answers,
+)
 from suites.protocol.server.support.other_clients import expect_not_asked
 from suites.support.checks import expect_none
 from suites.support.tool_survey import ROOTS, full_client
@@ -23,8 +31,8 @@ MALFORMED: dict[str, Json] = {
 }
 
 
-def _interview(context: CheckContext) -> Interview:
-    return interview(context, ROOTS_LIST, GOOD | MALFORMED, NONE | REFUSALS)
+def _try_answers(context: CheckContext) -> AnswerResults:
+    return try_answers(context, ROOTS_LIST, GOOD | MALFORMED, NONE | REFUSALS)
 
 
 @requirement("roots.capability")
@@ -34,23 +42,25 @@ def test_roots_are_asked_for_only_if_declared(mcp_context: CheckContext) -> None
 
 @requirement("roots.answered")
 def test_call_ends_once_roots_are_given_or_refused(mcp_context: CheckContext) -> None:
-    expect_none(mcp_context.once(_interview).unanswered(GOOD, REFUSALS))
+    expect_none(mcp_context.once(_try_answers).unanswered(GOOD, REFUSALS))
 
 
 @requirement("roots.unavailable")
 def test_call_ends_without_usable_roots(mcp_context: CheckContext) -> None:
-    expect_none(mcp_context.once(_interview).unanswered(NONE, MALFORMED))
+    expect_none(mcp_context.once(_try_answers).unanswered(NONE, MALFORMED))
 
 
 @requirement("roots.ignored")
 def test_device_outlives_an_unanswered_request(mcp_context: CheckContext) -> None:
-    expect_none(mcp_context.once(_interview).ignored())
+    expect_none(mcp_context.once(_try_answers).ignored())
 
 
 @requirement("roots.list-changed")
 def test_change_of_roots_is_taken(mcp_context: CheckContext) -> None:
     mcp = full_client(mcp_context)
     sent = mcp.settle(mcp.notify(ROOTS_CHANGED))
-    assert not sent.refused, f"{ROOTS_CHANGED} was refused with {sent.summary}."
-    reply = mcp.request(mcp.idle_method)
+    # Firmware that answers or turns down every notification that it does not know has checks of its own.
+    if sent.refused and not mcp.settle(mcp.notify("notifications/mcp-hil/unknown")).refused:
+        raise Violation(Finding(f"{ROOTS_CHANGED} was refused with {sent.summary}.", sent))
+    reply = mcp.request(mcp.carrier)
     assert not reply.is_error, f"After {ROOTS_CHANGED}, {mcp.idle_method} got {reply.summary}."

@@ -3,14 +3,21 @@
 import pytest
 
 from hil.arguments.json_schema import schema_of
+from hil.client.finding import Finding
 from hil.client.reply import objects
 from hil.device.context import CheckContext
 from hil.errors import SkipCheck
 from hil.plugin import requirement
 from hil.wire.jsonrpc import Json, dig
-from suites.protocol.server.support.asking import REFUSALS, SAMPLING, Interview, interview, requests_heard
+from suites.protocol.server.support.asking import (
+    REFUSALS,
+    SAMPLING,
+    AnswerResults,
+    requests_seen,
+    try_answers,
+)
 from suites.protocol.server.support.other_clients import expect_not_asked, with_sampling_tools
-from suites.support.checks import expect_none
+from suites.support.checks import expect, expect_none
 from suites.support.tool_survey import SAMPLE
 
 pytestmark = pytest.mark.conformance
@@ -28,14 +35,14 @@ MALFORMED: dict[str, Json] = {
 WIDER_CONTEXT = ("thisServer", "allServers")
 
 
-def _interview(context: CheckContext) -> Interview:
-    return interview(context, SAMPLING, GOOD | MALFORMED, REFUSALS)
+def _try_answers(context: CheckContext) -> AnswerResults:
+    return try_answers(context, SAMPLING, GOOD | MALFORMED, REFUSALS)
 
 
 @pytest.fixture
 def plain(mcp_context: CheckContext) -> list[Json]:
     """The params sent to a client that declares sampling and nothing within it."""
-    return objects([request.get("params") for request in requests_heard(mcp_context, SAMPLING)])
+    return objects([request.get("params") for request in requests_seen(mcp_context, SAMPLING)])
 
 
 @pytest.fixture
@@ -61,50 +68,53 @@ def test_sampling_is_asked_for_only_if_declared(mcp_context: CheckContext) -> No
 
 @requirement("sampling.answered")
 def test_call_ends_once_a_sample_is_given(mcp_context: CheckContext) -> None:
-    expect_none(mcp_context.once(_interview).unanswered(GOOD))
+    expect_none(mcp_context.once(_try_answers).unanswered(GOOD))
 
 
 @requirement("sampling.refused")
 def test_call_ends_when_refused(mcp_context: CheckContext) -> None:
-    expect_none(mcp_context.once(_interview).unanswered(REFUSALS))
+    expect_none(mcp_context.once(_try_answers).unanswered(REFUSALS))
 
 
 @requirement("sampling.validate-reply")
 def test_call_ends_after_a_malformed_sample(mcp_context: CheckContext) -> None:
-    expect_none(mcp_context.once(_interview).unanswered(MALFORMED))
+    expect_none(mcp_context.once(_try_answers).unanswered(MALFORMED))
 
 
 @requirement("sampling.ignored")
 def test_device_outlives_an_unanswered_request(mcp_context: CheckContext) -> None:
-    expect_none(mcp_context.once(_interview).ignored())
+    expect_none(mcp_context.once(_try_answers).ignored())
 
 
 @requirement("sampling.tools-capability")
 def test_tools_are_offered_only_if_declared(plain: list[Json]) -> None:
     expect_none(
-        f"A sampling request has {member}, but the client did not declare sampling.tools."
+        Finding(f"A sampling request has {member}, but the client did not declare sampling.tools.", params)
         for member in ("tools", "toolChoice")
-        if any(params.get(member) for params in plain)
+        for params in plain
+        if params.get(member)
     )
 
 
 @requirement("sampling.context-capability")
 def test_context_is_asked_for_only_if_declared(plain: list[Json]) -> None:
-    asked = any(params.get("includeContext") in WIDER_CONTEXT for params in plain)
-    assert not asked, "A sampling request asks for context, but the client did not declare sampling.context."
+    finding = "A sampling request asks for context, but the client did not declare sampling.context."
+    for params in plain:
+        expect(params.get("includeContext") not in WIDER_CONTEXT, finding, params)
 
 
 @requirement("sampling.context-avoided")
 def test_context_is_not_asked_for(with_tools: list[Json]) -> None:
-    asked = any(params.get("includeContext") in WIDER_CONTEXT for params in with_tools)
-    assert not asked, "A sampling request uses a deprecated value of includeContext."
+    finding = "A sampling request uses a deprecated value of includeContext."
+    for params in with_tools:
+        expect(params.get("includeContext") not in WIDER_CONTEXT, finding, params)
 
 
 @requirement("sampling.tool-results-alone")
 def test_tool_results_stand_alone(tool_rounds: list[Json]) -> None:
-    turns = [turn for params in tool_rounds for turn in _turns(params)]
-    mixed = any(0 < len(_of(turn, "tool_result")) < len(_blocks(turn)) for turn in turns)
-    assert not mixed, "A sampling message mixes tool results with other content."
+    for turn in (turn for params in tool_rounds for turn in _turns(params)):
+        mixed = 0 < len(_of(turn, "tool_result")) < len(_blocks(turn))
+        expect(not mixed, "A sampling message mixes tool results with other content.", turn)
 
 
 @requirement("sampling.tool-results-match")
@@ -115,11 +125,15 @@ def test_tool_results_match_their_uses(tool_rounds: list[Json]) -> None:
             uses = {str(block.get("id")) for block in _of(earlier, "tool_use")}
             results = {str(block.get("toolUseId")) for block in _of(later, "tool_result")}
             if uses - results:
-                findings.append("A tool use has no result in the next message.")
+                findings.append(Finding("A tool use has no result in the next message.", earlier, later))
             if results - uses:
-                findings.append("A tool result names no tool use of the message before it.")
+                findings.append(
+                    Finding("A tool result names no tool use of the message before it.", earlier, later)
+                )
             if results and later.get("role") != "user":
-                findings.append("Tool results are in a message whose role is not user.")
+                findings.append(
+                    Finding("Tool results are in a message whose role is not user.", earlier, later)
+                )
     expect_none(findings)
 
 
@@ -136,7 +150,8 @@ def test_tool_results_fit_their_schema(tool_rounds: list[Json]) -> None:
             if value is None or result.get("isError") or not isinstance(schema := schemas.get(name), dict):
                 continue
             if schema_of(schema).accepts(value) is False:
-                findings.append(f"The structuredContent for {name} does not fit its outputSchema.")
+                text = f"The structuredContent for {name} does not fit its outputSchema."
+                findings.append(Finding(text, result))
     expect_none(findings)
 
 

@@ -2,14 +2,15 @@
 
 import pytest
 
+from hil.client.finding import Finding
 from hil.client.session import ClientSession
 from hil.device.context import CheckContext
 from hil.errors import SkipCheck
 from hil.plugin import requirement
 from suites.protocol.server.support.other_clients import SEPARATE_SESSIONS
 from suites.protocol.server.support.watching import MAX_WATCHED, Trigger, announced, read, updates, watch
-from suites.support.checks import expect_none
-from suites.support.tool_survey import await_stragglers, effects, full_client
+from suites.support.checks import expect_none, requires
+from suites.support.tool_survey import await_late_messages, effects, full_client
 
 pytestmark = pytest.mark.conformance
 
@@ -18,12 +19,12 @@ NO_TRIGGER = "no allowed tool makes the device announce a change to a resource: 
 
 
 @requirement("resources.subscribe")
+@requires("resources", "subscribe")
 def test_subscribing_and_unsubscribing_are_accepted(mcp: ClientSession) -> None:
-    mcp.require("resources", "subscribe")
     if not (uris := [resource["uri"] for resource in mcp.resources()][:MAX_WATCHED]):
         raise SkipCheck("the device lists no resources")
     if mcp.stateless and mcp.transport.name == "http":
-        raise SkipCheck("http carries no subscription: add --mcp-transport streamable-http")
+        raise SkipCheck("plain HTTP carries no subscription")
     accepted = mcp.subscribe(uris)
     assert accepted, "Every subscription was refused, though the capability is declared."
     assert all(map(mcp.unsubscribe, accepted)), "resources/unsubscribe was refused."
@@ -43,29 +44,26 @@ def test_updates_stop_after_unsubscribing(mcp_context: CheckContext) -> None:
 
 @requirement("resources.own-subscriptions")
 def test_each_client_has_its_own_subscriptions(mcp_context: CheckContext) -> None:
-    if (
-        mcp_context.transport not in SEPARATE_SESSIONS
-    ):  # the marker would try every tool again on each of them
-        raise SkipCheck(
-            "all clients share one session on this transport: add --mcp-transport streamable-http"
-        )
+    # Not by a marker, which would try every tool again on each transport.
+    if mcp_context.transport not in SEPARATE_SESSIONS:
+        raise SkipCheck(f"all clients share one session on {mcp_context.transport}")
     trigger = _trigger(mcp_context)
     uri, subscriber, other = trigger.uri, full_client(mcp_context), full_client(mcp_context)
     if not (subscriber.listen() and other.listen()):
         raise SkipCheck("the device does not let two clients listen at once")
     subscriber.subscribe([uri])
-    trigger.pull(mcp_context, subscriber)
+    trigger.fire(mcp_context, subscriber)
     assert announced(subscriber, uri), "A subscriber gets no updates while another client is listening."
-    await_stragglers(mcp_context, other)
+    await_late_messages(mcp_context, other)
     assert not updates(other, uri), "A client that never subscribed gets another client's updates."
 
     other.subscribe([uri])
     other.unsubscribe(uri)
-    trigger.pull(mcp_context, subscriber)
+    trigger.fire(mcp_context, subscriber)
     assert announced(subscriber, uri), "A subscription ends when another client subscribes and unsubscribes."
 
-    await_stragglers(mcp_context, subscriber)
-    subscriber.dispatcher.calls.clear()
+    await_late_messages(mcp_context, subscriber)
+    subscriber.take_calls()
     states = [read(subscriber, uri)]
     for arguments in trigger.calls:
         other.call_tool(trigger.tool, arguments)
@@ -75,13 +73,13 @@ def test_each_client_has_its_own_subscriptions(mcp_context: CheckContext) -> Non
 
 
 @requirement("resources.list-changed")
+@requires("resources", "listChanged")
 def test_changes_to_the_list_are_announced(mcp: ClientSession, mcp_context: CheckContext) -> None:
-    mcp.require("resources", "listChanged")
     changes = [effect for effect in effects(mcp_context) if "resources/list" in effect.changed_lists]
     if not changes and not any(effect.sent(LIST_CHANGED) for effect in effects(mcp_context)):
         raise SkipCheck("no allowed tool was seen to change the list of resources: allow one that does")
     expect_none(
-        f"{effect.name} changes the list of resources, but no notification says so."
+        Finding(f"{effect.name} changes the list of resources, but no notification says so.", effect)
         for effect in changes
         if not effect.sent(LIST_CHANGED)
     )

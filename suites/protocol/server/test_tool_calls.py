@@ -5,20 +5,27 @@ import re
 import pytest
 
 from hil.arguments.generate import falls_back_to_real_host
-from hil.client.reply import objects
+from hil.client.finding import Finding
 from hil.client.session import ClientSession
 from hil.client.tool_policy import NO_SUCH_TOOL
 from hil.device.context import CheckContext
+from hil.errors import CheckPrevented
 from hil.plugin import requirement
-from hil.wire.jsonrpc import INVALID_PARAMS, INVALID_REQUEST, METHOD_NOT_FOUND, Json, dig
+from hil.wire.jsonrpc import INVALID_REQUEST, METHOD_NOT_FOUND, Json, dig
 from hil.wire.stateless import MISSING_CAPABILITY
-from suites.protocol.server.support.offerings import call, some, success
-from suites.support.checks import expect_none
-from suites.support.tool_survey import SLOW_S, Effect, effects
+from suites.protocol.server.support.offerings import (
+    URL_ELICITATION_REQUIRED,
+    call,
+    doubts_our_arguments,
+    require_a_reached_tool,
+    success,
+    unreached_tools,
+)
+from suites.support.checks import expect_none, some
+from suites.support.tool_survey import SLOW_S, Effect, all_were_tried, effects
 
 pytestmark = pytest.mark.conformance
 
-URL_ELICITATION_REQUIRED = -32042
 NOT_FOUND = re.compile(r"(unknown|no such) tool|tool.{0,140}not (found|exist|registered)", re.IGNORECASE)
 NONE_REPEATABLE = "no allowed tool succeeds quickly and by itself: allow one that does"
 
@@ -26,21 +33,31 @@ NONE_REPEATABLE = "no allowed tool succeeds quickly and by itself: allow one tha
 @requirement("tools.call")
 def test_listed_tools_can_be_called(mcp: ClientSession, mcp_context: CheckContext) -> None:
     tried = some(effects(mcp_context), "no allowed tool has arguments that we can build: give some as hints")
-    unanswered = [effect for effect in tried if effect.reply is None]
-    findings = [f"{effect.name}: {effect.failure}" for effect in unanswered]
-    for entry in unanswered[0].traffic if unanswered else ():
-        mcp.transcript.note(entry.label, entry.text)
+    findings = [Finding(f"{e.name}: {e.failure}", e) for e in tried if e.reply is None and not e.broke]
     if lost := [effect for effect in tried if _was_not_found(effect)]:
-        listed = [tool.get("name") for page in mcp.pages("tools/list") for tool in objects(page.get("tools"))]
-        findings += [f"{e.name} is listed, but a call does not find it." for e in lost if e.name in listed]
+        listed = [tool["name"] for tool in mcp.listing_now("tools/list")]
+        findings += [
+            Finding(f"{e.name} is listed, but a call does not find it.", e) for e in lost if e.name in listed
+        ]
+    findings += [
+        Finding(f"No allowed tool takes valid arguments: {effect.name} got {effect.reply.summary}.", effect)
+        for effect in unreached_tools(mcp_context)
+        if effect.reply and effect not in lost and not doubts_our_arguments(effect)
+    ]
     expect_none(findings)
+    require_a_reached_tool(mcp_context)
+    for effect in tried:
+        if effect.reply is None:
+            raise CheckPrevented(f"the reply of {effect.name} cannot be read", blocked_by=effect.broke)
+    if not all_were_tried(mcp_context):
+        raise CheckPrevented("the device went down too often for every tool to be called")
 
 
 @requirement("tools.unknown-tool")
 def test_unknown_tool_is_refused(mcp: ClientSession, mcp_context: CheckContext) -> None:
     listed = [tool["name"] for tool in mcp.tools()]
     assert not success(call(mcp, NO_SUCH_TOOL, {}, "no arguments")), "A tool that does not exist succeeded."
-    if any(map(mcp.policy.allows, listed)):
+    if any(map(mcp.may_call, listed)):
         calls = [(name, e) for e in _repeatable(mcp_context)[:1] for name in (f"{e.name}_hil", e.name[:-1])]
         expect_none(
             f"{name} is not listed, but a call of it succeeded."
@@ -57,6 +74,8 @@ def test_letter_case_of_a_tool_name_matters(mcp: ClientSession, mcp_context: Che
         if _may_misspell(mcp, effect.name.swapcase())
     ]
     effect = some(usable, "no tool is allowed in the other letter case too: add --mcp-allow-tool='*'")[0]
+    if success(call(mcp, NO_SUCH_TOOL, effect.arguments, "arguments")):
+        raise CheckPrevented(blocked_by="tools.unknown-tool")
     other = effect.name.swapcase()
     assert not success(call(mcp, other, effect.arguments, "arguments")), (
         f"{other} was taken for a listed tool."
@@ -76,15 +95,16 @@ def test_what_is_optional_may_be_left_out(mcp: ClientSession, mcp_context: Check
         if (fewer := _without_defaults(effect)) != effect.arguments
     ]
     expect_none(
-        f"{effect.name} is refused without {what}, which is optional."
+        Finding(f"{effect.name} is refused without {what}, which is optional.", sent)
         for effect, arguments, what in some(tries, "no allowed tool has anything optional")
-        if not success(call(mcp, effect.name, arguments, f"no {what}"))
+        if not success(sent := call(mcp, effect.name, arguments, f"no {what}"))
         and success(call(mcp, effect.name, effect.arguments, "valid arguments"))
     )
 
 
 @requirement("tools.execution-error")
 def test_failure_inside_a_tool_is_a_result(mcp_context: CheckContext) -> None:
+    require_a_reached_tool(mcp_context)
     fitting = [None, MISSING_CAPABILITY if mcp_context.stateless else URL_ELICITATION_REQUIRED]
     if any(effect.succeeded for effect in effects(mcp_context)):
         fitting.append(INVALID_REQUEST)  # one tool may be impossible here, as with no way to ask the client
@@ -92,11 +112,9 @@ def test_failure_inside_a_tool_is_a_result(mcp_context: CheckContext) -> None:
         (e, e.reply) for e in effects(mcp_context) if e.reply and e.reply.refused and not _was_not_found(e)
     ]
     expect_none(
-        f"{effect.name} failed on valid arguments with {reply.summary}, not with isError."
+        Finding(f"{effect.name} failed on valid arguments with {reply.summary}, not with isError.", reply)
         for effect, reply in some(failed, "no allowed tool fails on valid arguments")
-        if reply.error_code not in fitting
-        # A tool may want more of its arguments than its schema says.
-        and not (reply.error_code == INVALID_PARAMS and dig(effect.tool, "inputSchema", "properties"))
+        if reply.error_code not in fitting and not doubts_our_arguments(effect)
     )
 
 
@@ -112,7 +130,7 @@ def _may_misspell(mcp: ClientSession, spelling: str) -> bool:
     listed = [tool["name"] for tool in mcp.tools()]
     lower = spelling.lower()
     alike = [other for other in listed if other.lower().startswith(lower) or lower.startswith(other.lower())]
-    return spelling not in listed and all(map(mcp.policy.allows, [spelling, *alike]))
+    return spelling not in listed and all(map(mcp.may_call, [spelling, *alike]))
 
 
 def _without_defaults(effect: Effect) -> Json:

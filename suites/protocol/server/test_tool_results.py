@@ -6,6 +6,7 @@ import pytest
 
 from hil.arguments.json_schema import schema_of
 from hil.arguments.reserved_hosts import last_word
+from hil.client.finding import Finding
 from hil.client.reply import Reply, objects
 from hil.client.session import ClientSession
 from hil.device.context import CheckContext
@@ -13,8 +14,8 @@ from hil.plugin import requirement
 from hil.wire import jsonrpc
 from hil.wire.jsonrpc import Json, dig
 from suites.protocol.server.support.media import mime_findings
-from suites.protocol.server.support.offerings import ask, call, some, success
-from suites.support.checks import expect_none
+from suites.protocol.server.support.offerings import ask, call, success
+from suites.support.checks import expect, expect_none, some
 from suites.support.tool_survey import SLOW_S, Effect, effects
 
 pytestmark = pytest.mark.conformance
@@ -34,11 +35,14 @@ def test_structured_content_fits_the_output_schema(mcp_context: CheckContext) ->
     findings = []
     for tool, result in some(typed, "no allowed tool with an outputSchema succeeds: allow one that does"):
         if "structuredContent" not in result:
-            findings.append(f"{tool['name']} has an outputSchema, but returned no structuredContent.")
+            text = f"{tool['name']} has an outputSchema, but returned no structuredContent."
+            findings.append(Finding(text, result))
         elif isinstance(result["structuredContent"], dict) or mcp_context.stateless:
             findings += [
-                f"The structuredContent of {tool['name']} breaks {error.validator} at {error.json_path}."
-                for error in schema_of(tool["outputSchema"]).errors(result["structuredContent"]) or ()
+                Finding(
+                    f"The structuredContent of {tool['name']} breaks {e.validator} at {e.json_path}.", result
+                )
+                for e in schema_of(tool["outputSchema"]).errors(result["structuredContent"]) or ()
             ]
     expect_none(findings)
 
@@ -47,7 +51,7 @@ def test_structured_content_fits_the_output_schema(mcp_context: CheckContext) ->
 def test_structured_content_is_also_text(mcp_context: CheckContext) -> None:
     structured = [(tool, result) for tool, result in _results(mcp_context) if result.get("structuredContent")]
     expect_none(
-        f"No text block of {tool['name']} holds its structuredContent as JSON."
+        Finding(f"No text block of {tool['name']} holds its structuredContent as JSON.", result)
         for tool, result in some(structured, "no allowed tool returns structuredContent")
         if result["structuredContent"] not in [_as_json(block) for block in objects(result.get("content"))]
     )
@@ -60,8 +64,8 @@ def test_media_in_results_have_a_mime_type(mcp_context: CheckContext) -> None:
 
 @requirement("tools.embedded-capability")
 def test_embedding_resources_is_declared(mcp: ClientSession, mcp_context: CheckContext) -> None:
-    name, _ = _blocks(mcp_context, "resource")[0]
-    assert mcp.declares("resources"), f"{name} embeds a resource, but resources are not declared."
+    name, block = _blocks(mcp_context, "resource")[0]
+    expect(mcp.declares("resources"), f"{name} embeds a resource, but resources are not declared.", block)
 
 
 @requirement("tools.link-readable")
@@ -76,34 +80,35 @@ def test_resource_links_can_be_read(mcp: ClientSession, mcp_context: CheckContex
         uris = [str(block.get("uri")) for block in blocks if block.get("type") == "resource_link"]
         for uri in [uri for uri in uris if not uri.lower().startswith(("http:", "https:"))][:MAX_LINKS]:
             if not success(sent := ask(mcp, "resources/read", {"uri": uri}, f"A link from {effect.name}")):
-                findings.append(f"Reading a resource link from {effect.name} got {sent.summary}.")
+                findings.append(Finding(f"Reading a resource link from {effect.name} got {sent.summary}."))
     expect_none(findings)
 
 
 @requirement("tools.output-complete")
 def test_large_output_is_whole_or_an_error(mcp: ClientSession, mcp_context: CheckContext) -> None:
     mcp.tools()
-    dials = [
+    sized = [
         (effect, name, sizes, value_for)
         for effect in effects(mcp_context)
         if effect.succeeded and effect.seconds < SLOW_S
-        for name, sizes, value_for in _dials(effect)
+        for name, sizes, value_for in _size_arguments(effect)
         if _grows(mcp, effect, name, value_for)
     ]
     findings = []
     for effect, name, sizes, value_for in some(
-        dials, "no allowed tool returns as much text as it is asked for"
+        sized, "no allowed tool returns as much text as it is asked for"
     ):
         for size in sizes:
             reply = _call_with(mcp, effect, {name: value_for(size)})
             if reply is not None and len(reply.text) < size:
                 what = "less" if reply.text else "no text"
-                findings.append(f"{effect.name} was to return {size} characters, but succeeded with {what}.")
+                text = f"{effect.name} was to return {size} characters, but succeeded with {what}."
+                findings.append(Finding(text, reply))
                 break
     expect_none(findings)
 
 
-def _dials(effect: Effect) -> Iterator[tuple[str, tuple[int, ...], Callable[[int], object]]]:
+def _size_arguments(effect: Effect) -> Iterator[tuple[str, tuple[int, ...], Callable[[int], object]]]:
     """The arguments that may set the size of the result: a count, or a text to be echoed."""
     harmless = dig(effect.tool, "annotations", "readOnlyHint") is True or "echo" in effect.name.lower()
     for name, value in effect.arguments.items():

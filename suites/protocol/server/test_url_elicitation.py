@@ -13,14 +13,14 @@ from hil.plugin import requirement
 from hil.wire.jsonrpc import Json, dig
 from suites.protocol.server.support.asking import ELICITATION
 from suites.protocol.server.support.leaks import holds_secret
+from suites.protocol.server.support.offerings import URL_ELICITATION_REQUIRED
 from suites.protocol.server.support.other_clients import ClientRun, with_url_elicitation
 from suites.support.checks import expect_none
-from suites.support.tool_survey import effects, overheard
+from suites.support.tool_survey import effects, messages_seen
 
 pytestmark = pytest.mark.conformance
 
 COMPLETE = "notifications/elicitation/complete"
-URL_REQUIRED = -32042
 LOCAL_NAMES = (".localhost", ".local", ".lan", ".home.arpa", ".internal", ".test")
 
 
@@ -45,7 +45,7 @@ def urls(pages: list[Json]) -> list[str]:
 
 @requirement("elicitation.mode-declared")
 def test_only_declared_modes_are_used(mcp_context: CheckContext, run: ClientRun) -> None:
-    to_forms_only = [dig(request, "params", "mode") for request in overheard(mcp_context, ELICITATION)]
+    to_forms_only = [dig(request, "params", "mode") for request in messages_seen(mcp_context, ELICITATION)]
     to_urls_only = [params.get("mode") for params in run.params(ELICITATION)]
     if not (to_forms_only or to_urls_only):
         raise SkipCheck(f"no allowed tool makes the device send {ELICITATION}: allow one that does")
@@ -83,10 +83,10 @@ def test_different_elicitations_have_different_ids(pages: list[Json]) -> None:
 
 @requirement("elicitation.complete-id")
 def test_completion_names_a_known_elicitation(mcp_context: CheckContext, run: ClientRun) -> None:
-    if not (completions := run.params(COMPLETE) + overheard(mcp_context, COMPLETE)):
+    if not (completions := run.params(COMPLETE) + messages_seen(mcp_context, COMPLETE)):
         raise SkipCheck(f"no allowed tool makes the device send {COMPLETE}: allow one that does")
     sent = run.params(ELICITATION) + [each for data in _errors(run) for each in _listed(data)]
-    sent += [dig(request, "params") for request in overheard(mcp_context, ELICITATION)]
+    sent += [dig(request, "params") for request in messages_seen(mcp_context, ELICITATION)]
     known = [dig(each, "elicitationId") for each in sent]
     named = [dig(each.get("params", each), "elicitationId") for each in completions]
     assert all(name in known for name in named), "A completion names an elicitation that was never sent."
@@ -95,18 +95,18 @@ def test_completion_names_a_known_elicitation(mcp_context: CheckContext, run: Cl
 @requirement("elicitation.required-error")
 def test_error_lists_the_elicitations(mcp_context: CheckContext, run: ClientRun) -> None:
     if not (errors := _errors(run) + _errors(ClientRun(effects(mcp_context)))):
-        raise SkipCheck(f"no allowed tool answers with error {URL_REQUIRED}: allow one that does")
-    findings = [f"Error {URL_REQUIRED} has no data.elicitations." for data in errors if not _listed(data)]
+        raise SkipCheck("no allowed tool answers with error -32042: allow one that does")
+    findings = ["Error -32042 has no data.elicitations." for data in errors if not _listed(data)]
     for each in (each for data in errors for each in _listed(data)):
         missing = [key for key in ("elicitationId", "url", "message") if not isinstance(each.get(key), str)]
         missing += ['"mode": "url"'] if each.get("mode") != "url" else []
-        findings += [f"An elicitation in error {URL_REQUIRED} lacks {key}." for key in missing]
+        findings += [f"An elicitation in error -32042 lacks {key}." for key in missing]
     expect_none(findings)
 
 
 def _errors(run: ClientRun) -> list[object]:
     errors = [call.reply.message.get("error") for call in run.calls if call.reply]
-    return [dig(error, "data") for error in errors if dig(error, "code") == URL_REQUIRED]
+    return [dig(error, "data") for error in errors if dig(error, "code") == URL_ELICITATION_REQUIRED]
 
 
 def _listed(data: object) -> list[Json]:

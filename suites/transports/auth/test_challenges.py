@@ -1,7 +1,7 @@
 """How a refusal tells a client the way in."""
 
 from hil.device.context import CheckContext
-from hil.errors import SkipCheck, Violation
+from hil.errors import CheckPrevented, SkipCheck, Violation
 from hil.plugin import requirement
 from suites.transports.auth.support.discovery import (
     bearer_challenge,
@@ -28,7 +28,9 @@ def _challenge(context: CheckContext) -> dict[str, str]:
     require_oauth(context)
     challenge = bearer_challenge(guard(context).refusal)
     if challenge is None:
-        raise SkipCheck("the refusal has no Bearer challenge, which another check reports")
+        raise CheckPrevented(
+            blocked_by="auth.challenge" if guard(context).refusal.status == 401 else "auth.missing-token"
+        )
     return challenge
 
 
@@ -48,7 +50,7 @@ def test_401_has_a_bearer_challenge(mcp_context: CheckContext) -> None:
     answers = {"a missing": guard(mcp_context).refusal, "an unknown": mcp_context.once(unknown_token_answer)}
     refusals = {cause: answer for cause, answer in answers.items() if answer.status == 401}
     if not refusals:
-        raise SkipCheck("the device never answers 401, which auth.missing-token reports")
+        raise CheckPrevented(blocked_by="auth.missing-token")
     for cause, answer in refusals.items():
         assert answer.headers.get("www-authenticate"), f"The 401 for {cause} token has no WWW-Authenticate."
         if shows_oauth(mcp_context):

@@ -8,9 +8,10 @@ from urllib.parse import quote
 import pytest
 
 from hil.client.connection import next_id
+from hil.client.finding import Finding
 from hil.client.session import ClientSession
 from hil.device.context import CheckContext
-from hil.errors import SkipCheck
+from hil.errors import CheckPrevented, SkipCheck
 from hil.plugin import requirement
 from hil.transports.streamable_http import SESSION_HEADER
 from hil.wire import jsonrpc
@@ -64,12 +65,12 @@ def _expect_token_needed(mcp_context: CheckContext, session: ClientSession) -> N
     found, served = guard(mcp_context), []
     for method, params in harmless_requests(session):
         if found.lets_in(post(session, NO_TOKEN, method, params)):
-            served.append(method)
+            served.append(Finding(f"After a request with a token, {method} is accepted without a token."))
     notification = jsonrpc.notification("notifications/cancelled", {"requestId": next_id()})
     exchange = http_of(session).request("POST", jsonrpc.encode(notification), headers=NO_TOKEN)
     if not found.refusal.http_ok and answer_of(session, exchange).served:
-        served.append("a notification")
-    expect_none(f"After a request with a token, {method} is accepted without a token." for method in served)
+        served.append(Finding("After a request with a token, a notification is accepted without a token."))
+    expect_none(served)
 
 
 @requirement("auth.every-request")
@@ -107,7 +108,7 @@ def test_token_in_the_query_is_ignored(mcp_context: CheckContext, name: str) -> 
 def test_nothing_follows_a_refusal(session: ClientSession) -> None:
     received = _all_that_comes_back(session)
     if not re.match(rb"HTTP/1\.\d 4", received):
-        raise SkipCheck("the request was not refused, which another check reports")
+        raise CheckPrevented(blocked_by="auth.every-request")
     assert not re.search(rb'"result"\s*:', received), "A refused request is served too: its result follows."
     responses = re.findall(rb"HTTP/1\.\d \d{3}[^\r\n]*\r\n", received)
     assert len(responses) == 1, "A second response follows the refusal."
@@ -122,10 +123,10 @@ def test_refused_delete_leaves_the_session(session: ClientSession) -> None:
     session_id = quote(http.default_headers("DELETE").get(SESSION_HEADER, ""), safe="")
     named = f"{'&' if '?' in http.client.target else '?'}sessionId={session_id}"
     if answer_of(session, http.request("DELETE", headers=NO_TOKEN)).served:
-        raise SkipCheck("the request was not refused, which auth.every-request reports")
+        raise CheckPrevented(blocked_by="auth.every-request")
     if answer_of(session, http.request("DELETE", headers=NO_TOKEN, target=http.client.target + named)).served:
-        raise SkipCheck("a DELETE with a query was not refused")
-    assert post(session, {}, session.idle_method).served, "A DELETE that was refused still ended the session."
+        raise CheckPrevented("a DELETE with a query was not refused", blocked_by="auth.every-request")
+    assert post(session, {}, session.carrier).served, "A DELETE that was refused still ended the session."
 
 
 @requirement("auth.checked-first")
@@ -138,7 +139,7 @@ def test_refused_call_runs_no_tool(mcp_context: CheckContext, session: ClientSes
     if session.wait(lambda: session.received(sign), session.quiet_period):
         raise SkipCheck(f"the device sends {sign} by itself, which hides a tool's effect")
     if post(session, NO_TOKEN, "tools/call", {"name": effect.name, "arguments": effect.arguments}).http_ok:
-        raise SkipCheck("the request was not refused, which another check reports")
+        raise CheckPrevented(blocked_by="auth.every-request")
     session.fence()
     ran = session.wait(lambda: session.received(sign), session.quiet_period)
     assert not ran, f"A call of {effect.name} was refused, but the tool ran."

@@ -4,7 +4,7 @@ import ipaddress
 from urllib.parse import SplitResult
 
 from hil.device.context import CheckContext
-from hil.errors import SkipCheck
+from hil.errors import CheckPrevented, SkipCheck
 from hil.plugin import requirement
 from suites.support.checks import expect_none
 from suites.transports.auth.support.discovery import (
@@ -29,7 +29,7 @@ pytestmark = MARKS
 
 def _resource(context: CheckContext) -> SplitResult:
     if (resource := split_url(resource_metadata(context).get("resource"))) is None:
-        raise SkipCheck("the metadata has no resource, which auth.metadata reports")
+        raise CheckPrevented(blocked_by="auth.metadata")
     return resource
 
 
@@ -91,7 +91,7 @@ def test_resource_has_no_trailing_slash(mcp_context: CheckContext) -> None:
 @requirement("auth.tls")
 def test_authorization_servers_use_https(mcp_context: CheckContext) -> None:
     if not any(servers := _servers(mcp_context)):
-        raise SkipCheck("the metadata names no authorization server, which auth.metadata-servers reports")
+        raise CheckPrevented(blocked_by="auth.metadata-servers")
     assert not any(map(_in_the_clear, servers)), "The metadata names an authorization server on plain HTTP."
 
 

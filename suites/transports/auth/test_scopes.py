@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from hil.device.context import CheckContext
-from hil.errors import SkipCheck
+from hil.errors import CheckPrevented, SkipCheck
 from hil.plugin import requirement
 from hil.transports.http.client import merge_headers
 from suites.support.checks import expect_none
@@ -40,9 +40,13 @@ def _refusal(context: CheckContext, kind: str = "under_scoped") -> Answer | None
     return first_refusal(context, mcp, {})
 
 
-def _expect_403(context: CheckContext, answer: Answer | None) -> None:
+def _skip_if_no_scope_is_needed(context: CheckContext, answer: Answer | None) -> None:
     if answer is None and context.device.policy.forbidden:
         raise SkipCheck("nothing that is allowed needs the missing scope: allow a tool that does")
+
+
+def _expect_403(context: CheckContext, answer: Answer | None) -> None:
+    _skip_if_no_scope_is_needed(context, answer)
     assert answer is not None, "A token without the needed scope is served."
     assert answer.status == 403, f"A token without the needed scope got {answer}, not 403."
 
@@ -50,7 +54,8 @@ def _expect_403(context: CheckContext, answer: Answer | None) -> None:
 def _challenge(context: CheckContext, answer: Answer | None) -> dict[str, str] | None:
     require_oauth(context)
     if answer is None or answer.status != 403:
-        raise SkipCheck("the under-scoped token got no 403: see auth.insufficient-scope")
+        _skip_if_no_scope_is_needed(context, answer)
+        raise CheckPrevented(blocked_by="auth.insufficient-scope")
     return bearer_challenge(answer)
 
 
@@ -86,5 +91,5 @@ def test_the_same_scopes_are_named_each_time(mcp_context: CheckContext) -> None:
     ]
     first, second = (set((challenge or {}).get("scope", "").split()) for challenge in challenges)
     if not first and not second:
-        raise SkipCheck("the 403 names no scopes, which auth.scope-challenge reports")
+        raise CheckPrevented(blocked_by="auth.scope-challenge")
     assert first == second, "The same request was challenged with different scopes."

@@ -2,6 +2,7 @@
 
 import pytest
 
+from hil.client.finding import Finding
 from hil.client.session import ClientSession
 from hil.errors import Violation
 from hil.plugin import requirement
@@ -69,7 +70,10 @@ def test_half_a_request_does_not_hold_up_others(mcp: ClientSession, part: str) -
     stalled = send_raw(mcp, head[:40] if part == "head" else head + body[:20])
     pause(mcp)
     patience = max(STALL_PATIENCE_S, mcp.transport.endpoint.timeout)
-    exchange = answer_to(mcp, send_raw(mcp, head_for(mcp, other) + other), patience).exchange
+    answer = answer_to(mcp, send_raw(mcp, head_for(mcp, other) + other), patience)
     stalled.close()
     # Being turned away at once, as by a server with one socket, is not being held up.
-    assert exchange.status or exchange.finished, f"While one client had sent half a {part}, another waited."
+    if not (answer.exchange.status or answer.exchange.finished):
+        mcp.wait(lambda: answer.exchange.finished, STALL_PATIENCE_S)  # or it would be taken for hung
+        text = f"While one client had sent half a {part}, another waited."
+        raise Violation(Finding(text, mcp.sent_as(stalled), answer))

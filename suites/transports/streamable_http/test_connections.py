@@ -1,5 +1,7 @@
 """Connections that are reused, that come and go, and that outnumber the sockets."""
 
+import math
+import time
 from collections.abc import Callable
 
 import pytest
@@ -24,11 +26,12 @@ from suites.transports.streamable_http.support.exchanges import (
     post,
     send_raw,
 )
-from suites.transports.streamable_http.support.watching import asks_client, start_call, talkative
+from suites.transports.streamable_http.support.watching import asks_client, calls_that_send, start_call
 
 pytestmark = ANY_HTTP
 
 USUAL_SOCKETS = 10  # all that lwIP has by default
+QUICK_CHURN_S = 8  # a server with one task sits out a read timeout for each half request
 
 
 def _more_than_the_sockets(context: CheckContext) -> int:
@@ -43,8 +46,7 @@ def _request(mcp: ClientSession) -> bytes:
 @requirement("http.keep-alive")
 def test_connection_serves_the_next_request(mcp_context: CheckContext) -> None:
     mcp = full_client(mcp_context)
-    http(mcp)  # skips on other transports
-    calls = [effect for effect in talkative(mcp_context) if not asks_client(effect)]
+    calls = [effect for effect in calls_that_send(mcp_context) if not asks_client(effect)]
     notification = jsonrpc.notification("notifications/cancelled", {"requestId": "mcp-hil-unknown"})
     firsts: dict[str, Callable[[], Sent]] = {
         "a reply": lambda: mcp.start(mcp.idle_method),
@@ -82,10 +84,13 @@ def test_connections_that_ask_to_close_free_their_sockets(
 def test_clients_that_hang_up_free_their_sockets(
     mcp: ClientSession, mcp_context: CheckContext, sent: str, ending: str
 ) -> None:
+    deadline = time.monotonic() + (math.inf if mcp_context.settings.nightly else QUICK_CHURN_S)
     for _ in range(_more_than_the_sockets(mcp_context)):
         data = _request(mcp)
         send_raw(mcp, {"nothing": b"", "half": data[:-20], "all": data}[sent]).close(reset=ending == "RST")
         expect_recovery(mcp, f"clients that left with a {ending}")
+        if sent == "half" and time.monotonic() > deadline:
+            break
 
 
 @requirement("http.socket-exhaustion")

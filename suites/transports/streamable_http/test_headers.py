@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 import pytest
 
+from hil.client.finding import Finding
 from hil.client.session import ClientSession
 from hil.plugin import requirement
 from hil.transports.http.client import Headers
@@ -75,14 +76,16 @@ def test_header_names_match_in_any_case(mcp: ClientSession, recase: Callable[[by
 @requirement("http.media-type-forms")
 def test_equivalent_media_types_are_served(mcp: ClientSession) -> None:
     answers = {f"{name}: {value}": post(mcp, {name: value}) for name, value in EQUIVALENT}
-    expect_none(f"{header} got {answer}." for header, answer in answers.items() if not answer.served)
+    expect_none(
+        Finding(f"{header} got {answer}.", answer) for header, answer in answers.items() if not answer.served
+    )
 
 
 @requirement("http.wrong-media-type")
 def test_wrong_media_type_is_served_or_refused(mcp: ClientSession) -> None:
     answers = {what: post(mcp, headers) for what, headers in WRONG.items()}
     expect_none(
-        f"A request with {what} got {answer} and no reply."
+        Finding(f"A request with {what} got {answer} and no reply.", answer)
         for what, answer in answers.items()
         if answer.swallowed
     )

@@ -2,15 +2,18 @@
 
 import pytest
 
+from hil.client.finding import Finding
 from hil.client.reply import Sent
 from hil.client.session import ClientSession
 from hil.device.context import CheckContext
-from hil.errors import SkipCheck
+from hil.errors import CheckPrevented, SkipCheck, Violation
 from hil.plugin import requirement
 from hil.transports.http.exchange import HttpExchange
 from suites.protocol.server.support.arrivals import pause
 from suites.protocol.server.support.slow_calls import cancel, slow_call, was_served
+from suites.protocol.server.tasks.support.calls import TOOL_TASKS
 from suites.protocol.server.tasks.support.survey import ended_task
+from suites.support.checks import requires
 from suites.support.durations import moment
 from suites.transports.streamable_http.support.exchanges import streamable
 
@@ -18,6 +21,7 @@ pytestmark = [pytest.mark.conformance, pytest.mark.mcp_transports("streamable-ht
 
 
 @requirement("tasks.get-no-stream")
+@requires(*TOOL_TASKS)
 def test_poll_is_answered_without_a_stream(mcp_context: CheckContext, mcp: ClientSession) -> None:
     task_id = ended_task(mcp_context, mcp)
     if _streamed(mcp, mcp.start(mcp.idle_method)):
@@ -40,8 +44,10 @@ def test_session_cannot_cancel_the_call_of_another(mcp_context: CheckContext) ->
         if was_served(mcp, running):
             return
     if was_served(mcp, call.start(mcp)):
-        pytest.fail("A running call was given up when another session cancelled its id.")
-    raise SkipCheck(f"{call.tool['name']} no longer succeeds")
+        raise Violation(
+            Finding("A running call was given up when another session cancelled its id.", running)
+        )
+    raise CheckPrevented(f"{call.tool['name']} no longer succeeds")
 
 
 def _streamed(mcp: ClientSession, sent: Sent) -> bool:

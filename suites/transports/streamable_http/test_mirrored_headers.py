@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from hil.client.connection import next_id
+from hil.client.finding import Finding
 from hil.client.session import ClientSession
 from hil.client.tool_policy import NO_SUCH_TOOL
 from hil.device.context import CheckContext
@@ -19,9 +20,9 @@ from hil.wire.mcp_headers import MARK, METHOD_HEADER, NAME_HEADER, NAMED_BY, in_
 from hil.wire.stateless import DISCOVER, HEADER_MISMATCH, UNSUPPORTED_VERSION, VERSION
 from suites.protocol.server.stateless.support.basics import plain_methods
 from suites.protocol.server.support.leaks import names_a_secret
-from suites.protocol.server.support.offerings import some
 from suites.protocol.server.support.probing import harmless_call
-from suites.support.checks import expect_none
+from suites.protocol.server.support.reading import readable_uri
+from suites.support.checks import expect_none, some
 from suites.support.durations import briefest
 from suites.transports.streamable_http.support.exchanges import STREAMABLE, Answer, post
 
@@ -62,9 +63,9 @@ def test_header_that_differs_from_the_body_is_refused(mcp: ClientSession, mcp_co
         answer = _post(mcp, method, {"_meta": {VERSION: "2999-01-01"}}, {VERSION_HEADER: mcp.revision})
         # One of two different versions has to be one that the device does not speak.
         if not _is_mismatch(answer) and not (answer.reply and answer.reply.error_code == UNSUPPORTED_VERSION):
-            findings.append(f"{method} whose body has another version than its header got {answer}.")
+            findings.append(Finding(f"{method} whose body has another version than its header got {answer}."))
         if (answer := _post(mcp, method, None, {VERSION_HEADER: "2999-01-01"})).exchange.status != 400:
-            findings.append(f"{method} whose header has another version than its body got {answer}.")
+            findings.append(Finding(f"{method} whose header has another version than its body got {answer}."))
     for method, params in _named_requests(mcp, mcp_context).items():
         name = params[NAMED_BY[method]]
         wrong = {"another": NO_SUCH_TOOL, "a longer": mcp_headers.header_value(f"{name}_hil")}
@@ -76,11 +77,11 @@ def test_header_that_differs_from_the_body_is_refused(mcp: ClientSession, mcp_co
 
 @requirement("headers.base64")
 def test_name_in_base64_is_decoded(mcp: ClientSession, mcp_context: CheckContext) -> None:
-    named, findings = _named_requests(mcp, mcp_context), []
+    named, findings = _named_requests(mcp, mcp_context), list[str]()
     for method in some(list(named), NO_NAMES):
         params = named[method]
         if _is_mismatch(_post(mcp, method, params, {NAME_HEADER: in_base64(params[NAMED_BY[method]])})):
-            findings.append(f"{method} with its {NAME_HEADER} in base64 is refused as a mismatch.")
+            findings.append(Finding(f"{method} with its {NAME_HEADER} in base64 is refused as a mismatch."))
         elif _is_mismatch(_post(mcp, method, params, {NAME_HEADER: NO_SUCH_TOOL})):  # or it compares nothing
             cases = {"another name in base64": in_base64(NO_SUCH_TOOL), "broken base64": "=?base64?!?="}
             findings += _unless_mismatch(mcp, method, params, {k: {NAME_HEADER: v} for k, v in cases.items()})
@@ -122,7 +123,7 @@ def test_absent_argument_needs_no_header(mcp: ClientSession, mcp_context: CheckC
             if what == "absent":
                 del dig(changed, "arguments", *parents)[name]
             if _is_mismatch(_post(mcp, "tools/call", changed, {})):
-                findings.append(f"{params['name']} wants {header} though its argument is {what}.")
+                findings.append(Finding(f"{params['name']} wants {header} though its argument is {what}."))
     expect_none(findings)
 
 
@@ -140,7 +141,7 @@ def test_integer_is_compared_as_a_number(mcp: ClientSession, mcp_context: CheckC
 def test_marks_are_valid(mcp: ClientSession) -> None:
     marked = [tool for tool in mcp.tools() if _count_marks(tool.get("inputSchema"))]
     expect_none(
-        f"In {tool['name']}, an {MARK} {flaw}, so clients drop the tool."
+        Finding(f"In {tool['name']}, an {MARK} {flaw}, so clients drop the tool.", tool)
         for tool in some(marked, f"no tool has an argument with {MARK}")
         for flaw in _flaws(tool["inputSchema"])
     )
@@ -172,7 +173,7 @@ def _unless_mismatch(
 ) -> Iterator[str]:
     for what, headers in cases.items():
         if not _is_mismatch(answer := _post(mcp, method, params, headers)):
-            yield f"{method} with {what} got {answer}, not error {HEADER_MISMATCH}."
+            yield Finding(f"{method} with {what} got {answer}, not error {HEADER_MISMATCH}.", answer)
             return
 
 
@@ -180,8 +181,8 @@ def _named_requests(mcp: ClientSession, context: CheckContext) -> dict[str, Json
     found: dict[str, Json] = {}
     with contextlib.suppress(SkipCheck):
         found["tools/call"] = harmless_call(mcp, context)
-    if mcp.declares("resources") and mcp.resources():
-        found["resources/read"] = {"uri": mcp.resources()[0]["uri"]}
+    if uri := readable_uri(context, mcp):
+        found["resources/read"] = {"uri": uri}
     if mcp.declares("prompts") and mcp.prompts():
         found["prompts/get"] = {"name": mcp.prompts()[0]["name"]}
     return found

@@ -3,16 +3,24 @@
 from collections.abc import Iterator
 from urllib.parse import urlsplit
 
+from hil.client.connection import next_id
 from hil.client.session import ClientSession, initialize_params
 from hil.device.context import CheckContext
-from hil.errors import SkipCheck
+from hil.errors import CheckPrevented
 from hil.plugin import requirement
 from hil.transports.streamable_http import SESSION_HEADER, VERSION_HEADER
 from hil.wire import jsonrpc
 from suites.support.checks import expect_none
-from suites.transports.streamable_http.support.exchanges import STREAMABLE, Answer, http, post, succeeded
+from suites.transports.streamable_http.support.exchanges import (
+    RAW_POSTS,
+    STREAMABLE,
+    Answer,
+    http,
+    post,
+    succeeded,
+)
 
-pytestmark = STREAMABLE
+pytestmark = [*STREAMABLE, RAW_POSTS]
 
 SITE = "mcp-hil.invalid"
 FOREIGN = {"Origin": f"http://{SITE}"}
@@ -20,7 +28,7 @@ FOREIGN = {"Origin": f"http://{SITE}"}
 
 def _refusal(mcp: ClientSession) -> Answer:
     if (answer := post(mcp, FOREIGN)).served:
-        raise SkipCheck("the device does not check Origin at all, which http.origin-checked reports")
+        raise CheckPrevented(blocked_by="http.origin-checked")
     return answer
 
 
@@ -37,7 +45,7 @@ def _gaps(mcp: ClientSession) -> Iterator[str]:
 
 
 def _gaps_of_sessions(mcp: ClientSession) -> Iterator[str]:
-    opening = jsonrpc.encode(jsonrpc.request("mcp-hil", "initialize", initialize_params(mcp.revision)))
+    opening = jsonrpc.encode(jsonrpc.request(next_id(), "initialize", initialize_params(mcp.revision)))
     reply = post(mcp, {**FOREIGN, SESSION_HEADER: None, VERSION_HEADER: None}, opening).reply
     if reply is not None and not reply.is_error:
         yield "initialize from a foreign Origin was served."

@@ -4,16 +4,22 @@ from collections.abc import Iterator
 
 import pytest
 
+from hil.client.connection import next_id
+from hil.client.finding import Finding
+from hil.client.reply import Sent
 from hil.client.session import ClientSession
 from hil.device.context import CheckContext
-from hil.errors import SkipCheck
+from hil.errors import CheckPrevented
 from hil.plugin import requirement
 from hil.transports.http.exchange import HttpExchange
 from hil.wire import jsonrpc
 from hil.wire.jsonrpc import Json, dig
-from suites.support.checks import expect_none
+from suites.protocol.server.support.probing import NO_SUCH_METHOD
+from suites.support.checks import expect, expect_none
 from suites.transports.streamable_http.support.exchanges import (
+    RAW_POSTS,
     STREAMABLE,
+    Answer,
     brief,
     http,
     post,
@@ -30,19 +36,22 @@ NOTIFICATIONS = {
     "An unknown notification": jsonrpc.notification("notifications/mcp-hil/unknown"),
 }
 RESPONSES = {
-    "A result for no request": {"jsonrpc": "2.0", "id": "mcp-hil-1", "result": {}},
-    "An error for no request": {"jsonrpc": "2.0", "id": "mcp-hil-2", "error": {"code": -1, "message": "No"}},
+    "A result for no request": {"jsonrpc": "2.0", "id": 987_654_321, "result": {}},
+    "An error for no request": {"jsonrpc": "2.0", "id": 987_654_322, "error": {"code": -1, "message": "No"}},
 }
 
 
-def _posted(mcp: ClientSession, kinds: dict[str, Json]) -> dict[str, HttpExchange]:
-    return {what: post(mcp, body=jsonrpc.encode(message)).exchange for what, message in kinds.items()}
+def _posted(mcp: ClientSession, kinds: dict[str, Json]) -> dict[str, Answer]:
+    return {what: post(mcp, body=jsonrpc.encode(message)) for what, message in kinds.items()}
 
 
-def _initialized(context: CheckContext) -> HttpExchange:
-    exchange = context.connect().dispatcher.sent[-1].delivery
-    assert isinstance(exchange, HttpExchange)
-    return exchange
+def _initialized(context: CheckContext) -> Answer:
+    return _as_answer(context.connect().history[-1])
+
+
+def _as_answer(sent: Sent) -> Answer:
+    assert isinstance(sent.delivery, HttpExchange)
+    return Answer(sent.delivery, None, sent.traffic)
 
 
 def _holds_error(exchange: HttpExchange) -> bool:
@@ -50,60 +59,66 @@ def _holds_error(exchange: HttpExchange) -> bool:
     return any(dig(jsonrpc.decode(payload).value, "error") is not None for payload in payloads)
 
 
-def _not_plain_202(exchanges: dict[str, HttpExchange]) -> Iterator[str]:
-    for what, exchange in exchanges.items():
+def _not_plain_202(answers: dict[str, Answer]) -> Iterator[str]:
+    for what, answer in answers.items():
+        exchange = answer.exchange
         if exchange.refusal is not None or _holds_error(exchange):
             continue
         if exchange.status != 202:
-            yield f"{what} got {brief(exchange)} instead of 202."
+            yield Finding(f"{what} got {brief(exchange)} instead of 202.", answer)
         elif exchange.body or exchange.stream_bytes:
-            yield f"{what} got 202 with a body."
+            yield Finding(f"{what} got 202 with a body.", answer)
         elif not exchange.finished:
-            yield f"{what} got a 202 that never ends: send Content-Length: 0."
+            yield Finding(f"{what} got a 202 that never ends: send Content-Length: 0.", answer)
 
 
 @requirement("http.notification-accepted")
+@RAW_POSTS
 def test_notification_gets_202(mcp: ClientSession, mcp_context: CheckContext) -> None:
-    exchanges = _posted(mcp, NOTIFICATIONS)
+    answers = _posted(mcp, NOTIFICATIONS)
     mcp_context.release(mcp)
     if not mcp.stateless:
-        exchanges = {"notifications/initialized": _initialized(mcp_context), **exchanges}
-    expect_none(_not_plain_202(exchanges))
+        answers = {"notifications/initialized": _initialized(mcp_context), **answers}
+    expect_none(_not_plain_202(answers))
 
 
 @requirement("http.initialized-accepted")
 def test_initialized_is_not_refused(mcp_context: CheckContext) -> None:
-    exchange = _initialized(mcp_context)
-    assert exchange.refusal is None, f"notifications/initialized got {brief(exchange)}."
+    answer = _initialized(mcp_context)
+    expect(answer.exchange.refusal is None, f"notifications/initialized got {answer}.", answer)
 
 
 @requirement("http.response-accepted")
+@RAW_POSTS
 def test_response_gets_202(mcp_context: CheckContext) -> None:
-    awaited = dict(zip(["An answer to the device's request"], watched(mcp_context).responses, strict=False))
+    responses = map(_as_answer, watched(mcp_context).responses)
+    awaited = dict(zip(["An answer to the device's request"], responses, strict=False))
     expect_none(_not_plain_202({**awaited, **_posted(mcp_context.connect(), RESPONSES)}))
 
 
 @requirement("http.refusal-status")
+@RAW_POSTS
 def test_refusal_has_an_error_status(mcp: ClientSession) -> None:
     expect_none(
-        f"{what} was refused with a JSON-RPC error, but under {brief(exchange)}."
-        for what, exchange in _posted(mcp, NOTIFICATIONS | ({} if mcp.stateless else RESPONSES)).items()
-        if succeeded(exchange) and _holds_error(exchange)
+        Finding(f"{what} was refused with a JSON-RPC error, but under {brief(answer.exchange)}.", answer)
+        for what, answer in _posted(mcp, NOTIFICATIONS | ({} if mcp.stateless else RESPONSES)).items()
+        if succeeded(answer.exchange) and _holds_error(answer.exchange)
     )
 
 
 @requirement("http.request-reply")
 def test_request_does_not_get_the_status_of_a_notification(mcp: ClientSession) -> None:
-    exchange = http(mcp).request("POST", mcp.encode(jsonrpc.request("mcp-hil", mcp.idle_method)))
+    exchange = http(mcp).request("POST", mcp.encode(jsonrpc.request(next_id(), mcp.idle_method)))
     assert exchange.status not in (202, 204), f"A request got {brief(exchange)}, so clients read no reply."
 
 
 @requirement("http.error-status")
-@pytest.mark.parametrize("method", ["mcp-hil/no-such-method", "resources/read"])
+@pytest.mark.parametrize("method", [NO_SUCH_METHOD, "resources/read"])
 def test_json_rpc_error_has_status_200(mcp: ClientSession, method: str) -> None:
-    sent = mcp.probe(jsonrpc.request("mcp-hil", method, {"uri": "mcp-hil://no-such-resource"}))
+    sent = mcp.probe(jsonrpc.request(next_id(), method, {"uri": "mcp-hil://no-such-resource"}))
     if not sent.replies:
-        raise SkipCheck("the request got no JSON-RPC reply, which another check reports")
+        unknown = method == NO_SUCH_METHOD or not mcp.declares("resources")
+        raise CheckPrevented(blocked_by="jsonrpc.method-not-found" if unknown else "resources.not-found")
     assert isinstance(sent.delivery, HttpExchange)
     assert sent.delivery.refusal is None, f"The {sent.summary} for {method} came with {brief(sent.delivery)}."
 

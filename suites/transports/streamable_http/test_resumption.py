@@ -6,6 +6,7 @@ from hil.errors import NoReply, SkipCheck, Violation
 from hil.plugin import requirement
 from hil.transports.http.exchange import HttpExchange
 from hil.wire.sse import Event
+from suites.support.checks import some
 from suites.support.tool_survey import PROGRESS, full_client
 from suites.transports.streamable_http.support.exchanges import STREAMABLE, get_stream, streamable
 from suites.transports.streamable_http.support.watching import (
@@ -13,7 +14,6 @@ from suites.transports.streamable_http.support.watching import (
     asks_client,
     carried,
     has_response,
-    some,
     start_call,
     watched,
 )

@@ -7,15 +7,19 @@ from collections.abc import Iterator
 
 import pytest
 
+from hil.client.connection import next_id
+from hil.client.finding import Finding
 from hil.client.session import ClientSession, initialize_params
 from hil.device.context import CheckContext
-from hil.errors import SkipCheck, Violation
+from hil.errors import CheckPrevented, SkipCheck, Violation
 from hil.plugin import requirement
 from hil.transports.streamable_http import SESSION_HEADER, VERSION_HEADER
 from hil.wire import jsonrpc
-from suites.support.checks import expect_none
+from suites.protocol.server.support.probing import answered_list
+from suites.support.checks import expect_none, some
 from suites.support.tool_survey import PROGRESS, ask_for_notifications
 from suites.transports.streamable_http.support.exchanges import (
+    RAW_POSTS,
     STREAMABLE,
     brief,
     get_stream,
@@ -29,9 +33,8 @@ from suites.transports.streamable_http.support.exchanges import (
 from suites.transports.streamable_http.support.watching import (
     DELIVERY_LAG_S,
     asks_client,
-    some,
+    calls_that_send,
     start_call,
-    talkative,
 )
 
 pytestmark = STREAMABLE
@@ -57,6 +60,12 @@ def _sample_ids(context: CheckContext) -> list[str]:
     return ids
 
 
+def _shown_ids(context: CheckContext) -> list[str]:
+    ids = context.once(_sample_ids)
+    context.open().note(f"(session ids: {', '.join(ids)})")
+    return ids
+
+
 def _delete(mcp: ClientSession) -> None:
     _id_of(mcp)
     if not succeeded(http(mcp).request("DELETE")):
@@ -78,30 +87,29 @@ def _not_404(mcp: ClientSession, session_id: str, what: str) -> Iterator[str]:
 
 @requirement("session.id-characters")
 def test_id_is_visible_ascii(mcp_context: CheckContext) -> None:
-    visible = all(re.fullmatch("[!-~]+", each) for each in mcp_context.once(_sample_ids))
+    visible = all(re.fullmatch("[!-~]+", each) for each in _shown_ids(mcp_context))
     assert visible, "A session id is empty, or has a character outside 0x21 to 0x7E."
 
 
 @requirement("session.id-unique")
 def test_ids_differ(mcp_context: CheckContext) -> None:
-    assert len(set(mcp_context.once(_sample_ids))) == SAMPLES, "Two sessions got the same id."
+    assert len(set(_shown_ids(mcp_context))) == SAMPLES, "Two sessions got the same id."
 
 
 @requirement("session.id-unguessable")
 def test_ids_are_far_apart(mcp_context: CheckContext) -> None:
-    ids = set(mcp_context.once(_sample_ids))
+    ids = set(_shown_ids(mcp_context))
     if len(ids) < SAMPLES:
-        raise SkipCheck("ids repeat, which session.id-unique reports")
+        raise CheckPrevented(blocked_by="session.id-unique")
     varying = [set(column) for column in itertools.zip_longest(*ids) if len(set(column)) > 1]
     bits = len(varying) * math.log2(len(set().union(*varying)))
     assert bits >= FEWEST_RANDOM_BITS, "Session ids differ in under 64 bits, as a counter or a clock would."
 
 
 @requirement("session.missing-id")
-def test_request_without_an_id_gets_400(mcp: ClientSession) -> None:
+def test_request_without_an_id_gets_400(mcp: ClientSession, mcp_context: CheckContext) -> None:
     _id_of(mcp)
-    # Not a ping, which may come before initialize.
-    body = jsonrpc.encode(jsonrpc.request("mcp-hil", "tools/list"))
+    body = jsonrpc.encode(jsonrpc.request(next_id(), answered_list(mcp_context)))
     answer = post(mcp, {SESSION_HEADER: None}, body)
     assert answer.exchange.status == 400, f"A request with no session id got {brief(answer.exchange)}."
 
@@ -139,7 +147,7 @@ def test_session_from_before_a_reboot_gets_404(mcp_context: CheckContext) -> Non
     old = _id_of(mcp)
     mcp_context.reset()
     if _id_of(mcp) == old:
-        raise SkipCheck("the id came up again, which session.id-unique reports")
+        raise CheckPrevented(blocked_by="session.id-unique")
     expect_none(_not_404(mcp, old, "a session from before a reboot"))
 
 
@@ -157,6 +165,7 @@ def test_ids_differ_between_boots(mcp_context: CheckContext) -> None:
 
 @requirement("session.expiry")
 @pytest.mark.mcp_firmware("mcp_server:short_ttl")
+@RAW_POSTS
 def test_only_an_idle_session_expires(mcp_context: CheckContext) -> None:
     mcp_context.require_nightly()
     ttl = 3 if runs_short_ttl(mcp_context) else mcp_context.profile.limits.session_ttl_s
@@ -182,10 +191,11 @@ def test_session_works_on_a_new_connection(mcp: ClientSession) -> None:
 
 
 @requirement("session.isolated")
+@RAW_POSTS
 def test_sessions_work_side_by_side(mcp: ClientSession, mcp_context: CheckContext) -> None:
     _id_of(mcp)
     assert mcp_context.device.capacity.sessions != 1, "The device keeps only one session at a time."
-    body = jsonrpc.encode(jsonrpc.request("mcp-hil-shared", mcp.idle_method))
+    body = jsonrpc.encode(jsonrpc.request(next_id(), mcp.carrier))
     post(mcp, body=body)
     other = mcp_context.connect()
     assert post(other, body=body).served, "A request id that another session had used was refused."
@@ -196,7 +206,7 @@ def test_sessions_work_side_by_side(mcp: ClientSession, mcp_context: CheckContex
 
 @requirement("session.isolated")
 def test_messages_stay_in_their_session(mcp_context: CheckContext) -> None:
-    private = [each for each in talkative(mcp_context) if each.sent(PROGRESS) or each.sent(UPDATED)]
+    private = [each for each in calls_that_send(mcp_context) if each.sent(PROGRESS) or each.sent(UPDATED)]
     calls = some([each for each in private if not asks_client(each)], "no allowed tool causes a notification")
     bystander = mcp_context.connect()
     _id_of(bystander)
@@ -207,7 +217,7 @@ def test_messages_stay_in_their_session(mcp_context: CheckContext) -> None:
         caller.settle(start_call(caller, effect, effect.name))
     pause(bystander, DELIVERY_LAG_S)
     expect_none(
-        f"{method} for one session reached another."
+        Finding(f"{method} for one session reached another.", bystander.received(method)[0])
         for method in (PROGRESS, UPDATED)
         if bystander.received(method)
     )
@@ -219,14 +229,14 @@ def test_full_session_table_recovers(mcp_context: CheckContext) -> None:
     _delete(mcp := mcp_context.connect())
     opening = initialize_params(mcp.revision)
 
-    def open_one(number: int) -> bool:
-        body = jsonrpc.encode(jsonrpc.request(f"mcp-hil-{number}", "initialize", opening))
+    def open_one() -> bool:
+        body = jsonrpc.encode(jsonrpc.request(next_id(), "initialize", opening))
         answer = post(mcp, {SESSION_HEADER: None, VERSION_HEADER: None}, body)
         assert not answer.swallowed, f"With many sessions open, initialize got {answer} and no reply."
         return answer.reply is not None and not answer.reply.is_error
 
-    for number in range((mcp_context.profile.limits.sessions or USUAL_SESSIONS) + 2):
-        if not open_one(number):
+    for _ in range((mcp_context.profile.limits.sessions or USUAL_SESSIONS) + 2):
+        if not open_one():
             break
     mcp.close()  # deletes them all
-    assert open_one(-1), "After every session was deleted, initialize was still refused."
+    assert open_one(), "After every session was deleted, initialize was still refused."

@@ -8,6 +8,7 @@ from hil.device.context import CheckContext
 from hil.errors import SkipCheck
 from hil.plugin import requirement
 from hil.transports.http.exchange import HttpExchange
+from suites.support.checks import some
 from suites.support.tool_survey import Effect, ask_for_notifications, full_client
 from suites.transports.streamable_http.support.exchanges import (
     STREAMABLE,
@@ -21,13 +22,7 @@ from suites.transports.streamable_http.support.exchanges import (
     streamable,
     succeeded,
 )
-from suites.transports.streamable_http.support.watching import (
-    asks_client,
-    messages,
-    some,
-    start_call,
-    watched,
-)
+from suites.transports.streamable_http.support.watching import asks_client, messages, start_call, watched
 
 pytestmark = STREAMABLE
 

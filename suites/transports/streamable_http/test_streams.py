@@ -3,21 +3,21 @@
 import re
 from collections.abc import Iterator
 
+from hil.client.finding import Finding
 from hil.client.session import ClientSession
 from hil.device.context import CheckContext
 from hil.plugin import requirement
 from hil.transports.http.exchange import HttpExchange
 from hil.wire.jsonrpc import Json
-from suites.support.checks import expect_none
+from suites.support.checks import expect, expect_none, some
 from suites.support.tool_survey import PROGRESS
-from suites.transports.streamable_http.support.exchanges import STREAMABLE, get_stream, post
+from suites.transports.streamable_http.support.exchanges import RAW_POSTS, STREAMABLE, get_stream, post
 from suites.transports.streamable_http.support.watching import (
     Post,
     carried,
     has_response,
     messages,
     progress_token,
-    some,
     watched,
 )
 
@@ -50,6 +50,7 @@ def _framing_problems(stream: HttpExchange) -> Iterator[str]:
 
 
 @requirement("stream.does-not-block")
+@RAW_POSTS
 def test_request_is_served_while_a_stream_is_open(mcp: ClientSession) -> None:
     with mcp.transport.endpoint.capacity.exceeded():
         get_stream(mcp)
@@ -68,7 +69,7 @@ def test_messages_come_in_message_events(mcp_context: CheckContext) -> None:
     events = [event for stream in watched(mcp_context).streams for event in stream.events]
     with_messages = [event for event in events if any("jsonrpc" in each for each in carried(event))]
     expect_none(
-        f"A message came in an event of type {event.type!r}, which clients skip."
+        Finding(f"A message came in an event of type {event.type!r}, which clients skip.", *carried(event))
         for event in some(with_messages, "no event stream carried a message")
         if event.type != "message"
     )
@@ -77,7 +78,7 @@ def test_messages_come_in_message_events(mcp_context: CheckContext) -> None:
 @requirement("stream.carries-response")
 def test_post_stream_brings_the_response(mcp_context: CheckContext) -> None:
     expect_none(
-        f"The stream for {each.request['method']} never brought its response."
+        Finding(f"The stream for {each.request['method']} never brought its response.", each)
         for each in _posts(mcp_context)
         if not has_response(each.last) and not any(_framing_problems(each.last))
     )
@@ -103,8 +104,8 @@ def test_retry_comes_before_an_early_close(mcp_context: CheckContext) -> None:
 
 @requirement("stream.closed-after-response")
 def test_post_stream_ends_after_the_response(mcp_context: CheckContext) -> None:
-    lingered = any(each.lingered for each in _posts(mcp_context))
-    assert not lingered, "The stream of a POST stayed open after its response."
+    for each in _posts(mcp_context):
+        expect(not each.lingered, "The stream of a POST stayed open after its response.", each)
 
 
 @requirement("stream.primed")
@@ -112,7 +113,9 @@ def test_post_stream_starts_with_a_priming_event(mcp_context: CheckContext) -> N
     for each in _posts(mcp_context):
         first = next((event for event in each.stream.events if event.id or event.data), None)
         primed = first is not None and not (first.data or b"").strip()
-        assert primed, "The stream of a POST does not start with an event that has an id and empty data."
+        expect(
+            primed, "The stream of a POST does not start with an event that has an id and empty data.", each
+        )
 
 
 @requirement("stream.post-related")
@@ -134,7 +137,8 @@ def test_progress_stays_off_get_streams(mcp_context: CheckContext) -> None:
 
 @requirement("stream.get-no-responses")
 def test_get_streams_carry_no_responses(mcp_context: CheckContext) -> None:
-    assert not any(map(has_response, _gets(mcp_context))), "A response came on a GET stream."
+    for stream in _gets(mcp_context):
+        expect(not has_response(stream), "A response came on a GET stream.", *messages(stream)[:4])
 
 
 @requirement("stream.no-broadcast")
@@ -153,7 +157,7 @@ def test_message_is_sent_on_one_stream(mcp_context: CheckContext) -> None:
 
     sent = [message for stream in watch.streams for message in messages(stream) if "method" in message]
     expect_none(
-        f"{message['method']} was sent on more than one stream."
+        Finding(f"{message['method']} was sent on more than one stream.", message)
         for message in some(sent, "no allowed tool makes the device send a message: allow one that does")
         if copied(message)
     )

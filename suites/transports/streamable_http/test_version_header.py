@@ -6,9 +6,9 @@ from hil.client.session import ClientSession
 from hil.plugin import requirement
 from hil.transports.streamable_http import VERSION_HEADER
 from suites.support.checks import expect_none
-from suites.transports.streamable_http.support.exchanges import STREAMABLE, http, post, succeeded
+from suites.transports.streamable_http.support.exchanges import RAW_POSTS, STREAMABLE, http, post, succeeded
 
-pytestmark = STREAMABLE
+pytestmark = [*STREAMABLE, RAW_POSTS]
 
 UNSUPPORTED = "1999-01-01"
 

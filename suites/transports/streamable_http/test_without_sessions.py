@@ -2,9 +2,10 @@
 
 import pytest
 
+from hil.client.finding import Finding
 from hil.client.session import ClientSession
 from hil.device.context import CheckContext
-from hil.errors import SkipCheck
+from hil.errors import CheckPrevented
 from hil.plugin import requirement
 from hil.transports.http.exchange import HttpExchange
 from hil.transports.streamable_http import SESSION_HEADER, VERSION_HEADER
@@ -12,9 +13,9 @@ from hil.wire.jsonrpc import METHOD_NOT_FOUND
 from hil.wire.revisions import LAST_HANDSHAKE
 from suites.protocol.server.stateless.support.basics import codes, require_no_handshake
 from suites.protocol.server.support.probing import NO_SUCH_METHOD, fresh_request, probe
-from suites.support.checks import expect_none
+from suites.support.checks import expect_none, some
 from suites.transports.streamable_http.support.exchanges import STREAMABLE, brief, http, post
-from suites.transports.streamable_http.support.watching import some, watched
+from suites.transports.streamable_http.support.watching import watched
 
 pytestmark = STREAMABLE
 
@@ -23,7 +24,7 @@ pytestmark = STREAMABLE
 def test_unknown_method_gets_404(mcp: ClientSession) -> None:
     sent = probe(mcp, fresh_request(NO_SUCH_METHOD))
     if METHOD_NOT_FOUND not in codes(sent):
-        raise SkipCheck("an unknown method gets no error -32601, which jsonrpc.method-not-found reports")
+        raise CheckPrevented(blocked_by="jsonrpc.method-not-found")
     assert sent.delivery.status == 404, f"Error {METHOD_NOT_FOUND} came with HTTP {sent.delivery.status}."
 
 
@@ -40,7 +41,9 @@ def test_headers_of_sessions_are_ignored(mcp: ClientSession, mcp_context: CheckC
     require_no_handshake(mcp_context)
     answers = {name: post(mcp, {name: "mcp-hil"}) for name in (SESSION_HEADER, "Last-Event-ID")}
     expect_none(
-        f"A request with {name} got {answer}." for name, answer in answers.items() if not answer.served
+        Finding(f"A request with {name} got {answer}.", answer)
+        for name, answer in answers.items()
+        if not answer.served
     )
     minted = any(SESSION_HEADER.lower() in answer.exchange.headers for answer in answers.values())
     assert not minted, f"A response has an {SESSION_HEADER}."
@@ -49,7 +52,7 @@ def test_headers_of_sessions_are_ignored(mcp: ClientSession, mcp_context: CheckC
 @requirement("stream.no-buffering")
 def test_streams_ask_proxies_not_to_buffer(mcp: ClientSession, mcp_context: CheckContext) -> None:
     mcp.listen()
-    own = [sent.delivery for sent in mcp.dispatcher.sent if isinstance(sent.delivery, HttpExchange)]
+    own = [sent.delivery for sent in mcp.history if isinstance(sent.delivery, HttpExchange)]
     streams = [each for each in (*own, *watched(mcp_context).streams) if each.is_stream]
     asked = (
         each.headers.get("x-accel-buffering", "").lower()

@@ -12,6 +12,7 @@ from hil.errors import NoReply
 from hil.transports.base import Transport
 from hil.transports.duplex import ByteStreamTransport
 from hil.wire import jsonrpc
+from suites.protocol.server.support.probing import takes_meta
 
 T = TypeVar("T", bound=Transport)
 
@@ -24,7 +25,7 @@ def only_on(*transports: str) -> list[pytest.MarkDecorator]:
     return [pytest.mark.conformance, pytest.mark.mcp_transports(*transports)]
 
 
-def carrier(mcp: ClientSession, kind: type[T]) -> T:
+def transport_of(mcp: ClientSession, kind: type[T]) -> T:
     assert isinstance(mcp.transport, kind)
     return mcp.transport
 
@@ -35,14 +36,24 @@ def byte_stream(mcp: ClientSession) -> ByteStreamTransport:
 
 
 def harmless_request(mcp: ClientSession, size: int | None = None, text: str = "") -> bytes:
-    """A request with no effect. It holds `text`, and is padded to `size` bytes."""
+    """A request with no effect. It holds `text`, and is padded to `size` bytes.
+
+    For a device that refuses _meta, the text is left out and the padding is white space.
+    """
     request_id = next_id()
 
-    def holding(padding: str) -> bytes:
-        params = {"_meta": {"padding": padding}} if padding or size else None
-        return mcp.encode(jsonrpc.request(request_id, mcp.idle_method, params))
+    def holding(padding: str | None) -> bytes:
+        params = None if padding is None else {"_meta": {"padding": padding}}
+        return mcp.encode(jsonrpc.request(request_id, mcp.carrier, params))
 
+    if not (text or size) or not takes_meta(mcp):
+        return holding(None)[:-1].ljust((size or 0) - 1) + b"}"
     return holding(text if size is None else text + "x" * (size - len(holding(text))))
+
+
+def inside_a_character(request: bytes) -> int:
+    """The position between the two bytes of its é. Without one, a position near its end."""
+    return request.rfind("é".encode()) + 1 or len(request) - 5
 
 
 def served(mcp: ClientSession, *sent: Sent) -> bool:
@@ -56,6 +67,6 @@ def served(mcp: ClientSession, *sent: Sent) -> bool:
 
 def still_answers(mcp: ClientSession) -> bool:
     try:
-        return not mcp.request(mcp.idle_method).is_error
+        return not mcp.request(mcp.carrier).is_error
     except NoReply:
         return False

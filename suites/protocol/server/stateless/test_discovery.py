@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from hil.client.finding import Finding
 from hil.client.reply import Sent
 from hil.client.rules.conventions import is_meta_key
 from hil.client.session import ClientSession, initialize_params
@@ -14,9 +15,8 @@ from hil.wire.jsonrpc import METHOD_NOT_FOUND, dig
 from hil.wire.revisions import HANDSHAKE_REVISIONS, LAST_HANDSHAKE
 from hil.wire.stateless import DISCOVER, UNSUPPORTED_VERSION, VERSION
 from suites.protocol.server.stateless.support.basics import codes, plain_methods, require_no_handshake
-from suites.protocol.server.support.offerings import some
 from suites.protocol.server.support.probing import fresh_request, probe, was_served
-from suites.support.checks import expect_none
+from suites.support.checks import expect, expect_none, some
 
 pytestmark = pytest.mark.conformance
 
@@ -62,8 +62,12 @@ def test_old_client_is_told_the_versions(mcp_context: CheckContext) -> None:
     sent = probe(
         mcp_context.open_with_handshake(), fresh_request("initialize", initialize_params(LAST_HANDSHAKE))
     )
+    finding = "initialize got a successful result, though the server agrees to no revision with a handshake."
+    expect(not was_served(sent), finding, sent)
     said = json.dumps([reply.message for reply in sent.replies]) + sent.delivery.describe()
-    assert mcp_context.revision in said, f"The refusal of initialize does not name {mcp_context.revision}."
+    expect(
+        mcp_context.revision in said, f"The refusal of initialize does not name {mcp_context.revision}.", sent
+    )
 
 
 @requirement("stateless.unsupported-version")
@@ -74,10 +78,11 @@ def test_unsupported_version_is_refused(mcp: ClientSession) -> None:
             if flaw := _flaw(
                 probe(mcp, fresh_request(method, {"_meta": {VERSION: version}})), version, mcp.revision
             ):
-                findings.append(f"{method} with the version {version} {flaw}.")
+                findings.append(Finding(f"{method} with the version {version} {flaw}."))
                 break
-    if not was_served(sent := probe(mcp, fresh_request(mcp.idle_method))):
-        findings.append(f"After an unsupported version, a request with {mcp.revision} got {sent.summary}.")
+    if not was_served(sent := probe(mcp, fresh_request(mcp.carrier))):
+        text = f"After an unsupported version, a request with {mcp.revision} got {sent.summary}."
+        findings.append(Finding(text, sent))
     expect_none(findings)
 
 
@@ -85,7 +90,7 @@ def test_unsupported_version_is_refused(mcp: ClientSession) -> None:
 def test_removed_methods_are_not_found(mcp: ClientSession) -> None:
     outcomes = {method: probe(mcp, fresh_request(method, params)) for method, params in REMOVED.items()}
     expect_none(
-        f"{method} got {sent.summary}, though {mcp.revision} has no such method."
+        Finding(f"{method} got {sent.summary}, though {mcp.revision} has no such method.", sent)
         for method, sent in outcomes.items()
         if METHOD_NOT_FOUND not in codes(sent)
     )

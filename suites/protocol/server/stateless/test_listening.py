@@ -5,23 +5,23 @@ import time
 import pytest
 
 from hil.client.connection import next_id
+from hil.client.finding import Finding
 from hil.client.reply import Sent
 from hil.client.session import ClientSession
 from hil.client.stateless import StatelessSession
 from hil.device.context import CheckContext
-from hil.errors import Blocked, SkipCheck
+from hil.errors import Blocked, CheckPrevented, SkipCheck
 from hil.plugin import requirement
 from hil.wire.jsonrpc import Json, dig
 from hil.wire.stateless import ACKNOWLEDGED, FILTERS, LISTEN
 from suites.protocol.server.stateless.support.basics import stateless
 from suites.protocol.server.support.arrivals import pause
-from suites.protocol.server.support.offerings import some
-from suites.support.checks import expect_none
+from suites.support.checks import expect_none, some
 from suites.support.tool_survey import (
     ANNOUNCEMENT_S,
     MAX_SUBSCRIPTIONS,
     Effect,
-    await_stragglers,
+    await_late_messages,
     effects,
     full_client,
 )
@@ -36,7 +36,7 @@ UNRELATED_URI = "mcp-hil://no/such/resource"
 def client(mcp_context: CheckContext) -> StatelessSession:
     mcp = stateless(full_client(mcp_context))
     if not mcp.transport.listen():
-        raise SkipCheck(f"{mcp.transport.name} carries no notifications: add --mcp-transport streamable-http")
+        raise SkipCheck(f"{mcp.transport.name} carries no notifications")
     return mcp
 
 
@@ -81,8 +81,9 @@ def test_acknowledgement_grants_what_was_asked_for(client: StatelessSession, wan
         granted = dig(sent.notices[0], "params", "notifications")
         client.cancel(sent)
         names = {name for name in FILTERS.values() if dig(granted, name)}
-        findings += [f"{name} is granted, though it was not asked for." for name in sorted(names - {member})]
-        findings += [] if member in names else [f"{member} is declared, but not granted."]
+        texts = [f"{name} is granted, though it was not asked for." for name in sorted(names - {member})]
+        texts += [] if member in names else [f"{member} is declared, but not granted."]
+        findings += [Finding(text, sent) for text in texts]
     expect_none(findings)
 
 
@@ -96,12 +97,10 @@ def test_subscription_carries_only_what_it_asked_for(
         sent = client.open_subscription(each)
         for effect in dict.fromkeys(triggers.values()):
             client.call_tool(effect.name, effect.arguments)
-        await_stragglers(mcp_context, client)
+        await_late_messages(mcp_context, client)
         client.cancel(sent)
-    if found := [
-        each for each in client.transcript.breaches.values() if each.requirement == "subscriptions.filter"
-    ]:
-        raise Blocked(found[0].finding, requirement="subscriptions.filter")
+    if found := mcp_context.breaches_of("subscriptions.filter"):
+        raise Blocked(found[0], requirement="subscriptions.filter")
 
 
 @requirement("subscriptions.concurrent")
@@ -124,14 +123,14 @@ def test_cancelled_subscription_is_silent(
     mcp_context: CheckContext, client: StatelessSession, wanted: Json, triggers: dict[str, Effect]
 ) -> None:
     if client.transport.finishes_deliveries:
-        raise SkipCheck("over HTTP, a subscription ends with its connection: add --mcp-transport stdio")
+        raise SkipCheck("over HTTP, a subscription ends with its connection")
     sent = _acknowledged(client, wanted)
     method = _working(client, sent, triggers)
     client.cancel(sent)
-    await_stragglers(mcp_context, client)
+    await_late_messages(mcp_context, client)
     sent.notices.clear()
     client.call_tool(triggers[method].name, triggers[method].arguments)
-    await_stragglers(mcp_context, client)
+    await_late_messages(mcp_context, client)
     assert not sent.notices, "Notifications go on after their subscription was cancelled."
 
 
@@ -154,7 +153,7 @@ def test_subscriptions_come_and_go(client: StatelessSession, wanted: Json) -> No
 def _acknowledged(mcp: StatelessSession, wanted: Json) -> Sent:
     sent = mcp.open_subscription(wanted)
     if not (sent.notices and sent.notices[0]["method"] == ACKNOWLEDGED):
-        raise SkipCheck("a subscription is not acknowledged, which subscriptions.acknowledged reports")
+        raise CheckPrevented(blocked_by="subscriptions.acknowledged")
     return sent
 
 

@@ -9,8 +9,7 @@ from hil.errors import SkipCheck
 from hil.plugin import requirement
 from hil.wire.stateless import CLIENT
 from suites.protocol.server.stateless.support.basics import declared_lists, listed_names
-from suites.protocol.server.support.offerings import some
-from suites.support.checks import expect_none
+from suites.support.checks import expect_none, requires, some
 from suites.support.tool_survey import SLOW_S, effects, full_client
 
 pytestmark = pytest.mark.conformance
@@ -68,8 +67,8 @@ def test_lists_are_the_same_for_every_client_name(mcp: ClientSession) -> None:
 
 
 @requirement("tools.stable-order")
+@requires("tools")
 def test_tools_keep_their_order(mcp: ClientSession) -> None:
-    mcp.require("tools")
     first, *later = (listed_names(mcp, "tools/list") for _ in range(TRIES + 1))
     some(first[1:], "the device lists fewer than two tools")
     assert not any(each != first and sorted(each) == sorted(first) for each in later), (

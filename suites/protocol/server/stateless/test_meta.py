@@ -4,10 +4,11 @@ import contextlib
 
 import pytest
 
+from hil.client.finding import Finding
 from hil.client.reply import Reply
 from hil.client.session import ClientSession
 from hil.device.context import CheckContext
-from hil.errors import SkipCheck, Violation
+from hil.errors import CheckPrevented, SkipCheck, Violation
 from hil.plugin import requirement
 from hil.wire.jsonrpc import INVALID_PARAMS, Json, dig
 from hil.wire.stateless import CAPABILITIES, CLIENT, HEADER_MISMATCH, MISSING_CAPABILITY, VERSION
@@ -18,10 +19,9 @@ from suites.protocol.server.stateless.support.basics import (
     plain_methods,
     with_params,
 )
-from suites.protocol.server.support.offerings import some
 from suites.protocol.server.support.probing import fresh_request, harmless_call, probe, was_served
 from suites.protocol.server.support.slow_calls import questions
-from suites.support.checks import expect_none
+from suites.support.checks import expect_none, some
 from suites.support.tool_survey import Effect, effects, full_client
 
 pytestmark = pytest.mark.conformance
@@ -51,7 +51,8 @@ def test_any_request_can_be_the_first(mcp: ClientSession, mcp_context: CheckCont
         first = probe(new := mcp_context.open(), fresh_request(method, requests[method]))
         mcp_context.release(new)
         if not was_served(first) and was_served(probe(mcp, fresh_request(method, requests[method]))):
-            findings.append(f"As the first request on its connection, {method} got {first.summary}.")
+            text = f"As the first request on its connection, {method} got {first.summary}."
+            findings.append(Finding(text, first))
     expect_none(findings)
 
 
@@ -79,9 +80,11 @@ def test_request_without_a_required_field_is_refused(mcp: ClientSession, mcp_con
                 else {INVALID_PARAMS}
             )
             if not sent.refused or (code_is_due and not apt & codes(sent)):
-                findings.append(f"{method} without {what} got {sent.summary}, not error {INVALID_PARAMS}.")
+                text = f"{method} without {what} got {sent.summary}, not error {INVALID_PARAMS}."
+                findings.append(Finding(text, sent))
             elif over_http and code_is_due and sent.delivery.status != 400:
-                findings.append(f"{method} without {what} got HTTP {sent.delivery.status}, not 400.")
+                text = f"{method} without {what} got HTTP {sent.delivery.status}, not 400."
+                findings.append(Finding(text, sent))
     expect_none(findings)
 
 
@@ -92,9 +95,11 @@ def test_field_of_the_wrong_type_is_refused(mcp: ClientSession) -> None:
         what: probe(mcp, fresh_request(method, {"_meta": meta})) for what, meta in WRONG_TYPES.items()
     }
     if not with_params(mcp, method, fields_without(mcp, CAPABILITIES)).refused:
-        raise SkipCheck("the device does not look at these fields, which stateless.required-fields reports")
+        raise CheckPrevented(blocked_by="stateless.required-fields")
     expect_none(
-        f"{method} with {what} got {sent.summary}." for what, sent in outcomes.items() if not sent.refused
+        Finding(f"{method} with {what} got {sent.summary}.", sent)
+        for what, sent in outcomes.items()
+        if not sent.refused
     )
 
 
@@ -118,20 +123,21 @@ def test_missing_capability_is_named(mcp_context: CheckContext) -> None:
         needed = {method.partition("/")[0] for method in questions(effect)}
         named = dig(reply.message, "error", "data", "requiredCapabilities")
         if reply.is_error and reply.error_code != MISSING_CAPABILITY:
-            findings.append(
-                f"Without the capability, {effect.name} got {reply.summary}, not {MISSING_CAPABILITY}."
-            )
+            text = f"Without the capability, {effect.name} got {reply.summary}, not {MISSING_CAPABILITY}."
+            findings.append(Finding(text, reply))
         elif isinstance(named, dict) and needed.isdisjoint(named):
-            findings.append(
-                f"The requiredCapabilities for {effect.name} lack {' and '.join(sorted(needed))}."
-            )
+            text = f"The requiredCapabilities for {effect.name} lack {' and '.join(sorted(needed))}."
+            findings.append(Finding(text, reply))
     expect_none(findings)
 
 
 @requirement("stateless.missing-capability-kind")
 def test_missing_capability_is_no_failure_of_the_tool(mcp_context: CheckContext) -> None:
     expect_none(
-        f"Without the capability, {effect.name} gives isError, so a client cannot tell what to declare."
+        Finding(
+            f"Without the capability, {effect.name} gives isError, so a client cannot tell what to declare.",
+            reply,
+        )
         for effect, reply in _without_capabilities(mcp_context)
         if reply.refused and not (reply.is_error or reply.needs_input)
     )

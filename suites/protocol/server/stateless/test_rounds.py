@@ -2,8 +2,9 @@
 
 import pytest
 
+from hil.client.finding import Finding
 from hil.device.context import CheckContext
-from hil.errors import SkipCheck
+from hil.errors import CheckPrevented, SkipCheck
 from hil.plugin import requirement
 from suites.protocol.server.stateless.support.basics import stateless
 from suites.protocol.server.stateless.support.rounds import (
@@ -14,7 +15,6 @@ from suites.protocol.server.stateless.support.rounds import (
     first_rounds,
     with_state,
 )
-from suites.protocol.server.support.offerings import some
 from suites.support.checks import expect_none
 from suites.support.tool_survey import Effect, full_client
 from suites.support.variations import slightly_changed
@@ -28,7 +28,7 @@ UNASKED = {"mcp-hil-unasked": {"action": "accept", "content": {"a": "b"}}}
 @requirement("mrtr.completes")
 def test_call_ends_once_it_has_its_input(mcp_context: CheckContext) -> None:
     expect_none(
-        f"{effect.name} asks the same again, round after round, though it is answered."
+        Finding(f"{effect.name} asks the same again, round after round, though it is answered.", effect)
         for effect in askers(mcp_context)
         if effect.reply and effect.reply.needs_input
         if len(asked := [each["id"] for each in effect.messages if "id" in each]) > 2 * len(set(asked))
@@ -39,7 +39,7 @@ def test_call_ends_once_it_has_its_input(mcp_context: CheckContext) -> None:
 def test_retry_works_on_another_connection(mcp_context: CheckContext) -> None:
     rounds, other = first_rounds(mcp_context), stateless(full_client(mcp_context))
     expect_none(
-        f"On another connection, the retry of {each.effect.name} got {reply.summary}."
+        Finding(f"On another connection, the retry of {each.effect.name} got {reply.summary}.", reply)
         for each in rounds
         if not each.took_input(reply := each.retry(each.responses, on=other)) and _works(each)
     )
@@ -67,7 +67,9 @@ def test_altered_state_is_refused(mcp_context: CheckContext) -> None:
 def test_state_of_another_request_is_refused(mcp_context: CheckContext) -> None:
     guarded = [each for each, state in with_state(mcp_context) if _verifies(each, state)]
     tried, findings = False, []
-    for each in some(guarded, "no requestState is verified, which mrtr.state-verified reports"):
+    if not guarded:
+        raise CheckPrevented(blocked_by="mrtr.state-verified")
+    for each in guarded:
         others = [other.effect for other in guarded if other is not each][:1]
         if changed := slightly_changed(each.effect.tool, each.effect.arguments):
             others.append(Effect(each.effect.tool, changed))
@@ -76,7 +78,8 @@ def test_state_of_another_request_is_refused(mcp_context: CheckContext) -> None:
             if own and foreign and foreign.state:
                 tried = True
                 if own.took_input(own.retry(own.responses, state=foreign.state)):
-                    findings.append(f"{each.effect.name} goes on with the requestState of another call.")
+                    text = f"{each.effect.name} goes on with the requestState of another call."
+                    findings.append(Finding(text))
     if not tried:
         raise SkipCheck("only one allowed call gives a requestState: allow another")
     expect_none(findings)
@@ -89,14 +92,14 @@ def test_malformed_responses_are_no_answer(mcp_context: CheckContext, whole: boo
     for each in first_rounds(mcp_context):
         reply = each.retry("yes" if whole else dict.fromkeys(each.responses, 7))
         if each.took_input(reply) and _needs_its_input(each):
-            findings.append(f"{each.effect.name} goes on with a response that is no object.")
+            findings.append(Finding(f"{each.effect.name} goes on with a response that is no object.", reply))
     expect_none(findings)
 
 
 @requirement("mrtr.extra-ignored")
 def test_response_that_was_not_asked_for_is_ignored(mcp_context: CheckContext) -> None:
     expect_none(
-        f"With one response too many, {each.effect.name} got {reply.summary}."
+        Finding(f"With one response too many, {each.effect.name} got {reply.summary}.", reply)
         for each in first_rounds(mcp_context)
         if not each.took_input(reply := each.retry(each.responses | UNASKED)) and _works(each)
     )

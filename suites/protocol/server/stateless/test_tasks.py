@@ -4,6 +4,7 @@ from datetime import datetime
 
 import pytest
 
+from hil.client.finding import Finding
 from hil.client.session import ClientSession
 from hil.device.context import CheckContext
 from hil.errors import SkipCheck
@@ -20,10 +21,9 @@ from suites.protocol.server.stateless.support.task_runs import (
     task_client,
     update,
 )
-from suites.protocol.server.support.offerings import some
 from suites.protocol.server.tasks.support.calls import ENDED, cancel, get, status_of
 from suites.protocol.server.tasks.support.ids import SAMPLED_IDS, can_be_guessed
-from suites.support.checks import expect_none
+from suites.support.checks import expect, expect_none, requires, some
 
 pytestmark = pytest.mark.conformance
 
@@ -45,9 +45,10 @@ def test_call_that_needs_a_task_says_so(mcp_context: CheckContext) -> None:
     for name, reply in some(refused, "no allowed tool works only as a task"):
         named = dig(reply.message, "error", "data", "requiredCapabilities")
         if reply.error_code != MISSING_CAPABILITY:
-            findings.append(f"Without the extension, {name} got {reply.summary}, not {MISSING_CAPABILITY}.")
+            text = f"Without the extension, {name} got {reply.summary}, not {MISSING_CAPABILITY}."
+            findings.append(Finding(text, reply))
         elif isinstance(named, dict) and dig(named, "extensions", TASKS) is None:
-            findings.append(f"The requiredCapabilities for {name} lack the extension.")
+            findings.append(Finding(f"The requiredCapabilities for {name} lack the extension.", reply))
     expect_none(findings)
 
 
@@ -55,21 +56,22 @@ def test_call_that_needs_a_task_says_so(mcp_context: CheckContext) -> None:
 def test_new_task_is_found_at_once(mcp_context: CheckContext) -> None:
     found, mcp, other = runs(mcp_context), task_client(mcp_context), task_client(mcp_context)
     expect_none(
-        f"tasks/get for a new task got {run.states[0].summary}." for run in found if run.states[0].is_error
+        Finding(f"tasks/get for a new task got {run.states[0].summary}.", run.states[0])
+        for run in found
+        if run.states[0].is_error
     )
     run = again(mcp, found[0])
     elsewhere = get(other, run.id)
     follow(mcp, run)
-    assert not elsewhere.is_error, f"On another connection, tasks/get got {elsewhere.summary}."
-    assert elsewhere.result.get("taskId", run.id) == run.id, (
-        "tasks/get gives another task than it was asked for."
-    )
+    expect(not elsewhere.is_error, f"On another connection, tasks/get got {elsewhere.summary}.", elsewhere)
+    same = elsewhere.result.get("taskId", run.id) == run.id
+    expect(same, "tasks/get gives another task than it was asked for.", elsewhere)
 
 
 @requirement("async.timestamps")
 def test_timestamps_are_iso_8601(mcp_context: CheckContext) -> None:
     expect_none(
-        f"{key} is not an ISO 8601 date and time."
+        Finding(f"{key} is not an ISO 8601 date and time.", task)
         for run in runs(mcp_context)
         for task in (run.created, run.last)
         for key in ("createdAt", "lastUpdatedAt")
@@ -92,7 +94,7 @@ def test_ids_cannot_be_guessed(mcp_context: CheckContext) -> None:
 def test_result_of_the_call_is_the_result_of_the_task(mcp_context: CheckContext) -> None:
     ended = [run for run in runs(mcp_context) if run.plain.reply and run.last.get("status") in ENDED]
     expect_none(
-        f"The task for {run.plain.name} is failed, though the call gives a result."
+        Finding(f"The task for {run.plain.name} is failed, though the call gives a result.", run.states[-1])
         for run in some(ended, "no task ends in time: raise --mcp-timeout")
         if run.last["status"] == "failed"
         # With other arguments, or input, the call may really have gone wrong.
@@ -104,7 +106,7 @@ def test_result_of_the_call_is_the_result_of_the_task(mcp_context: CheckContext)
 def test_failed_task_says_why(mcp_context: CheckContext) -> None:
     failed = [run for run in runs(mcp_context) if run.last.get("status") == "failed"]
     expect_none(
-        f"The failed task for {run.plain.name} has no statusMessage."
+        Finding(f"The failed task for {run.plain.name} has no statusMessage.", run.states[-1])
         for run in some(failed, "no task of an allowed tool fails")
         if not run.last.get("statusMessage")
     )
@@ -128,7 +130,9 @@ def test_cancel_and_update_are_acknowledged(mcp_context: CheckContext) -> None:
     if replies[0].is_error and status_of(get(mcp, run.id)) in (*ENDED, None):
         del replies[0]  # it was over by then
     expect_none(
-        f"{reply.method} got {reply.summary if reply.is_error else 'a result that is not empty'}."
+        Finding(
+            f"{reply.method} got {reply.summary if reply.is_error else 'a result that is not empty'}.", reply
+        )
         for reply in replies
         if reply.is_error or reply.result.keys() - {"resultType", "_meta"}
     )
@@ -150,45 +154,46 @@ def test_notification_holds_the_task_as_it_is(mcp_context: CheckContext) -> None
     if not (mcp.wait(endings, mcp.quiet_period) and run.last.get("status") in ENDED):
         raise SkipCheck("the device does not announce the end of a task")
     expect_none(
-        f"The notification of a task's end has another {key} than tasks/get gives."
+        Finding(f"The notification of a task's end has another {key} than tasks/get gives.", endings()[-1])
         for key in ("taskId", "status", "result", "error")
         if endings()[-1].get(key) != run.last.get(key)
     )
 
 
 @requirement("async.unknown-task")
+@requires("extensions", TASKS)
 def test_unknown_task_is_not_found(mcp: ClientSession, mcp_context: CheckContext) -> None:
-    mcp.require("extensions", TASKS)
     reply = get(task_client(mcp_context), UNKNOWN_TASK)
     assert reply.error_code == INVALID_PARAMS, f"tasks/get for an unknown id got {reply.summary}."
 
 
 @requirement("async.unknown-task-changes")
+@requires("extensions", TASKS)
 def test_unknown_task_cannot_be_changed(mcp: ClientSession, mcp_context: CheckContext) -> None:
-    mcp.require("extensions", TASKS)
     client = task_client(mcp_context)
     expect_none(
-        f"{reply.method} for an unknown id got {reply.summary}."
+        Finding(f"{reply.method} for an unknown id got {reply.summary}.", reply)
         for reply in (update(client, UNKNOWN_TASK, {}), cancel(client, UNKNOWN_TASK))
         if reply.error_code != INVALID_PARAMS
     )
 
 
 @requirement("async.needs-extension")
+@requires("extensions", TASKS)
 def test_task_requests_need_the_extension(mcp: ClientSession, mcp_context: CheckContext) -> None:
-    mcp.require("extensions", TASKS)
     client = task_client(mcp_context)
     task_id = follow(client, again(client, runs(mcp_context)[0])).id  # an unknown one would be a second flaw
     replies = (get(mcp, task_id), update(mcp, task_id, {}), cancel(mcp, task_id))
     findings = [
-        f"Without the extension, {reply.method} got {reply.summary}."
+        Finding(f"Without the extension, {reply.method} got {reply.summary}.", reply)
         for reply in replies
         if reply.error_code != MISSING_CAPABILITY
     ]
     if mcp.transport.listen():
         sent = stateless(mcp).open_subscription({"taskIds": [task_id]})
         if not codes(sent) & {MISSING_CAPABILITY, METHOD_NOT_FOUND}:
-            findings.append(f"Without the extension, a subscription to a task gets no {MISSING_CAPABILITY}.")
+            text = f"Without the extension, a subscription to a task gets no {MISSING_CAPABILITY}."
+            findings.append(Finding(text, sent))
     expect_none(findings)
 
 

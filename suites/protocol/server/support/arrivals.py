@@ -3,9 +3,7 @@
 from dataclasses import dataclass
 
 from hil.client.session import ClientSession
-from hil.device.context import CheckContext
 from hil.transports.base import Delivery
-from hil.wire import jsonrpc
 from hil.wire.jsonrpc import Json, dig
 
 MAX_ARRIVALS = 20_000
@@ -14,6 +12,8 @@ PROGRESS = "notifications/progress"
 
 @dataclass(frozen=True)
 class Arrival:
+    """One message from the device, and where it came."""
+
     position: int
     message: Json
     stream: Delivery | None  # None on a transport that has only one
@@ -50,14 +50,6 @@ class Arrivals(list[Arrival]):
 def pause(mcp: ClientSession, seconds: float) -> None:
     """Keeps reading, and answering the device's requests."""
     mcp.wait(lambda: False, seconds)
-
-
-def exhibit(context: CheckContext, finding: str, *messages: Json) -> str:
-    """Returns the finding, and shows with it these messages, which an earlier test may have received."""
-    context.transcript.end_preamble()
-    for message in messages:
-        context.transcript.note("received", jsonrpc.encode(message))
-    return finding
 
 
 def setbacks(progress: list[Arrival]) -> list[tuple[Json, Json]]:

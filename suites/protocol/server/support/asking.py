@@ -4,11 +4,12 @@ import contextlib
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from hil.client.finding import Finding
 from hil.client.session import ClientSession
 from hil.device.context import CheckContext
-from hil.errors import SkipCheck, Violation
+from hil.errors import CheckPrevented, SkipCheck, Violation
 from hil.wire.jsonrpc import Json
-from suites.support.tool_survey import Effect, attempt, effects, full_client, overheard
+from suites.support.tool_survey import Effect, attempt, effects, full_client, messages_seen
 
 ROOTS_LIST = "roots/list"
 SAMPLING = "sampling/createMessage"
@@ -27,55 +28,62 @@ def asker(context: CheckContext, method: str) -> Effect:
     return min(candidates, key=lambda e: (method not in e.causes, e.reply is None, e.seconds))
 
 
-def requests_heard(context: CheckContext, method: str) -> list[Json]:
-    if not (requests := overheard(context, method)):
+def requests_seen(context: CheckContext, method: str) -> list[Json]:
+    if not (requests := messages_seen(context, method)):
         raise SkipCheck(f"no allowed tool makes the device send {method}: allow one that does")
     return requests
 
 
 @dataclass
-class Interview:
+class AnswerResults:
     """What became of one tool's calls under each way of answering its request."""
 
     tool: str
     calls: dict[str, Effect] = field(default_factory=dict)  # by the answer's name
     after_ignoring: list[str] | None = None  # findings
+    stuck_by: str | None = None  # the requirement whose breach left some answers untried
 
     def unanswered(self, *groups: dict[str, Json]) -> list[str]:
         names = [name for group in groups for name in group if name in self.calls]
         if not names:
-            raise SkipCheck(f"{self.tool} did not ask again, or the device was already stuck")
+            raise self._why_untried()
         return [
-            f"After the client answered with {name}, {self.calls[name].failure}"
+            Finding(f"After the client answered with {name}, {self.calls[name].failure}", self.calls[name])
             for name in names
             if self.calls[name].failure
         ]
 
     def ignored(self) -> list[str]:
         if self.after_ignoring is None:
-            raise SkipCheck(f"{self.tool} did not ask again, or the device was already stuck")
+            raise self._why_untried()
         return self.after_ignoring
 
+    def _why_untried(self) -> SkipCheck:
+        if self.stuck_by:
+            return CheckPrevented(f"{self.tool} was already stuck", blocked_by=self.stuck_by)
+        return SkipCheck(f"{self.tool} asks only once")
 
-def interview(
+
+def try_answers(
     context: CheckContext, method: str, once: dict[str, Json], always: dict[str, Json]
-) -> Interview:
+) -> AnswerResults:
     """The first answer is a good one. After one from `once`, a further request gets the usual answer."""
-    interviewer = _Interviewer(context, method, asker(context, method))
-    found = Interview(interviewer.call.name)
+    answerer = _Answerer(context, method, asker(context, method))
+    found = AnswerResults(answerer.call.name, stuck_by=f"{method.partition('/')[0]}.answered")
     with contextlib.suppress(Violation):  # the device went down, for which the test in flight is blamed
         for name, answer in (once | always).items():
-            if effect := interviewer.answer_with(answer, repeat=name in always):
+            if effect := answerer.answer_with(answer, repeat=name in always):
                 found.calls[name] = effect
                 if effect.failure and len(found.calls) == 1:
                     break  # it cannot take a good answer, so the others would tell nothing new
         else:
-            found.after_ignoring = None if context.stateless else interviewer.ignore()
-    interviewer.close_sessions()
+            found.after_ignoring = None if context.stateless else answerer.ignore()
+            found.stuck_by = None
+    answerer.close_sessions()
     return found
 
 
-class _Interviewer:
+class _Answerer:
     """Keeps to one session for as long as the device goes on asking in it, to spare its streams."""
 
     def __init__(self, context: CheckContext, method: str, call: Effect) -> None:
@@ -96,14 +104,16 @@ class _Interviewer:
             return None
         late = mcp.received(self._method)[-1]
         mcp.send({"jsonrpc": "2.0", "id": late.get("id"), **(mcp.handlers[self._method](late) or {})})
-        if failure := attempt(mcp, self.call.tool, self.call.arguments).failure:
-            return [f"After a call was cancelled while its {self._method} went unanswered, {failure}"]
+        if (again := attempt(mcp, self.call.tool, self.call.arguments)).failure:
+            text = f"After a call was cancelled while its {self._method} went unanswered, {again.failure}"
+            return [Finding(text, again)]
         self._abandon(mcp)
         self.close_sessions()
         try:
             self._mcp = self._context.connect()
         except Violation:
-            return [f"After a client left without answering {self._method}, the next one cannot initialize."]
+            text = f"After a client left without answering {self._method}, the next one cannot initialize."
+            return [Finding(text)]
         return []
 
     def close_sessions(self) -> None:
@@ -135,7 +145,7 @@ class _Interviewer:
     def _abandon(self, mcp: ClientSession) -> bool:
         """Starts the call, leaves its request unanswered and cancels it. False if there was no request."""
         good, mcp.handlers[self._method] = mcp.handlers[self._method], lambda _: None
-        mcp.dispatcher.calls.clear()
+        mcp.take_calls()
         self._spoil_cache(mcp)
         sent = mcp.start("tools/call", {"name": self.call.name, "arguments": self.call.arguments})
         mcp.wait(lambda: mcp.received(self._method) or sent.replies or sent.delivery.finished)

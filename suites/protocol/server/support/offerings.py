@@ -1,24 +1,19 @@
 """What the checks of tools, prompts and completion have in common."""
 
-from collections.abc import Iterator
-from typing import TypeVar
+from collections.abc import Callable, Iterable, Iterator
 
+from hil.client.finding import Finding
 from hil.client.reply import Reply, Sent, objects
 from hil.client.session import LISTS, ClientSession
-from hil.device.context import CheckContext
-from hil.errors import NoReply, SkipCheck
+from hil.device.context import UNANSWERED, CheckContext
+from hil.errors import Blocked, CheckPrevented, NoReply
 from hil.wire.jsonrpc import INVALID_PARAMS, Json, dig
 from hil.wire.stateless import MISSING_CAPABILITY
-from suites.support.tool_survey import effects
+from suites.support.checks import expect_none, some
+from suites.support.tool_survey import Effect, effects
 
-T = TypeVar("T")
-
-
-def some(found: list[T], why_none: str) -> list[T]:
-    """Skips the test if there is nothing to check."""
-    if not found:
-        raise SkipCheck(why_none)
-    return found
+MAX_SILENCES = 3
+URL_ELICITATION_REQUIRED = -32042
 
 
 def ask(mcp: ClientSession, method: str, params: object, what: str) -> Sent:
@@ -28,8 +23,44 @@ def ask(mcp: ClientSession, method: str, params: object, what: str) -> Sent:
         mcp.reply_to(sent)
     except NoReply as error:
         if not sent.refused:
-            raise NoReply(f"{what}: {error}", requirement="jsonrpc.request-answered") from None
+            raise NoReply(Finding(f"{what}: {error}", sent), requirement=UNANSWERED) from None
     return sent
+
+
+def ask_each(
+    context: CheckContext, connect: Callable[[], ClientSession], method: str, each_params: list[Json]
+) -> list[Sent]:
+    """Sends the requests in turn. One that gets no readable reply does not stop the others."""
+    mcp, asked, silences = connect(), [], 0
+    for params in each_params:
+        asked.append(sent := mcp.start(method, params))
+        try:
+            mcp.reply_to(sent)
+        except Blocked:
+            pass  # a rule has reported it
+        except NoReply as error:
+            silences += not sent.delivery.finished
+            context.release(mcp)
+            if silences > MAX_SILENCES or not context.device.answers(context.transport):
+                raise NoReply(Finding(_unanswered(sent), sent)) from error
+            mcp = connect()
+    context.release(mcp)
+    return asked
+
+
+def expect_replies(context: CheckContext, asked: list[Sent], findings: Iterable[str]) -> None:
+    """As `expect_none`. A request without a readable reply is reported as that, and prevents a pass."""
+    lost = [sent for sent in asked if not sent.replies]
+    for sent in lost:
+        if not sent.unreadable:
+            context.report(UNANSWERED, Finding(_unanswered(sent), sent))
+    expect_none(findings)
+    if lost:
+        raise CheckPrevented(blocked_by="jsonrpc.valid-json" if lost[0].unreadable else UNANSWERED)
+
+
+def _unanswered(sent: Sent) -> str:
+    return f"{sent.subject} got {sent.summary}."
 
 
 def call(mcp: ClientSession, name: str, arguments: object, what: str) -> Sent:
@@ -49,7 +80,7 @@ def wants_more(reply: Reply) -> bool:
 
 def unless_invalid_params(sent: Sent, what: str) -> Iterator[str]:
     if not any(reply.error_code == INVALID_PARAMS for reply in sent.replies):
-        yield f"{what} got {sent.summary}, not error -32602."
+        yield Finding(f"{what} got {sent.summary}, not error -32602.", sent)
 
 
 def undeclared_items(mcp: ClientSession, method: str) -> list[Json]:
@@ -57,11 +88,11 @@ def undeclared_items(mcp: ClientSession, method: str) -> list[Json]:
     capability, member, _ = LISTS[method]
     if mcp.declares(capability):
         return []
-    reply = success(ask(mcp, method, None, method))
+    reply = success(mcp.settle(mcp.start(method)))  # silence is for jsonrpc.method-not-found to report
     return objects(reply.result.get(member)) if reply else []
 
 
-def shared_names(mcp: ClientSession, method: str) -> list[str]:
+def sharing_a_name(mcp: ClientSession, method: str) -> list[tuple[Json, Json]]:
     """One item that comes again on a later page is left to pagination.no-repeats."""
     capability, member, _ = LISTS[method]
     mcp.require(capability)
@@ -71,7 +102,7 @@ def shared_names(mcp: ClientSession, method: str) -> list[str]:
         for item in objects(page.get(member)):
             page_number, earlier = first.setdefault(str(item.get("name")), (number, item))
             if earlier is not item and (page_number == number or earlier != item):
-                shared.append(str(item.get("name")))
+                shared.append((earlier, item))
     return shared
 
 
@@ -80,12 +111,28 @@ def unannounced_changes(context: CheckContext, mcp: ClientSession, method: str) 
     announcement = f"notifications/{method}_changed"
     changers = [e for e in effects(context) if method in e.changed_lists or e.sent(announcement)]
     return [
-        f"{effect.name} changed what {method} gives, but no {announcement} came."
+        Finding(f"{effect.name} changed what {method} gives, but no {announcement} came.", effect)
         for effect in some(changers, f"no allowed tool changes what {method} gives: allow one that does")
         if not effect.sent(announcement)
     ]
 
 
-def is_callable(tool: Json) -> bool:
-    """Whether it takes a call that is not a task."""
-    return bool(dig(tool, "execution", "taskSupport") != "required")
+def unreached_tools(context: CheckContext) -> list[Effect]:
+    """All that were tried, if each answers valid arguments with a JSON-RPC error. Otherwise none."""
+    answered = [effect for effect in effects(context) if effect.reply]
+    codes = [dig(effect.reply.message, "error", "code") for effect in answered if effect.reply]
+    reached = any(code in (None, MISSING_CAPABILITY, URL_ELICITATION_REQUIRED) for code in codes)
+    return [] if reached else answered
+
+
+def doubts_our_arguments(effect: Effect) -> bool:
+    """A tool may want more of its arguments than its schema says."""
+    code = dig(effect.reply.message, "error", "code") if effect.reply else None
+    return code == INVALID_PARAMS and bool(dig(effect.tool, "inputSchema", "properties"))
+
+
+def require_a_reached_tool(context: CheckContext) -> None:
+    if (unreached := unreached_tools(context)) and all(map(doubts_our_arguments, unreached)):
+        raise CheckPrevented("every allowed tool refuses our arguments: give some in the profile's hints")
+    if unreached:
+        raise CheckPrevented(blocked_by="tools.call")

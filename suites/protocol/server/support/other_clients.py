@@ -4,9 +4,10 @@ from dataclasses import dataclass, field
 
 from hil.arguments.generate import valid_arguments
 from hil.client.connection import Handler
+from hil.client.finding import Finding
 from hil.client.reply import objects
 from hil.client.session import ClientSession
-from hil.device.context import CheckContext
+from hil.device.context import UNANSWERED, CheckContext
 from hil.errors import Blocked
 from hil.wire.jsonrpc import Json, dig
 from suites.protocol.server.support.asking import ELICITATION, ROOTS_LIST, SAMPLING, asker
@@ -14,7 +15,7 @@ from suites.support.tool_survey import (
     SAMPLE,
     Effect,
     attempt,
-    await_stragglers,
+    await_late_messages,
     effects,
     full_client,
     untried,
@@ -25,6 +26,8 @@ SEPARATE_SESSIONS = ("streamable-http", "sse", "websocket")
 
 @dataclass
 class ClientRun:
+    """The calls that one kind of client made, and all that the device sent it."""
+
     calls: list[Effect] = field(default_factory=list)
     messages: list[Json] = field(default_factory=list)
 
@@ -44,7 +47,7 @@ def expect_not_asked(context: CheckContext, method: str) -> None:
     for call in runs[0].calls:
         if call.failure and call.name == name:
             finding = f"For a client without capabilities, {call.name} is stuck: {call.failure}"
-            raise Blocked(finding, requirement="jsonrpc.request-answered")
+            raise Blocked(Finding(finding, call), requirement=UNANSWERED)
 
 
 def with_nothing(context: CheckContext) -> ClientRun:
@@ -52,21 +55,21 @@ def with_nothing(context: CheckContext) -> ClientRun:
     mcp = context.connect()
     if context.transport in SEPARATE_SESSIONS:  # firmware may keep only the latest client's capabilities
         full_client(context)
-    return _visit(context, mcp, calls)
+    return _call_each(context, mcp, calls)
 
 
 def with_sampling_tools(context: CheckContext) -> ClientRun:
     calls = _askers(context)
     mcp = context.connect({"sampling": {"tools": {}, "context": {}}})
     mcp.handlers[SAMPLING] = _using_tools(mcp)
-    return _visit(context, mcp, calls + _maybe_for(context, mcp, calls))
+    return _call_each(context, mcp, calls + _maybe_for(context, mcp, calls))
 
 
 def with_url_elicitation(context: CheckContext) -> ClientRun:
     calls = _askers(context)
     mcp = context.connect({"elicitation": {"url": {}}})
     mcp.handlers[ELICITATION] = lambda _: {"result": {"action": "accept"}}  # the page is never opened
-    return _visit(context, mcp, calls + _maybe_for(context, mcp, calls), times=3)
+    return _call_each(context, mcp, calls + _maybe_for(context, mcp, calls), times=3)
 
 
 def _askers(context: CheckContext) -> list[Effect]:
@@ -80,19 +83,19 @@ def _maybe_for(context: CheckContext, mcp: ClientSession, known: list[Effect]) -
     return [call for call in untried(context, mcp) if call.name not in settled]
 
 
-def _visit(context: CheckContext, mcp: ClientSession, calls: list[Effect], times: int = 1) -> ClientRun:
+def _call_each(context: CheckContext, mcp: ClientSession, calls: list[Effect], times: int = 1) -> ClientRun:
     run = ClientRun()
     if calls:
         mcp.listen()
     for call in calls * times:
-        run.messages += mcp.dispatcher.calls
+        run.messages += mcp.calls
         run.calls.append(effect := attempt(mcp, call.tool, call.arguments))
         run.messages += effect.messages
         if effect.failure:
             break
     else:
-        await_stragglers(context, mcp)
-        run.messages += mcp.dispatcher.calls
+        await_late_messages(context, mcp)
+        run.messages += mcp.calls
     context.release(mcp)
     return run
 
@@ -102,7 +105,7 @@ def _using_tools(mcp: ClientSession) -> Handler:
 
     def handle(request: Json) -> Json:
         params = request.get("params")
-        tools = [tool for tool in objects(dig(params, "tools")) if mcp.policy.allows(str(tool.get("name")))]
+        tools = [tool for tool in objects(dig(params, "tools")) if mcp.may_call(str(tool.get("name")))]
         first_round = all(message.get("role") == "user" for message in objects(dig(params, "messages")))
         arguments = valid_arguments(tools[0]) if tools else None
         if arguments is None or not first_round or dig(params, "toolChoice", "mode") == "none":

@@ -1,12 +1,14 @@
 """Sending what a well-behaved client would not, and judging what comes of it."""
 
 from hil.client.connection import next_id
+from hil.client.finding import Finding
 from hil.client.reply import Sent
-from hil.client.session import ClientSession, initialize_params
-from hil.device.context import CheckContext
-from hil.errors import Blocked, SkipCheck
+from hil.client.session import LISTS, ClientSession, initialize_params
+from hil.device.context import UNANSWERED, CheckContext
+from hil.errors import Blocked, CheckPrevented, SkipCheck
 from hil.wire import jsonrpc
 from hil.wire.jsonrpc import Json, dig
+from suites.support.checks import expect
 
 NO_SUCH_METHOD = "mcp-hil/no-such-method"
 _LINE_TRANSPORTS = ("stdio", "uart")
@@ -21,7 +23,7 @@ def spelled(mcp: ClientSession, template: bytes) -> bytes:
 
     Where the revision wants fields in every request's _meta, they are put in.
     """
-    idle = mcp.idle_method.encode()
+    idle = mcp.carrier.encode() if b"<idle>" in template.lower() else b""
     text = (
         template.replace(b"<id>", b"%d" % next_id()).replace(b"<idle>", idle).replace(b"<IDLE>", idle.upper())
     )
@@ -39,12 +41,12 @@ def with_param(value: bytes) -> bytes:
 
 def probe(mcp: ClientSession, message: object) -> Sent:
     """As `mcp.probe`, but bytes are a template, and an answer that cannot be read is left to its rule."""
-    latest = mcp.dispatcher.sent[-1] if mcp.dispatcher.sent else None
+    latest = next(reversed(mcp.history), None)
     if latest and not (mcp.transport.finishes_deliveries or latest.requests or latest.settled):
         mcp.fence()  # or an error without an id could be taken for an answer to that notification
     sent = mcp.probe(spelled(mcp, message) if isinstance(message, bytes) else message)
     if sent.unreadable and not sent.replies:
-        raise Blocked(f"Not valid JSON: {sent.unreadable}.", requirement="jsonrpc.valid-json")
+        raise Blocked(Finding(f"Not valid JSON: {sent.unreadable}.", sent), requirement="jsonrpc.valid-json")
     return sent
 
 
@@ -53,6 +55,13 @@ def before_handshake(context: CheckContext) -> ClientSession:
     if context.device.endpoints[context.transport].line and not context.once(_initializes_again):
         raise SkipCheck("it needs a new handshake, and the device allows only one on this line")
     return context.open()
+
+
+def answered_list(context: CheckContext) -> str:
+    """A method with no effect that gets a reply in a session, and that is not ping, which needs none."""
+    if (method := context.once(_find_answered_list)) is None:
+        raise CheckPrevented(blocked_by=UNANSWERED)
+    return method
 
 
 def harmless_call(mcp: ClientSession, context: CheckContext) -> Json:
@@ -69,16 +78,22 @@ def was_served(sent: Sent) -> bool:
     return any(not reply.is_error for reply in sent.replies)
 
 
+def takes_meta(mcp: ClientSession) -> bool:
+    """The control for a request that carries something in its _meta."""
+    return was_served(probe(mcp, with_param(b'"a"')))
+
+
 def expect_served(sent: Sent, what: str) -> None:
-    assert was_served(sent), f"{what} got {sent.summary}."
+    expect(was_served(sent), f"{what} got {sent.summary}.", sent)
 
 
 def expect_refused(sent: Sent, what: str) -> None:
-    assert sent.refused, f"{what} got {sent.summary} where an error was due."
+    expect(sent.refused, f"{what} got {sent.summary} where an error was due.", sent)
 
 
 def expect_served_or_refused(sent: Sent, what: str) -> None:
-    assert sent.replies or sent.refused, f"{what} was neither served nor refused: {sent.delivery.describe()}."
+    finding = f"{what} was neither served nor refused: {sent.delivery.describe()}."
+    expect(sent.replies or sent.refused, finding, sent)
 
 
 def skip_on_a_line(context: CheckContext, why: str) -> None:
@@ -91,3 +106,11 @@ def _initializes_again(context: CheckContext) -> bool:
     sent = probe(mcp, fresh_request("initialize", initialize_params(context.revision)))
     context.release(mcp)
     return was_served(sent)
+
+
+def _find_answered_list(context: CheckContext) -> str | None:
+    mcp = context.connect()
+    methods = sorted(LISTS, key=lambda method: not mcp.declares(LISTS[method][0]))
+    found = next((method for method in methods if mcp.probe(fresh_request(method)).replies), None)
+    context.release(mcp)
+    return found

@@ -3,10 +3,12 @@
 from collections.abc import Iterator
 
 from hil.arguments.reserved_hosts import names_real_host, stand_ins
+from hil.client.finding import Finding
 from hil.client.reply import Sent, objects
 from hil.client.session import ClientSession
 from hil.wire.jsonrpc import Json, dig
 from suites.protocol.server.support.offerings import ask, success
+from suites.protocol.server.support.probing import fresh_request
 
 NO_SUCH_PROMPT = "mcp_hil_no_such_prompt"
 _MEMBER = "mcpHilMember"
@@ -36,7 +38,7 @@ def likely_arguments(mcp: ClientSession, prompt: Json) -> Json:
         arguments[name] = next(iter(stand_ins(name, {})), "1")
         if mcp.declares("completions"):
             params = completion_params({"type": "ref/prompt", "name": prompt["name"]}, name)
-            reply = success(ask(mcp, "completion/complete", params, f"Completing {name}"))
+            reply = success(mcp.probe(fresh_request("completion/complete", params)))
             match dig(reply.result, "completion", "values") if reply else None:
                 case [str(first), *_] if not names_real_host(first):
                     arguments[name] = first
@@ -58,4 +60,5 @@ def injections(mcp: ClientSession, prompt: str, arguments: Json, name: str) -> I
             added = any(dig(each, _MEMBER) for each in (reply.result, *messages, *contents))
             emptied = not messages and plain is not None and plain.result.get("messages")
             if added or emptied or any("hilAz" in str(dig(content, "text")) for content in contents):
-                yield f"In the prompt {prompt}, {name} with {what} was read as JSON and not as text."
+                text = f"In the prompt {prompt}, {name} with {what} was read as JSON and not as text."
+                yield Finding(text, reply)

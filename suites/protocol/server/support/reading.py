@@ -1,9 +1,13 @@
 """Reading the resources that a device lists."""
 
-from hil.client.reply import Reply, objects
+import contextlib
+
+from hil.client.reply import Reply, Sent, objects
+from hil.client.session import ClientSession
 from hil.device.context import CheckContext
+from hil.errors import Blocked
 from hil.wire.jsonrpc import Json, dig
-from suites.protocol.server.support.offerings import wants_more
+from suites.protocol.server.support.offerings import ask_each, wants_more
 from suites.support.tool_survey import full_client
 
 QUICK_READS = 40
@@ -11,24 +15,54 @@ NIGHTLY_READS = 1000
 WEB = ("https://", "http://")  # the client may be meant to fetch these itself
 
 
-def read_listed(context: CheckContext) -> list[tuple[Json, Reply]]:
-    """Listed resources, from both ends of a long list, each with the reply to reading it."""
+def attempted_reads(context: CheckContext) -> list[tuple[Json, Sent]]:
+    """Listed resources, from both ends of a long list, each with the request that read it."""
+    context.require("resources")
     return context.once(_read_listed)
+
+
+def read_listed(context: CheckContext) -> list[tuple[Json, Reply]]:
+    """Those of `attempted_reads` that got a reply."""
+    return [(resource, sent.replies[0]) for resource, sent in attempted_reads(context) if sent.replies]
+
+
+def readable_uri(context: CheckContext, mcp: ClientSession) -> str | None:
+    """That of the smallest resource that was read, for checks that need any."""
+    with contextlib.suppress(Blocked):
+        reads = read_listed(context) if mcp.declares("resources") else []
+        sizes = {resource["uri"]: len(str(reply.message)) for resource, reply in reads if contents(reply)}
+        return min(sizes, key=sizes.__getitem__, default=None)
+    return None
+
+
+def templates_if_listed(mcp: ClientSession) -> list[Json]:
+    """For checks that can do without them."""
+    with contextlib.suppress(Blocked):
+        return mcp.resource_templates()
+    return []
 
 
 def contents(reply: Reply) -> list[Json]:
     return objects(dig(reply.message, "result", "contents"))
 
 
-def _read_listed(context: CheckContext) -> list[tuple[Json, Reply]]:
-    mcp = full_client(context) if context.stateless else context.connect()  # a read may ask for input
-    resources = [resource for resource in mcp.resources() if not resource["uri"].startswith(WEB)]
+def _read_listed(context: CheckContext) -> list[tuple[Json, Sent]]:
+    def connect() -> ClientSession:
+        return full_client(context) if context.stateless else context.connect()  # a read may ask for input
+
+    resources = [each for each in _listed(context) if not each["uri"].startswith(WEB)]
     limit = NIGHTLY_READS if context.settings.nightly else QUICK_READS
     del resources[limit // 2 : -limit // 2]
-    found = [(resource, mcp.request("resources/read", {"uri": resource["uri"]})) for resource in resources]
-    if any(reply.is_error for _, reply in found):  # it may have gone since the list was read
-        pages = mcp.pages("resources/list")
-        still = [item.get("uri") for page in pages for item in objects(page.get("resources"))]
-        found = [(resource, reply) for resource, reply in found if resource["uri"] in still]
+    asked = ask_each(context, connect, "resources/read", [{"uri": each["uri"]} for each in resources])
+    found = list(zip(resources, asked, strict=True))
+    if any(sent.refused for sent in asked):  # it may have gone since the list was read
+        still = [each["uri"] for each in _listed(context, anew=True)]
+        found = [(resource, sent) for resource, sent in found if resource["uri"] in still]
+    return [(resource, sent) for resource, sent in found if not any(map(wants_more, sent.replies))]
+
+
+def _listed(context: CheckContext, *, anew: bool = False) -> list[Json]:
+    mcp = context.connect()
+    resources = mcp.listing_now("resources/list") if anew else mcp.resources()
     context.release(mcp)
-    return [(resource, reply) for resource, reply in found if not wants_more(reply)]
+    return resources

@@ -17,6 +17,8 @@ QUESTIONS = ("sampling/createMessage", "elicitation/create", "roots/list")
 
 @dataclass(frozen=True)
 class Call:
+    """A tool call that can be repeated, and how long it took."""
+
     tool: Json
     arguments: Json
     seconds: float

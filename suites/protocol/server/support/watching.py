@@ -2,20 +2,20 @@
 
 from dataclasses import dataclass, field
 
+from hil.client.finding import Finding
 from hil.client.session import ClientSession
 from hil.device.context import CheckContext
 from hil.errors import SkipCheck
 from hil.wire.jsonrpc import Json, dig
 from suites.protocol.server.support.reading import read_listed
-from suites.support.evidence import once_only
 from suites.support.tool_survey import (
     ANNOUNCEMENT_S,
     SLOW_S,
     Effect,
-    await_stragglers,
+    await_late_messages,
     effects,
     full_client,
-    overheard,
+    messages_seen,
 )
 from suites.support.variations import slightly_changed
 
@@ -31,23 +31,25 @@ class Trigger:
     tool: str
     calls: list[Json]
 
-    def pull(self, context: CheckContext, mcp: ClientSession) -> None:
+    def fire(self, context: CheckContext, mcp: ClientSession) -> None:
         """Forgets earlier messages first."""
-        await_stragglers(context, mcp)
-        mcp.dispatcher.calls.clear()
+        await_late_messages(context, mcp)
+        mcp.take_calls()
         for arguments in self.calls:
             mcp.call_tool(self.tool, arguments)
 
 
 @dataclass
 class Watch:
+    """What calling each tool showed about updates to subscribed resources."""
+
     trigger: Trigger | None = None
     unannounced: list[str] = field(default_factory=list)  # findings, as is the next
     unwanted: list[str] = field(default_factory=list)
 
 
 def watch(context: CheckContext) -> Watch:
-    found = once_only(context, _watch)
+    found = context.once(_watch)
     if isinstance(found, SkipCheck):
         raise found
     return found
@@ -67,16 +69,18 @@ def announced(mcp: ClientSession, uri: str) -> bool:
 
 
 def _watch(context: CheckContext) -> Watch | SkipCheck:
+    context.require("resources", "subscribe")
     mcp = full_client(context)
-    mcp.require("resources", "subscribe")
     calls = [effect for effect in effects(context) if _may_change_something(effect)]
-    uris = mcp.subscribe([resource["uri"] for resource, _ in read_listed(context)][:MAX_WATCHED])
+    uris = mcp.subscribe(
+        [each["uri"] for each, reply in read_listed(context) if not reply.is_error][:MAX_WATCHED]
+    )
     if not uris:
         return SkipCheck("the device lists no resource that can be subscribed to")
     watcher = _Watcher(context, mcp, uris)
     for effect in sorted(calls, key=lambda effect: (not effect.arguments, effect.name)):
         watcher.try_tool(effect)
-    if not watcher.found.trigger and overheard(context, UPDATED):
+    if not watcher.found.trigger and messages_seen(context, UPDATED):
         watcher.try_waiting()
     if watcher.found.trigger:
         watcher.try_unsubscribing(watcher.found.trigger)
@@ -102,20 +106,21 @@ class _Watcher:
     def try_tool(self, effect: Effect) -> None:
         """Twice, so that a setting is changed and put back, and chance cannot pass for cause."""
         calls = [slightly_changed(effect.tool, effect.arguments) or effect.arguments, effect.arguments]
-        self._mcp.dispatcher.calls.clear()
+        self._mcp.take_calls()
         missed = [self._call(effect.name, arguments) for arguments in calls]
         for uri in sorted(missed[0] & missed[1]):
-            self.found.unannounced.append(f"{effect.name} changes {uri}, but its subscriber is not told.")
+            text = f"{effect.name} changes {uri}, but its subscriber is not told."
+            self.found.unannounced.append(Finding(text, effect))
             del self._states[uri]
         if UPDATED in effect.causes:
-            await_stragglers(self._context, self._mcp)
+            await_late_messages(self._context, self._mcp)
         told = next((uri for uri in self._uris if updates(self._mcp, uri)), None)
         if told and not self.found.trigger and (UPDATED in effect.causes or calls[0] != calls[1]):
             trigger = Trigger(told, effect.name, calls)
             self.found.trigger = trigger if self._draws_update(trigger) else None
 
     def try_waiting(self) -> None:
-        self._mcp.dispatcher.calls.clear()
+        self._mcp.take_calls()
         self._mcp.wait(lambda: self._mcp.received(UPDATED), ANNOUNCEMENT_S / 2)
         if told := next((uri for uri in self._uris if updates(self._mcp, uri)), None):
             trigger = Trigger(told, "", [])
@@ -129,13 +134,14 @@ class _Watcher:
             self.found.unannounced.append("Unsubscribing from one resource ends the updates for another.")
         parents = [other for other in self._uris if uri.startswith(other)]
         if all(self._mcp.unsubscribe(each) for each in parents):
-            trigger.pull(self._context, self._mcp)
+            trigger.fire(self._context, self._mcp)
             if trigger.calls:
-                await_stragglers(self._context, self._mcp)
+                await_late_messages(self._context, self._mcp)
             else:
                 announced(self._mcp, uri)
-            if any(dig(each, "params", "uri") == uri for each in self._mcp.received(UPDATED)):
-                self.found.unwanted.append(f"Updates for {uri} go on after resources/unsubscribe.")
+            if late := [each for each in self._mcp.received(UPDATED) if dig(each, "params", "uri") == uri]:
+                text = f"Updates for {uri} go on after resources/unsubscribe."
+                self.found.unwanted.append(Finding(text, late[0]))
 
     def _call(self, tool: str, arguments: Json) -> set[str]:
         """The resources that the call changed with no announcement."""
@@ -158,5 +164,5 @@ class _Watcher:
         return self._mcp.wait(lambda: len(updates(self._mcp, uri)) > earlier, ANNOUNCEMENT_S)
 
     def _draws_update(self, trigger: Trigger) -> bool:
-        trigger.pull(self._context, self._mcp)
+        trigger.fire(self._context, self._mcp)
         return announced(self._mcp, trigger.uri)

@@ -2,11 +2,11 @@
 
 import pytest
 
+from hil.client.finding import Finding
 from hil.device.context import CheckContext
 from hil.errors import SkipCheck
 from hil.plugin import requirement
 from hil.wire.jsonrpc import dig, same_id
-from suites.protocol.server.support.arrivals import exhibit
 from suites.protocol.server.tasks.support.calls import related_task
 from suites.protocol.server.tasks.support.client_tasks import (
     AUGMENTABLE,
@@ -31,7 +31,7 @@ def test_client_without_tasks_is_not_asked_for_one(mcp_context: CheckContext) ->
     if not requests:
         raise SkipCheck("no allowed tool samples or elicits: allow one that does")
     expect_none(
-        exhibit(mcp_context, f"{request['method']} asks for a task, which the client did not offer.", request)
+        Finding(f"{request['method']} asks for a task, which the client did not offer.", request)
         for request in requests
         if dig(request, "params", "task") is not None
     )
@@ -63,7 +63,7 @@ def test_task_that_needs_input_is_fetched(mcp_context: CheckContext) -> None:
 def test_requests_about_a_task_have_no_metadata(mcp_context: CheckContext) -> None:
     mcp = task_client(mcp_context).mcp
     expect_none(
-        exhibit(mcp_context, f"The server's tasks/{verb} has related-task metadata.", request)
+        Finding(f"The server's tasks/{verb} has related-task metadata.", request)
         for verb in ("get", "list", "result", "cancel")
         for request in mcp.received(f"tasks/{verb}")
         if related_task(request.get("params")) is not None
@@ -82,7 +82,7 @@ def test_cursor_comes_back_unchanged(mcp_context: CheckContext) -> None:
     if not (later_pages := [request for request in lists if dig(request, "params", "cursor") is not None]):
         raise SkipCheck("the device does not page through the client's tasks")
     expect_none(
-        exhibit(mcp_context, f"The cursor {CURSOR!r} came back changed.", request)
+        Finding(f"The cursor {CURSOR!r} came back changed.", request)
         for request in later_pages
         if request["params"]["cursor"] != CURSOR
     )
@@ -92,7 +92,7 @@ def test_cursor_comes_back_unchanged(mcp_context: CheckContext) -> None:
 def test_task_is_not_cancelled_with_a_notification(mcp_context: CheckContext) -> None:
     client = task_client(mcp_context)
     expect_none(
-        exhibit(mcp_context, "The server cancels a task with notifications/cancelled.", message)
+        Finding("The server cancels a task with notifications/cancelled.", message)
         for message in client.mcp.received("notifications/cancelled")
         for task in client.tasks
         if any(same_id(dig(message, "params", "requestId"), own) for own in (task.request["id"], task.id))

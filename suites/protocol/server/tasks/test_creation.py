@@ -2,29 +2,36 @@
 
 import pytest
 
+from hil.client.finding import Finding
 from hil.client.session import ClientSession
 from hil.device.context import CheckContext
-from hil.errors import SkipCheck
+from hil.errors import CheckPrevented, SkipCheck
 from hil.plugin import requirement
 from hil.wire.jsonrpc import INVALID_REQUEST, METHOD_NOT_FOUND, dig
-from suites.protocol.server.support.arrivals import exhibit
-from suites.protocol.server.tasks.support.calls import ENDED, RUNNING, created_id, get, poll, status_of
+from suites.protocol.server.tasks.support.calls import (
+    ENDED,
+    RUNNING,
+    TOOL_TASKS,
+    created_id,
+    get,
+    poll,
+    status_of,
+)
 from suites.protocol.server.tasks.support.ids import SAMPLED_IDS, can_be_guessed
 from suites.protocol.server.tasks.support.survey import Run, attempts, ended_task, quickest, start, survey
-from suites.support.checks import expect_none
+from suites.support.checks import expect_none, requires
 from suites.support.durations import moment
 
-pytestmark = pytest.mark.conformance
+pytestmark = [pytest.mark.conformance, requires(*TOOL_TASKS)]
 
 
 @requirement("tasks.create")
 def test_tool_that_supports_tasks_becomes_one(mcp_context: CheckContext) -> None:
     # Other refusals may be the tool's own, or a limit on tasks.
     expect_none(
-        exhibit(
-            mcp_context,
+        Finding(
             f"Called as a task, {run.name} got {run.created.summary} and no task.",
-            run.created.message,
+            run.created,
         )
         for run in attempts(mcp_context)
         if dig(run.created.message, "result", "task") is None
@@ -62,7 +69,7 @@ def test_task_is_returned_before_its_work_is_done(mcp_context: CheckContext, mcp
 @requirement("tasks.starts-working")
 def test_new_task_is_working(mcp_context: CheckContext) -> None:
     expect_none(
-        exhibit(mcp_context, f"A new task has the status {status!r}.", run.created.message)
+        Finding(f"A new task has the status {status!r}.", run.created)
         for run in survey(mcp_context).runs
         if (status := dig(run.created.result, "task", "status")) != "working" and not _moved_on(run, status)
     )
@@ -84,8 +91,8 @@ def test_ids_cannot_be_guessed(mcp_context: CheckContext, mcp: ClientSession) ->
     ids = [run.id for run in survey(mcp_context).tasks]
     ids += [ended_task(mcp_context, mcp) for _ in range(SAMPLED_IDS - len(ids))]
     if len(set(ids)) == 1:
-        raise SkipCheck("all tasks have one id, which tasks.unique-ids reports")
-    mcp.transcript.note("", f"(ids: {', '.join(ids)})")
+        raise CheckPrevented(blocked_by="tasks.unique-ids")
+    mcp.note(f"(ids: {', '.join(ids)})")
     assert not can_be_guessed(ids), "Task ids are short or differ little, like a counter or a clock."
 
 

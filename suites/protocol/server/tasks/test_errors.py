@@ -2,14 +2,15 @@
 
 import pytest
 
+from hil.client.finding import Finding
 from hil.client.session import ClientSession
 from hil.device.context import CheckContext
-from hil.errors import SkipCheck
+from hil.errors import CheckPrevented
 from hil.plugin import requirement
 from hil.wire.jsonrpc import INVALID_PARAMS, Json, dig
 from suites.protocol.server.tasks.support.calls import TOOL_TASKS, get
 from suites.protocol.server.tasks.support.survey import ended_task
-from suites.support.checks import expect_none
+from suites.support.checks import expect_none, requires
 
 pytestmark = pytest.mark.conformance
 
@@ -46,13 +47,13 @@ def test_id_is_compared_in_full(mcp_context: CheckContext, mcp: ClientSession) -
 
 
 @requirement("tasks.error-messages")
+@requires(*TOOL_TASKS)
 def test_errors_say_what_went_wrong(mcp: ClientSession) -> None:
-    mcp.require(*TOOL_TASKS)
     replies = [mcp.request(f"tasks/{verb}", UNKNOWN) for verb in NEEDS if mcp.declares(*NEEDS[verb])]
     if not (errors := [reply for reply in replies if reply.is_error]):
-        raise SkipCheck("an unknown task gets no error, which tasks.unknown-task reports")
+        raise CheckPrevented(blocked_by="tasks.unknown-task")
     expect_none(
-        f"The error for {reply.method} of an unknown task has an empty message."
+        Finding(f"The error for {reply.method} of an unknown task has an empty message.", reply)
         for reply in errors
         if not str(dig(reply.message, "error", "message")).strip()
     )

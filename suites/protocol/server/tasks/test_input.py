@@ -8,42 +8,44 @@ from hil.client.reply import Reply
 from hil.device.context import CheckContext
 from hil.errors import SkipCheck
 from hil.plugin import requirement
-from suites.protocol.server.support.arrivals import exhibit
 from suites.protocol.server.support.slow_calls import HeldQuestions
-from suites.protocol.server.tasks.support.calls import ENDED, poll, status_of, wind_up
+from suites.protocol.server.tasks.support.calls import ENDED, TOOL_TASKS, poll, status_of, wind_up
 from suites.protocol.server.tasks.support.survey import start, survey
+from suites.support.checks import expect, requires
 from suites.support.tool_survey import full_client
 
-pytestmark = pytest.mark.conformance
+pytestmark = [pytest.mark.conformance, requires(*TOOL_TASKS)]
 
 
 @dataclass
-class Dialogue:
+class InputStates:
+    """A task before and after the client answers it."""
+
     unanswered: Reply  # the task's state while its request is open
     answered: Reply
 
 
 @requirement("tasks.input-required")
 def test_task_that_waits_for_an_answer_says_so(mcp_context: CheckContext) -> None:
-    state = _dialogue(mcp_context).unanswered
+    state = _input_states(mcp_context).unanswered
     finding = "A task that waits for the client's answer is still working."
-    assert status_of(state) != "working", exhibit(mcp_context, finding, state.message)
+    expect(status_of(state) != "working", finding, state)
 
 
 @requirement("tasks.input-received")
 def test_answered_task_moves_on(mcp_context: CheckContext) -> None:
-    state = _dialogue(mcp_context).answered
+    state = _input_states(mcp_context).answered
     finding = "A task that has its answer is still input_required."
-    assert status_of(state) != "input_required", exhibit(mcp_context, finding, state.message)
+    expect(status_of(state) != "input_required", finding, state)
 
 
-def _dialogue(context: CheckContext) -> Dialogue:
+def _input_states(context: CheckContext) -> InputStates:
     if (found := context.once(_withhold_an_answer)) is None:
         raise SkipCheck("no allowed task waits for the client: allow one that does")
     return found
 
 
-def _withhold_an_answer(context: CheckContext) -> Dialogue | None:
+def _withhold_an_answer(context: CheckContext) -> InputStates | None:
     asking = [run for run in survey(context).runs if run.asked]
     if not asking:
         return None
@@ -60,4 +62,4 @@ def _withhold_an_answer(context: CheckContext) -> Dialogue | None:
     answered = poll(mcp, task_id, during=("input_required",))[-1]
     wind_up(mcp, task_id)
     context.release(mcp)
-    return Dialogue(unanswered, answered) if asked and status_of(unanswered) not in ENDED else None
+    return InputStates(unanswered, answered) if asked and status_of(unanswered) not in ENDED else None

@@ -12,9 +12,9 @@ from hil.plugin import requirement
 from hil.wire.jsonrpc import INVALID_PARAMS
 from suites.protocol.server.tasks.support.calls import get, listed, wind_up
 from suites.protocol.server.tasks.support.survey import ended_task, start, survey
-from suites.support.checks import expect_none
+from suites.support.checks import expect_none, requires
 
-pytestmark = pytest.mark.conformance
+pytestmark = [pytest.mark.conformance, requires("tasks", "list")]
 
 QUICK_TASKS, NIGHTLY_TASKS = 5, 24  # enough to fill a page or two
 FILL_S = 2.0
@@ -23,7 +23,6 @@ WITH_SESSIONS = ("streamable-http", "sse", "websocket")
 
 @requirement("tasks.list-complete")
 def test_list_holds_every_task(mcp_context: CheckContext, mcp: ClientSession) -> None:
-    mcp.require("tasks", "list")
     ids = _fill(mcp_context, mcp, NIGHTLY_TASKS if mcp_context.settings.nightly else QUICK_TASKS)
     shown = listed(mcp)
     # Asked afterwards, since a task that exists now also existed then.
@@ -33,7 +32,6 @@ def test_list_holds_every_task(mcp_context: CheckContext, mcp: ClientSession) ->
 
 @requirement("tasks.list-complete")
 def test_list_holds_a_running_task(mcp_context: CheckContext, mcp: ClientSession) -> None:
-    mcp.require("tasks", "list")
     if not (slow := survey(mcp_context).slow):
         raise SkipCheck("no allowed task takes a moment: allow one, or give it arguments in a profile")
     task_id = start(mcp, slow[0].tool, slow[0].arguments)
@@ -44,7 +42,6 @@ def test_list_holds_a_running_task(mcp_context: CheckContext, mcp: ClientSession
 
 @requirement("tasks.list-invalid-cursor")
 def test_invalid_cursor_is_refused(mcp: ClientSession) -> None:
-    mcp.require("tasks", "list")
     expect_none(
         f"tasks/list with {kind} as its cursor got {reply.summary}."
         for kind, cursor in {"a made-up string": "mcp-hil: no such cursor!", "an object": {}}.items()
@@ -54,7 +51,6 @@ def test_invalid_cursor_is_refused(mcp: ClientSession) -> None:
 
 @requirement("tasks.list-complete")
 def test_list_holds_what_another_session_can_get(mcp_context: CheckContext, mcp: ClientSession) -> None:
-    mcp.require("tasks", "list")
     task_id, other = ended_task(mcp_context, mcp), _other_session(mcp_context)
     hidden = task_id not in listed(other)
     assert not hidden or get(other, task_id).is_error, "Another session can get a task, but not list it."
@@ -62,7 +58,6 @@ def test_list_holds_what_another_session_can_get(mcp_context: CheckContext, mcp:
 
 @requirement("tasks.list-needs-identity")
 def test_list_hides_the_tasks_of_strangers(mcp_context: CheckContext, mcp: ClientSession) -> None:
-    mcp.require("tasks", "list")
     if mcp.transport.endpoint.headers:
         raise SkipCheck("sessions with the same credentials may share their tasks")
     other = _other_session(mcp_context)

@@ -2,17 +2,18 @@
 
 import pytest
 
+from hil.client.finding import Finding
 from hil.client.session import ClientSession
 from hil.device.context import CheckContext
 from hil.errors import SkipCheck
 from hil.plugin import requirement
 from hil.wire.jsonrpc import dig
-from suites.protocol.server.support.arrivals import PROGRESS, exhibit
-from suites.protocol.server.tasks.support.calls import RELATED_TASK, STATUS, related_task
+from suites.protocol.server.support.arrivals import PROGRESS
+from suites.protocol.server.tasks.support.calls import RELATED_TASK, STATUS, TOOL_TASKS, related_task
 from suites.protocol.server.tasks.support.survey import ended_task, survey
-from suites.support.checks import expect_none
+from suites.support.checks import expect_none, requires
 
-pytestmark = pytest.mark.conformance
+pytestmark = [pytest.mark.conformance, requires(*TOOL_TASKS)]
 
 
 @requirement("tasks.result-related")
@@ -23,10 +24,9 @@ def test_result_names_its_task(mcp_context: CheckContext) -> None:
     if not results:
         raise SkipCheck("no allowed task gave a result: allow one that does")
     expect_none(
-        exhibit(
-            mcp_context,
+        Finding(
             f"tasks/result gave {reply.summary} whose _meta does not name the task.",
-            reply.message,
+            reply,
         )
         for run, reply in results
         if dig(related_task(reply.result), "taskId") != run.id
@@ -46,7 +46,7 @@ def test_messages_of_a_task_name_it(mcp_context: CheckContext) -> None:
     if not sent:
         raise SkipCheck("no allowed task sends requests or progress: allow one that does")
     expect_none(
-        exhibit(mcp_context, f"{message['method']} from a task does not name it in _meta.", message)
+        Finding(f"{message['method']} from a task does not name it in _meta.", message)
         for run, message in sent
         if dig(related_task(message.get("params")), "taskId") != run.id
     )
@@ -63,9 +63,8 @@ def test_task_id_outranks_the_metadata(mcp_context: CheckContext, mcp: ClientSes
             result = reply.message.get("result")
             named = dig(result if method == "tasks/get" else related_task(result), "taskId")
             if (named == decoy != wanted) or (reply.is_error and not plain.is_error):
-                findings.append(
-                    f"{method} heeds the related-task metadata, though taskId names another task."
-                )
+                text = f"{method} heeds the related-task metadata, though taskId names another task."
+                findings.append(Finding(text, reply))
     expect_none(findings)
 
 
@@ -77,7 +76,7 @@ def test_task_states_have_no_metadata(mcp_context: CheckContext, mcp: ClientSess
     if mcp.declares("tasks", "list"):
         replies.append(mcp.request("tasks/list"))
     expect_none(
-        exhibit(mcp_context, f"The result of {reply.method} has related-task metadata.", reply.message)
+        Finding(f"The result of {reply.method} has related-task metadata.", reply)
         for reply in replies
         if related_task(reply.message.get("result")) is not None
     )
@@ -88,7 +87,7 @@ def test_status_notifications_have_no_metadata(mcp_context: CheckContext) -> Non
     if not (announced := survey(mcp_context).arrivals.of(STATUS)):
         raise SkipCheck("the device sends no status notifications, which are optional")
     expect_none(
-        exhibit(mcp_context, f"{STATUS} has related-task metadata.", each.message)
+        Finding(f"{STATUS} has related-task metadata.", each.message)
         for each in announced
         if related_task(each.param()) is not None
     )

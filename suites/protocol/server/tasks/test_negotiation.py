@@ -2,15 +2,18 @@
 
 import pytest
 
+from hil.client.finding import Finding
 from hil.client.session import ClientSession
 from hil.device.context import CheckContext
 from hil.errors import SkipCheck
 from hil.plugin import requirement
 from hil.wire.jsonrpc import INVALID_REQUEST, METHOD_NOT_FOUND, Json
+from suites.protocol.server.support.probing import fresh_request, was_served
+from suites.protocol.server.support.reading import readable_uri
 from suites.protocol.server.support.slow_calls import questions
 from suites.protocol.server.tasks.support.calls import TOOL_TASKS, TTL_MS, created_id, task_support
 from suites.protocol.server.tasks.support.survey import survey
-from suites.support.checks import expect_none
+from suites.support.checks import expect, expect_none, requires
 from suites.support.durations import briefest
 from suites.support.tool_survey import Effect, effects
 
@@ -33,18 +36,18 @@ def test_server_that_creates_tasks_declares_them(mcp_context: CheckContext, mcp:
 
 
 @requirement("tasks.undeclared-ignored")
-def test_task_member_of_other_requests_is_ignored(mcp: ClientSession) -> None:
+def test_task_member_of_other_requests_is_ignored(mcp: ClientSession, mcp_context: CheckContext) -> None:
     requests: dict[str, Json] = {mcp.idle_method: {}}
     requests |= {f"{kind}/list": {} for kind in ("tools", "resources", "prompts") if mcp.declares(kind)}
-    if mcp.declares("resources") and mcp.resources():
-        requests["resources/read"] = {"uri": mcp.resources()[0]["uri"]}
+    if uri := readable_uri(mcp_context, mcp):
+        requests["resources/read"] = {"uri": uri}
     findings = []
     for method, params in requests.items():
-        reply = mcp.request(method, params | {"task": TASK})
-        if created_id(reply):
-            findings.append(f"{method} became a task.")
-        elif reply.is_error and not mcp.request(method, params).is_error:
-            findings.append(f"With a task member, {method} got {reply.summary}.")
+        sent = mcp.probe(fresh_request(method, params | {"task": TASK}))
+        if any(map(created_id, sent.replies)):
+            findings.append(Finding(f"{method} became a task.", sent))
+        elif not was_served(sent) and was_served(mcp.probe(fresh_request(method, params))):
+            findings.append(Finding(f"With a task member, {method} got {sent.summary}.", sent))
     expect_none(findings)
 
 
@@ -56,12 +59,12 @@ def test_task_member_of_a_tool_call_is_ignored(mcp_context: CheckContext, mcp: C
     reply = mcp.call_tool(effect.name, effect.arguments, task=TASK)
     if reply.refused:
         plain = mcp.call_tool(effect.name, effect.arguments)
-        assert plain.refused, f"With a task member, tools/call got {reply.summary}."
+        expect(plain.refused, f"With a task member, tools/call got {reply.summary}.", reply)
 
 
 @requirement("tasks.forbidden-tool")
+@requires(*TOOL_TASKS)
 def test_tool_without_task_support_refuses_a_task(mcp_context: CheckContext, mcp: ClientSession) -> None:
-    mcp.require(*TOOL_TASKS)
     effect = _quickest([each for each in effects(mcp_context) if task_support(each.tool) == "forbidden"])
     reply = mcp.call_tool(effect.name, effect.arguments, task=TASK)
     got = "became one" if created_id(reply) else f"got {reply.summary}"
@@ -69,10 +72,10 @@ def test_tool_without_task_support_refuses_a_task(mcp_context: CheckContext, mcp
 
 
 @requirement("tasks.required-tool")
+@requires(*TOOL_TASKS)
 def test_tool_that_requires_a_task_refuses_a_plain_call(
     mcp_context: CheckContext, mcp: ClientSession
 ) -> None:
-    mcp.require(*TOOL_TASKS)
     replies = {
         tool["name"]: mcp.call_tool(tool["name"], arguments)
         for tool in mcp.allowed_tools()
@@ -83,7 +86,7 @@ def test_tool_that_requires_a_task_refuses_a_plain_call(
     all_require_one = all(task_support(tool) == "required" for tool in mcp.tools())
     codes = (METHOD_NOT_FOUND, INVALID_REQUEST) if all_require_one else (METHOD_NOT_FOUND,)
     expect_none(
-        f"{name} requires a task, but a plain call got {reply.summary}."
+        Finding(f"{name} requires a task, but a plain call got {reply.summary}.", reply)
         for name, reply in replies.items()
         if reply.error_code not in codes
     )

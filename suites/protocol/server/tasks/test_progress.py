@@ -2,13 +2,14 @@
 
 import pytest
 
+from hil.client.finding import Finding
 from hil.device.context import CheckContext
 from hil.errors import SkipCheck
 from hil.plugin import requirement
-from suites.protocol.server.support.arrivals import PROGRESS, Arrival, exhibit, setbacks
+from suites.protocol.server.support.arrivals import PROGRESS, Arrival, setbacks
 from suites.protocol.server.tasks.support.calls import ENDED, RELATED_TASK, STATUS, status_of
 from suites.protocol.server.tasks.support.survey import survey
-from suites.support.checks import expect_none
+from suites.support.checks import expect, expect_none
 
 pytestmark = pytest.mark.conformance
 
@@ -28,13 +29,13 @@ def test_task_keeps_the_token_of_its_request(mcp_context: CheckContext, progress
         named = [run for run in attempts if run.id == each.param("_meta", RELATED_TASK, "taskId")]
         tokens = [run.token for run in named or attempts]
         finding = "The progress of a task has another token than the request that created it."
-        assert each.param("progressToken") in tokens, exhibit(mcp_context, finding, each.message)
+        expect(each.param("progressToken") in tokens, finding, each.message)
 
 
 @requirement("progress.increases")
 def test_progress_of_a_task_increases(mcp_context: CheckContext, progress: list[Arrival]) -> None:
     expect_none(
-        exhibit(mcp_context, f"The progress of {run.name} as a task stood still or went back.", *pair)
+        Finding(f"The progress of {run.name} as a task stood still or went back.", *pair)
         for run in survey(mcp_context).tasks
         for pair in setbacks([each for each in progress if each.param("progressToken") == run.token])[:1]
     )
@@ -50,7 +51,7 @@ def test_ended_task_reports_no_progress(mcp_context: CheckContext, progress: lis
             e for e in seen.arrivals.of(STATUS) if e.param("taskId") == run.id and e.param("status") in ENDED
         ]
         findings += [
-            exhibit(mcp_context, f"A {status} task still reported progress.", each.message)
+            Finding(f"A {status} task still reported progress.", each.message)
             for each in progress
             if status in ENDED
             and each.param("progressToken") == run.token

@@ -2,19 +2,27 @@
 
 import pytest
 
+from hil.client.finding import Finding
 from hil.client.reply import Reply
 from hil.client.session import ClientSession
 from hil.device.context import CheckContext
-from hil.errors import SkipCheck
+from hil.errors import CheckPrevented, SkipCheck
 from hil.plugin import requirement
 from hil.wire.jsonrpc import INVALID_PARAMS, Json, dig
-from suites.protocol.server.support.arrivals import exhibit
-from suites.protocol.server.tasks.support.calls import ENDED, RUNNING, fetch, get, status_of, task_support
+from suites.protocol.server.tasks.support.calls import (
+    ENDED,
+    RUNNING,
+    TOOL_TASKS,
+    fetch,
+    get,
+    status_of,
+    task_support,
+)
 from suites.protocol.server.tasks.support.survey import ended_task, finish, start, survey
-from suites.support.checks import expect_none
+from suites.support.checks import expect, expect_none, requires
 from suites.support.durations import briefest, takes_a_duration
 
-pytestmark = pytest.mark.conformance
+pytestmark = [pytest.mark.conformance, requires(*TOOL_TASKS)]
 
 QUICK_S = 1.5
 
@@ -25,7 +33,7 @@ def test_result_agrees_with_the_status(mcp_context: CheckContext) -> None:
     if not fetched:
         raise SkipCheck("no allowed task was seen to end: allow a quicker one, or raise --mcp-timeout")
     expect_none(
-        exhibit(mcp_context, f"tasks/result of a {run.status} task got {result.summary}.", result.message)
+        Finding(f"tasks/result of a {run.status} task got {result.summary}.", result)
         for run, result in fetched
         if (run.status == "completed" and result.is_error) or (run.status == "failed" and not result.refused)
     )
@@ -36,7 +44,7 @@ def test_result_can_be_fetched_again(mcp_context: CheckContext, mcp: ClientSessi
     task_id = ended_task(mcp_context, mcp)
     first, second = fetch(mcp, task_id), fetch(mcp, task_id)
     if second.error_code == INVALID_PARAMS and get(mcp, task_id).is_error:
-        raise SkipCheck("the task is gone, which tasks.ttl judges")
+        raise CheckPrevented(blocked_by="tasks.ttl")
     assert _essence(first) == _essence(second), (
         f"A second tasks/result got {second.summary}, unlike the first."
     )
@@ -75,7 +83,7 @@ def test_result_waits_for_the_task_to_end(mcp_context: CheckContext, mcp: Client
     elif early.is_error:
         running = not fetch(mcp, task_id).is_error
     finding = f"tasks/result of a running task got {early.summary} without waiting."
-    assert not running, exhibit(mcp_context, finding, early.message)
+    expect(not running, finding, early)
 
 
 def _essence(reply: Reply) -> object:

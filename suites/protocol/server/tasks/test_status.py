@@ -6,17 +6,17 @@ from datetime import datetime
 
 import pytest
 
+from hil.client.finding import Finding
 from hil.client.session import ClientSession
 from hil.device.context import CheckContext
-from hil.errors import SkipCheck
+from hil.errors import CheckPrevented, SkipCheck
 from hil.plugin import requirement
 from hil.wire.jsonrpc import Json, dig
-from suites.protocol.server.support.arrivals import exhibit
-from suites.protocol.server.tasks.support.calls import ENDED, STATUS, get
+from suites.protocol.server.tasks.support.calls import ENDED, STATUS, TOOL_TASKS, get
 from suites.protocol.server.tasks.support.survey import Run, Survey, ended_task, survey
-from suites.support.checks import expect_none
+from suites.support.checks import expect_none, requires
 
-pytestmark = pytest.mark.conformance
+pytestmark = [pytest.mark.conformance, requires(*TOOL_TASKS)]
 
 STAMPS = ("createdAt", "lastUpdatedAt")
 CLOCK_TICK_S = 0.1  # of a clock that shows fractions of a second, at most
@@ -25,7 +25,7 @@ CLOCK_TICK_S = 0.1  # of a clock that shows fractions of a second, at most
 @requirement("tasks.get")
 def test_new_task_can_be_read(mcp_context: CheckContext) -> None:
     expect_none(
-        exhibit(mcp_context, f"tasks/get of a new task got {run.states[0].summary}.", run.states[0].message)
+        Finding(f"tasks/get of a new task got {run.states[0].summary}.", run.states[0])
         for run in survey(mcp_context).runs
         if run.states[0].is_error and not run.outlived_ttl
     )
@@ -44,7 +44,7 @@ def test_ended_task_keeps_its_status(mcp_context: CheckContext) -> None:
     if not seen.ended:
         raise SkipCheck("no allowed task was seen to end: allow a quicker one, or raise --mcp-timeout")
     expect_none(
-        exhibit(mcp_context, f"A task was both {one['status']} and, later, {other['status']}.", one, other)
+        Finding(f"A task was both {one['status']} and, later, {other['status']}.", one, other)
         for run in seen.ended
         for states in (_polled(run), _announced(seen, run), _outcomes(seen, run))
         for one, other in itertools.pairwise(states)
@@ -56,7 +56,7 @@ def test_ended_task_keeps_its_status(mcp_context: CheckContext) -> None:
 def test_timestamps_are_iso_8601(mcp_context: CheckContext) -> None:
     seen = survey(mcp_context)
     expect_none(
-        exhibit(mcp_context, f"{key} is not an ISO 8601 date and time.", state)
+        Finding(f"{key} is not an ISO 8601 date and time.", state)
         for run in seen.tasks
         for state in (*_polled(run), *_announced(seen, run))
         for key in STAMPS
@@ -69,11 +69,9 @@ def test_timestamps_are_iso_8601(mcp_context: CheckContext) -> None:
 def test_timestamps_tell_creation_and_last_change(mcp_context: CheckContext) -> None:
     dated = [(run, states) for run in survey(mcp_context).runs if (states := _dated(run))]
     if not dated:
-        raise SkipCheck("its tasks have no readable timestamps, which is reported elsewhere")
+        raise CheckPrevented("its tasks have no readable timestamps", blocked_by="tasks.timestamps")
     expect_none(
-        exhibit(mcp_context, flaw, states[0], states[-1])
-        for run, states in dated
-        if (flaw := _misdated(run, states))
+        Finding(flaw, states[0], states[-1]) for run, states in dated if (flaw := _misdated(run, states))
     )
 
 
@@ -87,7 +85,7 @@ def test_task_whose_tool_fails_is_failed(mcp_context: CheckContext) -> None:
     if not failures:
         raise SkipCheck("no allowed task ends in isError: allow a tool that does")
     expect_none(
-        exhibit(mcp_context, "A task whose result has isError is completed.", run.states[-1].message)
+        Finding("A task whose result has isError is completed.", run.states[-1])
         for run in failures
         if run.status == "completed"
     )
@@ -99,7 +97,7 @@ def test_failed_task_says_why(mcp_context: CheckContext) -> None:
     if not failed:
         raise SkipCheck("no allowed task fails: allow a tool that does")
     expect_none(
-        exhibit(mcp_context, "A failed task has no statusMessage.", state.message)
+        Finding("A failed task has no statusMessage.", state)
         for state in failed
         if not state.result.get("statusMessage")
     )

@@ -4,17 +4,26 @@ import time
 
 import pytest
 
+from hil.client.finding import Finding
 from hil.client.session import ClientSession
 from hil.device.context import CheckContext
-from hil.errors import SkipCheck
+from hil.errors import CheckPrevented, SkipCheck
 from hil.plugin import requirement
-from suites.protocol.server.support.arrivals import exhibit, pause
-from suites.protocol.server.tasks.support.calls import ENDED, RUNNING, created_id, get, poll, wind_up
+from suites.protocol.server.support.arrivals import pause
+from suites.protocol.server.tasks.support.calls import (
+    ENDED,
+    RUNNING,
+    TOOL_TASKS,
+    created_id,
+    get,
+    poll,
+    wind_up,
+)
 from suites.protocol.server.tasks.support.survey import quickest, start, survey
-from suites.support.checks import expect_none
+from suites.support.checks import expect_none, requires
 from suites.support.durations import moment
 
-pytestmark = pytest.mark.conformance
+pytestmark = [pytest.mark.conformance, requires(*TOOL_TASKS)]
 
 TEN_YEARS_MS = 10 * 365 * 24 * 3600 * 1000
 LONGEST_AWAITED_S = 10
@@ -31,7 +40,7 @@ def test_task_outlasts_its_result(mcp_context: CheckContext) -> None:
     if not kept:
         raise SkipCheck("no task was seen again within its ttl")
     expect_none(
-        exhibit(mcp_context, f"Within the ttl of a task, tasks/get got {state.summary}.", state.message)
+        Finding(f"Within the ttl of a task, tasks/get got {state.summary}.", state)
         for state in kept
         if state.is_error
     )
@@ -43,7 +52,7 @@ def test_task_lasts_for_a_short_ttl(mcp_context: CheckContext, mcp: ClientSessio
     pause(mcp, started + ttl * 0.7 - time.monotonic())
     state = get(mcp, task_id)
     if time.monotonic() - started >= ttl * 0.95:
-        raise SkipCheck("the device answered too slowly to tell")
+        raise CheckPrevented("the device answered too slowly to tell")
     assert not state.is_error, f"Well within the ttl that it reported, tasks/get got {state.summary}."
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from urllib.parse import SplitResult, quote, urlsplit
 
 from hil.device.context import CheckContext
-from hil.errors import SkipCheck
+from hil.errors import CheckPrevented, SkipCheck
 from hil.wire import jsonrpc
 from hil.wire.jsonrpc import Json
 from suites.transports.auth.support.guard import NO_TOKEN, Answer, guard, http_of
@@ -20,6 +20,8 @@ _DEFAULT_PORTS = {"http": 80, "https": 443}
 
 @dataclass(frozen=True)
 class Page:
+    """What a GET without a token gave."""
+
     status: int | None
     media_type: str
     content: Json | None  # None unless it is a JSON object
@@ -97,7 +99,12 @@ def resource_page(context: CheckContext) -> Page:
     require_oauth(context)
     page = context.once(named_page) or context.once(well_known_page)
     if page is None and not named_url(context):
-        raise SkipCheck("the device publishes no metadata, which another check reports")
+        raise CheckPrevented(
+            "the device publishes no metadata",
+            blocked_by="auth.challenge-metadata"
+            if context.revision == "2025-06-18"
+            else "auth.metadata-discovery",
+        )
     if page is None or page.redirects:
         raise SkipCheck(ELSEWHERE)
     return page
@@ -106,7 +113,7 @@ def resource_page(context: CheckContext) -> Page:
 def resource_metadata(context: CheckContext) -> Json:
     page = resource_page(context)
     if page.status != 200 or page.content is None:
-        raise SkipCheck("the metadata cannot be read, which auth.metadata reports")
+        raise CheckPrevented(blocked_by="auth.metadata")
     return page.content
 
 

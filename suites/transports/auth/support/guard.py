@@ -11,7 +11,7 @@ from hil.client.session import LISTS, ClientSession
 from hil.client.tool_policy import NO_SUCH_TOOL
 from hil.config.credentials import TokenVariables, bearer_token
 from hil.device.context import CheckContext
-from hil.errors import SkipCheck
+from hil.errors import CheckPrevented, SkipCheck
 from hil.transports.http.client import Headers
 from hil.transports.http.exchange import HttpExchange
 from hil.transports.http.transport import HttpTransport
@@ -33,6 +33,8 @@ OPEN = (
 
 @dataclass(frozen=True)
 class Answer:
+    """The response to a request with or without a token."""
+
     status: int | None
     headers: dict[str, str]
     is_error: bool  # it holds a JSON-RPC error
@@ -121,9 +123,9 @@ def harmless_requests(mcp: ClientSession) -> Iterator[tuple[str, Json | None]]:
 
 def answer_of(mcp: ClientSession, exchange: HttpExchange) -> Answer:
     if exchange.status == 429:
-        raise SkipCheck("the device limits failed attempts (HTTP 429): raise that limit for the test")
-    sent = mcp.dispatcher.sent_as(exchange)
-    return Answer(exchange.status, exchange.headers, bool(sent and any(r.is_error for r in sent.replies)))
+        raise CheckPrevented("the device limits failed attempts (HTTP 429): raise that limit for the test")
+    replies = [reply for sent in mcp.history if sent.delivery is exchange for reply in sent.replies]
+    return Answer(exchange.status, exchange.headers, any(reply.is_error for reply in replies))
 
 
 def post(
@@ -137,7 +139,7 @@ def first_refusal(context: CheckContext, mcp: ClientSession, headers: Headers) -
     """Of all that we may ask, allowed tools included: a server may protect only a few of them."""
     requests = list(harmless_requests(mcp))
     for tool in mcp.tools() if mcp.declares("tools") else []:
-        if mcp.policy.allows(tool["name"]) and (arguments := context.arguments(tool)) is not None:
+        if mcp.may_call(tool["name"]) and (arguments := context.arguments(tool)) is not None:
             requests.append(("tools/call", {"name": tool["name"], "arguments": arguments}))
     answers = (post(mcp, headers, method, params) for method, params in requests)
     return next((answer for answer in answers if answer.status in (401, 403)), None)
@@ -179,7 +181,7 @@ def expect_refusal(
     found = guard(context)
     usual = context.once(unknown_token_answer)
     if found.lets_in(usual):
-        raise SkipCheck("the device accepts any token, which auth.invalid-token reports")
+        raise CheckPrevented(blocked_by="auth.invalid-token")
     answer = offer(context, headers)
     assert not found.lets_in(answer), f"{what} is accepted."
     assert answer.status in (401, usual.status, *also), f"{what} got {answer}, not 401."

@@ -7,8 +7,10 @@ from dataclasses import dataclass
 import pytest
 
 from hil.client.connection import next_id
+from hil.client.finding import Finding
 from hil.client.reply import Reply
 from hil.client.session import ClientSession
+from hil.client.transcript import Entry
 from hil.device.context import CheckContext
 from hil.errors import NoReply, SkipCheck, Violation
 from hil.transports.http.client import Headers
@@ -18,11 +20,15 @@ from hil.transports.streamable_http import StreamableHttp
 from hil.wire import jsonrpc
 
 STREAMABLE = [pytest.mark.conformance, pytest.mark.mcp_transports("streamable-http")]
+# The control for `post` and `send_raw`, which use a new connection.
+RAW_POSTS = pytest.mark.usefixtures("plain_post_is_served")
 # For checks of HTTP itself. A device's HTTP transports share a server, so its main one stands for all.
-ANY_HTTP = [pytest.mark.conformance]
+ANY_HTTP = [pytest.mark.conformance, RAW_POSTS]
 
 SEGMENT_GAP_S = 0.05  # long enough for a device to read what it has so far
 _RETRY_S = 0.2
+# A server with one task, such as Arduino's, sits out read timeouts of 5 s for a client that has left.
+_RECOVERY_TIMEOUTS = 3
 
 
 @dataclass
@@ -31,7 +37,11 @@ class Answer:
 
     exchange: HttpExchange
     reply: Reply | None
-    served: bool  # just as an ordinary request is
+    traffic: list[Entry]
+
+    @property
+    def served(self) -> bool:
+        return succeeded(self.exchange) and self.reply is not None and not self.reply.is_error
 
     def __str__(self) -> str:
         if self.reply is not None:
@@ -46,7 +56,7 @@ class Answer:
 
 def http(mcp: ClientSession) -> HttpTransport:
     if not (isinstance(mcp.transport, HttpTransport) and mcp.transport.finishes_deliveries):
-        raise SkipCheck("it needs replies in HTTP responses: add --mcp-transport streamable-http or http")
+        raise SkipCheck(f"on {mcp.transport.name}, replies do not come in HTTP responses")
     return mcp.transport
 
 
@@ -65,7 +75,7 @@ def succeeded(exchange: HttpExchange) -> bool:
 
 
 def idle_request(mcp: ClientSession, params: object = None) -> bytes:
-    return mcp.encode(jsonrpc.request(next_id(), mcp.idle_method, params))
+    return mcp.encode(jsonrpc.request(next_id(), mcp.carrier, params))
 
 
 def head_for(mcp: ClientSession, body: bytes, headers: Headers | None = None) -> bytes:
@@ -86,7 +96,7 @@ def send_raw(mcp: ClientSession, first: bytes, *later: bytes) -> HttpExchange:
     exchange = transport.start_raw(first, carrying=b"body: " + first.partition(b"\r\n\r\n")[2])
     for piece in later:
         pause(mcp)
-        mcp.transcript.note("sent", f"{len(piece)} more bytes, after a pause")
+        mcp.note(f"{len(piece)} more bytes, after a pause", mcp.sent_as(exchange))
         exchange.write(piece)
     return exchange
 
@@ -96,35 +106,29 @@ def post(mcp: ClientSession, headers: Headers | None = None, body: bytes | None 
     body = idle_request(mcp) if body is None else body
     exchange = send_raw(mcp, head_for(mcp, body, headers) + body)
     for name, value in (headers or {}).items():
-        mcp.transcript.note("sent", f"with no {name}" if value is None else f"with {name}: {value}")
+        mcp.note(f"with no {name}" if value is None else f"with {name}: {value}", mcp.sent_as(exchange))
     return answer_to(mcp, exchange)
 
 
 def answer_to(mcp: ClientSession, exchange: HttpExchange, timeout: float | None = None) -> Answer:
-    sent = mcp.dispatcher.sent_as(exchange)
-    assert sent is not None
+    sent = mcp.sent_as(exchange)
     reply = None
     with contextlib.suppress(NoReply):
         reply = mcp.reply_to(sent, timeout, grace=False)
     http(mcp).client.drop_idle()  # bytes that the device left unread would spoil the next request
-    if reply is None or not succeeded(exchange):
-        return Answer(exchange, reply, served=False)
-    if reply.is_error:
-        with contextlib.suppress(NoReply):  # the test may have ended this session
-            return Answer(exchange, reply, served=reply.summary == mcp.request(mcp.idle_method).summary)
-        return Answer(exchange, reply, served=False)
-    return Answer(exchange, reply, served=True)
+    return Answer(exchange, reply, sent.traffic)
 
 
 def expect_recovery(mcp: ClientSession, after: str) -> None:
-    """A new connection is answered within the deadline. Sockets may take a moment to come free."""
+    """A new connection is answered. Sockets may take a while to come free."""
     timeout, body = mcp.transport.endpoint.timeout, idle_request(mcp)
-    deadline = time.monotonic() + timeout
+    deadline = time.monotonic() + _RECOVERY_TIMEOUTS * timeout
     # The first try is short: after a dropped SYN, a new connection is quicker than TCP's own retry.
     answer = answer_to(mcp, send_raw(mcp, head_for(mcp, body) + body), timeout / 2)
     while answer.reply is None and not _session_expired(mcp, answer):
         if time.monotonic() > deadline:
-            raise Violation(f"After {after}, a request on a new connection got {answer}.")
+            raise Violation(Finding(f"After {after}, a request on a new connection got {answer}.", answer))
+        answer.exchange.close()  # it may hold the device's only socket
         pause(mcp, _RETRY_S)
         answer = post(mcp)
 

@@ -2,12 +2,12 @@
 
 import contextlib
 from dataclasses import dataclass, field
-from typing import TypeVar
 
 from hil.client.reply import Sent
 from hil.client.session import ClientSession
+from hil.client.transcript import Entry
 from hil.device.context import CheckContext
-from hil.errors import NoReply, SkipCheck, Violation
+from hil.errors import SkipCheck, Violation
 from hil.transports.http.exchange import HttpExchange
 from hil.wire import jsonrpc
 from hil.wire.jsonrpc import Json, dig
@@ -17,13 +17,11 @@ from suites.support.tool_survey import (
     SLOW_S,
     Effect,
     ask_for_notifications,
-    await_stragglers,
+    await_late_messages,
     effects,
     full_client,
 )
 from suites.transports.streamable_http.support.exchanges import leave, pause, streamable, succeeded
-
-T = TypeVar("T")
 
 DELIVERY_LAG_S = 0.12  # firmware may empty a stream's queue on a timer
 _STREAM_END_S = 2.0
@@ -37,6 +35,7 @@ class Post:
     stream: HttpExchange
     last: HttpExchange  # the same, or the GET that resumed it
     lingered: bool  # it stayed open after the response
+    traffic: list[Entry]
 
     @property
     def token(self) -> object:
@@ -45,12 +44,14 @@ class Post:
 
 @dataclass
 class Watch:
+    """The streams of one session, and the calls that filled them."""
+
     called: list[Effect] = field(default_factory=list)
     tokens: list[str] = field(default_factory=list)
     posts: list[Post] = field(default_factory=list)
     gets: list[HttpExchange] = field(default_factory=list)  # or the subscription that took their place
     replays: list[tuple[HttpExchange, HttpExchange]] = field(default_factory=list)  # original, replay
-    responses: list[HttpExchange] = field(default_factory=list)  # our answers to the device's requests
+    responses: list[Sent] = field(default_factory=list)  # our answers to the device's requests
 
     @property
     def streams(self) -> list[HttpExchange]:
@@ -59,13 +60,6 @@ class Watch:
 
 def watched(context: CheckContext) -> Watch:
     return context.once(_watch)
-
-
-def some(evidence: list[T], lack: str) -> list[T]:
-    """Skips the test rather than let it pass on nothing."""
-    if not evidence:
-        raise SkipCheck(lack)
-    return evidence
 
 
 def carried(event: Event) -> list[Json]:
@@ -85,7 +79,7 @@ def progress_token(holder: object) -> object:
     return dig(holder, "progressToken")
 
 
-def talkative(context: CheckContext) -> list[Effect]:
+def calls_that_send(context: CheckContext) -> list[Effect]:
     """For each method that some allowed tool makes the device send, the quickest such call."""
     slowest_first = sorted(_answered(context), key=lambda effect: effect.seconds, reverse=True)
     quickest = {method: effect for effect in slowest_first for method in sorted(effect.causes)}
@@ -113,14 +107,14 @@ def _answered(context: CheckContext) -> list[Effect]:
 
 
 def _watch(context: CheckContext) -> Watch:
-    watch, calls = Watch(), talkative(context)
+    watch, calls = Watch(), calls_that_send(context)
     calls += [effect for effect in _tried(context) if effect.dropped and effect not in calls][:1]
     mcp = full_client(context)
     transport = streamable(mcp)
     if ask_for_notifications(mcp) and transport.stream is not None:
         both = (transport.stream, transport.open_stream())
         watch.gets = [stream for stream in both if succeeded(stream) and stream.is_stream]
-    subscriptions = [sent.delivery for sent in mcp.dispatcher.sent if sent.is_subscription][-1:]
+    subscriptions = [sent.delivery for sent in mcp.history if sent.is_subscription][-1:]
     watch.gets += [each for each in subscriptions if isinstance(each, HttpExchange) and each.is_stream]
     _follow(mcp, watch, mcp.start(mcp.idle_method))
     for effect in calls:
@@ -138,7 +132,7 @@ def _watch(context: CheckContext) -> Watch:
                 _follow(mcp, watch, start_call(mcp, effect, effect.name))
     _follow(mcp, watch, mcp.start(mcp.idle_method))
     with contextlib.suppress(SkipCheck, Violation):
-        await_stragglers(context, mcp)
+        await_late_messages(context, mcp)
     pause(mcp, DELIVERY_LAG_S)
     mcp.wait(lambda: not any(get.event_parser.pending_bytes for get in watch.gets), mcp.quiet_period)
     if not mcp.stateless:
@@ -150,14 +144,14 @@ def _watch(context: CheckContext) -> Watch:
 
 def _follow(mcp: ClientSession, watch: Watch, *started: Sent) -> None:
     for sent, stream in [(sent, sent.delivery) for sent in started]:
-        with contextlib.suppress(NoReply):
+        with contextlib.suppress(Violation):
             mcp.reply_to(sent, grace=False)
         assert isinstance(stream, HttpExchange)
         assert isinstance(sent.delivery, HttpExchange)
         if stream.is_stream and succeeded(stream):
             patience = 0 if any(post.lingered for post in watch.posts) else _STREAM_END_S
             lingered = has_response(stream) and not _ends(mcp, stream, patience)
-            watch.posts.append(Post(sent.requests[0], stream, sent.delivery, lingered))
+            watch.posts.append(Post(sent.requests[0], stream, sent.delivery, lingered, sent.traffic))
 
 
 def _ends(mcp: ClientSession, stream: HttpExchange, patience: float) -> bool:
@@ -165,9 +159,7 @@ def _ends(mcp: ClientSession, stream: HttpExchange, patience: float) -> bool:
 
 
 def _collect_responses(mcp: ClientSession, watch: Watch) -> None:
-    after_handshake = list(mcp.dispatcher.sent)[2:]
-    deliveries = [sent.delivery for sent in after_handshake if not sent.requests]
-    watch.responses = [each for each in deliveries if isinstance(each, HttpExchange) and each.status]
+    watch.responses = [sent for sent in mcp.history[2:] if not sent.requests and sent.delivery.status]
 
 
 def _event_ids(stream: HttpExchange) -> list[bytes]:

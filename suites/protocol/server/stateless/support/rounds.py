@@ -9,8 +9,8 @@ from hil.errors import SkipCheck
 from hil.wire.jsonrpc import Json, dig
 from hil.wire.stateless import input_requests
 from suites.protocol.server.stateless.support.basics import stateless
-from suites.protocol.server.support.offerings import some
 from suites.protocol.server.support.slow_calls import questions
+from suites.support.checks import some
 from suites.support.tool_survey import Effect, effects, full_client, untried
 
 MAX_ASKERS = 4
@@ -18,6 +18,8 @@ MAX_ASKERS = 4
 
 @dataclass
 class Round:
+    """A call that has asked for input, and good answers to it."""
+
     mcp: StatelessSession
     effect: Effect
     sent: Sent

@@ -12,7 +12,6 @@ from hil.wire.jsonrpc import Json, dig
 from hil.wire.stateless import TASKS
 from suites.protocol.server.stateless.support.basics import stateless
 from suites.protocol.server.support.arrivals import pause
-from suites.protocol.server.support.offerings import some
 from suites.protocol.server.tasks.support.calls import (
     LONGEST_PAUSE_S,
     RUNNING,
@@ -20,8 +19,8 @@ from suites.protocol.server.tasks.support.calls import (
     get,
     status_of,
 )
+from suites.support.checks import some
 from suites.support.durations import lasting, moment, takes_a_duration
-from suites.support.evidence import once_only
 from suites.support.tool_survey import SLOW_S, Effect, effects, full_client, untried
 
 UNKNOWN_TASK = "mcp-hil-no-such-task"
@@ -30,6 +29,8 @@ UNASKED = {"mcp-hil-unasked": {"action": "decline"}}
 
 @dataclass
 class Run:
+    """A call that became a task."""
+
     plain: Effect  # the same tool, called without the extension
     arguments: Json
     created: Json
@@ -51,7 +52,7 @@ def task_client(context: CheckContext) -> StatelessSession:
 
 
 def runs(context: CheckContext) -> list[Run]:
-    return some(once_only(context, _run_each_tool), "no allowed tool runs as a task: allow one that does")
+    return some(context.once(_run_each_tool), "no allowed tool runs as a task: allow one that does")
 
 
 def create(mcp: ClientSession, plain: Effect, arguments: Json) -> Run | None:

@@ -3,7 +3,6 @@
 import time
 from dataclasses import dataclass, field
 
-from hil.client.reply import objects
 from hil.client.session import ClientSession
 from hil.device.context import CheckContext
 from hil.errors import SkipCheck
@@ -11,7 +10,7 @@ from hil.wire.jsonrpc import INVALID_PARAMS, Json, dig
 from suites.protocol.server.support.slow_calls import questions
 from suites.protocol.server.tasks.support.calls import RELATED_TASK, STATUS, TTL_MS, task_support
 from suites.support.durations import briefest, moment
-from suites.support.tool_survey import effects, full_client
+from suites.support.tool_survey import effects, full_client, takes_capabilities
 
 MAX_TOOLS = 3
 POLL_INTERVAL_MS = 100
@@ -33,6 +32,8 @@ STATUSES = ("working", "input_required", "input_required", "input_required", "co
 
 @dataclass
 class ClientTask:
+    """A task that the device asked the client for, and how the device followed it."""
+
     id: str
     request: Json
     outcome: Json
@@ -58,6 +59,8 @@ class ClientTask:
 
 
 class TaskClient:
+    """Answers the device's requests with tasks."""
+
     def __init__(self, mcp: ClientSession, plain: ClientSession) -> None:
         """It gives the answers that `plain` would."""
         self.mcp = mcp
@@ -118,14 +121,14 @@ def task_client(context: CheckContext) -> TaskClient:
 
 def _offer_tasks(context: CheckContext) -> TaskClient | None:
     asking = [effect.tool for effect in effects(context) if questions(effect).intersection(AUGMENTABLE)]
+    if not takes_capabilities(context):
+        return None
     mcp = context.connect(CAPABILITIES)
     # Some tools are listed only to a client that offers tasks.
     usual = [tool["name"] for tool in mcp.tools()]
-    listed = [tool for page in mcp.pages("tools/list") for tool in objects(page.get("tools"))]
-    extra = [tool for tool in listed if isinstance(tool.get("name"), str) and tool["name"] not in usual]
-    mcp.policy.learn(extra)
+    extra = [tool for tool in mcp.listing_now("tools/list") if tool["name"] not in usual]
     extra.sort(key=lambda tool: "task" not in str(tool.get("description")).lower())
-    tools = [t for t in (*asking, *extra) if mcp.policy.allows(t["name"]) and task_support(t) != "required"]
+    tools = [t for t in (*asking, *extra) if mcp.may_call(t["name"]) and task_support(t) != "required"]
     client = None
     if tools:
         client = TaskClient(mcp, plain := full_client(context))

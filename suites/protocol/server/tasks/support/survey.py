@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from hil.client.reply import Reply
 from hil.client.session import ClientSession
 from hil.device.context import CheckContext
-from hil.errors import Blocked, NoReply, SkipCheck
+from hil.errors import CheckPrevented, SkipCheck
 from hil.wire.jsonrpc import Json, dig
 from suites.protocol.server.support.arrivals import Arrivals, pause
 from suites.protocol.server.support.slow_calls import QUESTIONS, questions
@@ -69,6 +69,8 @@ class Run:
 
 @dataclass
 class Survey:
+    """All the runs, and what the device sent meanwhile."""
+
     arrivals: Arrivals
     attempts: list[Run] = field(default_factory=list)
     cancelled: Run | None = None
@@ -127,7 +129,7 @@ def finish(mcp: ClientSession, task_id: str) -> Reply:
     """The task's state once it has ended."""
     state = calls.poll(mcp, task_id)[-1]
     if status_of(state) not in ENDED:
-        raise SkipCheck("a task was not seen to end: raise --mcp-timeout")
+        raise CheckPrevented("a task was not seen to end: raise --mcp-timeout")
     return state
 
 
@@ -138,16 +140,16 @@ def ended_task(context: CheckContext, mcp: ClientSession, ttl: int = TTL_MS) -> 
 
 
 def _surveyed(context: CheckContext) -> Survey:
+    context.require(*TOOL_TASKS)
     found = context.once(_try_tasks)
-    if isinstance(found, Exception):
+    if isinstance(found, SkipCheck):
         raise found
     return found
 
 
-def _try_tasks(context: CheckContext) -> Survey | Exception:
+def _try_tasks(context: CheckContext) -> Survey | SkipCheck:
     mcp = full_client(context)
     try:
-        mcp.require(*TOOL_TASKS)
         tools = [tool for tool in mcp.allowed_tools() if calls.task_support(tool) in ("optional", "required")]
         if not tools:
             raise SkipCheck("no allowed tool supports tasks: allow one that does")
@@ -155,8 +157,6 @@ def _try_tasks(context: CheckContext) -> Survey | Exception:
         return _Surveyor(context, mcp).survey(tools[:MAX_TOOLS])
     except SkipCheck as reason:
         return reason
-    except NoReply as error:
-        return Blocked(*error.findings, requirement="jsonrpc.request-answered")
     finally:
         context.release(mcp)
 
