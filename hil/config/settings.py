@@ -35,7 +35,8 @@ T = TypeVar("T")
 DEFAULT_TIMEOUT_S = 10.0
 _PORT_FLAGS = ("--port", "--port-mac", "--port-serial-number", "--port-location")
 _COMMAND_FLAGS = ("--mcp-command", "--mcp-reset-command")
-_NOT_WITH_COMMAND = ("--mcp-qemu", "--mcp-firmware", "--mcp-sim-fault", "--mcp-reset-command", *_PORT_FLAGS)
+_SIM_FLAGS = {"--mcp-sim-fault": "--fault", "--mcp-sim-personality": "--personality"}
+_NOT_WITH_COMMAND = ("--mcp-qemu", "--mcp-firmware", *_SIM_FLAGS, "--mcp-reset-command", *_PORT_FLAGS)
 
 
 @dataclass(frozen=True, repr=False)
@@ -212,7 +213,7 @@ def _bench_options(options: _Options, running: bool, firmware: Firmware, logs: P
         board_flags = ("--mcp-qemu", "--mcp-endpoint", "--app-path", "--build-dir", *_PORT_FLAGS)
         options.refuse(board_flags, "needs a chip. Add, for instance, --target esp32s3.")
     else:
-        options.refuse(("--mcp-sim-fault",), "is for the simulator. Drop it, or --target and --mcp-url.")
+        options.refuse(tuple(_SIM_FLAGS), "is for the simulator. Drop it, or --target and --mcp-url.")
     options.refuse(
         ("--flash-port",), "is not supported: flashing and the console share one port. Use --port."
     )
@@ -241,7 +242,9 @@ def _bench_options(options: _Options, running: bool, firmware: Firmware, logs: P
         esptool_baud=options.one("--esptool-baud", _baud),
         esp_flash_force=options.switch("--esp-flash-force"),
         qemu_prog_path=options.one("--qemu-prog-path", str),
-        sim_args=tuple(f"--fault={fault}" for fault in options.many("--mcp-sim-fault", str)),
+        sim_args=tuple(
+            f"{own}={name}" for flag, own in _SIM_FLAGS.items() for name in options.many(flag, str)
+        ),
         log_dir=logs,
     )
 

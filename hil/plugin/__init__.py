@@ -21,6 +21,7 @@ _MARKERS = (
     "fuzz: property fuzzing",
     "perf: latency, throughput and heap",
     "mcp_requirement(id): the requirement in the catalogue that a check is for",
+    "mcp_capability(*path): the capability that a device must declare for a check to apply",
     "mcp_transports(*names): the only transports that a check is for",
     "mcp_firmware(name): the reference firmware, as NAME[:VARIANT], that a check is best run on",
     "mcp_also_on(name): a variant of a reference firmware on which a nightly run repeats a check",

@@ -51,6 +51,7 @@ OPTIONS = (
     Option("--mcp-fuzz-budget", "CASES|TIME", "how long to fuzz, such as 5000 or 10m (default: 3000)"),
     Option("--mcp-fuzz-corpus", "DIR", "where fuzz findings are saved, and tried first in later runs"),
     Option("--mcp-sim-fault", "NAME", "inject a fault into the simulator; repeatable", "list"),
+    Option("--mcp-sim-personality", "NAME", "make the simulator poor but legal; repeatable", "list"),
 )
 
 # The options of pytest-embedded that we act on.

@@ -15,6 +15,7 @@ from hil.rack.inventory import WIRED_TRANSPORTS, Inventory, Slot, load_inventory
 
 _OTHER_DEVICE_FLAGS = (
     *("--mcp-url", "--mcp-command", "--mcp-reset-command", "--mcp-qemu", "--mcp-peer", "--mcp-sim-fault"),
+    "--mcp-sim-personality",
     *("--port", "--port-mac", "--port-serial-number", "--port-location"),
 )
 

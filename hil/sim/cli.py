@@ -53,6 +53,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--variant", type=_snake_case, choices=VARIANTS, default="default")
     add("--revision", action="append", default=[], choices=REVISIONS, help="speak only these; repeatable")
     add("--fault", action="append", default=[], metavar="NAME", help="inject a fault; repeatable")
+    add("--personality", action="append", default=[], metavar="NAME", help="be poor but legal; repeatable")
     add("--list-faults", action="store_true", help="print the faults and exit")
     add("--wifi", type=_wifi, metavar="SSID:PASSWORD", help="ask for Wi-Fi credentials and accept these")
     add("--elf-sha", type=_hex, default=Config.elf_sha, metavar="HEX", help="image hash in the boot log")
@@ -68,6 +69,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     # Imported late, so that importing the package and --help do not load aiohttp.
     from hil.sim.board import Board
     from hil.sim.faults import all_faults
+    from hil.sim.personalities import PERSONALITIES
 
     known = {fault.name: fault for fault in all_faults()} if args.fault or args.list_faults else {}
     if args.list_faults:
@@ -80,6 +82,9 @@ def main(argv: Sequence[str] | None = None) -> int:
             )
             parser.error(f"there is no fault named {name!r}.{guesses} See `mcp-hil sim --list-faults`.")
 
+    for name in set(args.personality) - PERSONALITIES.keys():
+        parser.error(f"there is no personality named {name!r}. There are {', '.join(PERSONALITIES)}.")
+
     faults = []
     for name in dict.fromkeys(args.fault):
         area = (known[name].seen_by or known[name].breaks)[0].partition(".")[0]
@@ -89,6 +94,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         else:  # no error, since one run gives its faults to every firmware that it starts
             print(f"The fault {name} is left out: it is for --firmware {firmware}.", file=sys.stderr)
 
+    faults += [PERSONALITIES[name] for name in dict.fromkeys(args.personality)]
     sys.set_int_max_str_digits(0)  # An id may be any integer that fits in a message.
     variant, revisions = VARIANTS[args.variant], tuple(args.revision)
     config = Config(args.port, args.chip, args.firmware, variant, args.wifi, args.elf_sha, revisions)

@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Callable
-from typing import Any
 
 from hil.sim import seams
 from hil.sim.device import Device
@@ -10,7 +9,7 @@ from hil.sim.engine.core import Handler
 from hil.sim.engine.jsonrpc import Json
 from hil.sim.engine.revisions import NOV_2024
 from hil.sim.engine.session import Call
-from hil.sim.http.messages import Refusal, Request, Response
+from hil.sim.http.messages import Request, Response
 from hil.sim.http.sessions import HttpSession
 from hil.sim.http.streamable import SESSION_HEADER
 from hil.sim.seams import Install, Respond

@@ -40,5 +40,6 @@ class SimulatorBackend(ProcessBackend):
 
     def explain_failed_start(self, console: list[str]) -> None:
         for line in console:
-            if line.startswith(f"{_REFUSAL}there is no fault"):  # only it knows the names of its faults
-                raise ConfigError(f"--mcp-sim-fault: {line.removeprefix(_REFUSAL)}") from None
+            for kind in ("fault", "personality"):  # only it knows their names
+                if line.startswith(f"{_REFUSAL}there is no {kind}"):
+                    raise ConfigError(f"--mcp-sim-{kind}: {line.removeprefix(_REFUSAL)}") from None
