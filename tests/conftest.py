@@ -5,11 +5,11 @@ import pytest
 
 from hil.text import SECRETS
 from suites.conftest import _mp_manager, _stdout_lock, close_factory_duts, count, parametrize_fixtures
-from tests.support import forked_simulator, sampling
+from tests.support import forking, sampling
 
 __all__ = ["_mp_manager", "_stdout_lock", "close_factory_duts", "count", "parametrize_fixtures"]
 
-forked_simulator.install()
+forking.install()
 
 # It needs a checkout of the spec. `tox -e all` insists on one.
 collect_ignore = [] if sampling.EVERYTHING or "MCP_SPEC_DIR" in os.environ else ["wire/test_spec_links.py"]
@@ -48,7 +48,7 @@ def pytest_collection_modifyitems(items):
             if definitions[-1].scope == "module":
                 item.add_marker(pytest.mark.xdist_group(f"{item.path.stem}-{name}"))
                 break
-    items.sort(key=lambda item: item.get_closest_marker("slow") is None)
+    items.sort(key=lambda item: (item.get_closest_marker("slow") is None, item.path.parent.name == "faults"))
 
 
 @pytest.hookimpl(wrapper=True)

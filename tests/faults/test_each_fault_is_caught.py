@@ -38,7 +38,7 @@ def arguments_for(fault, revision):
     return arguments
 
 
-@pytest.mark.parametrize("fault", sample(FAULTS, 100), ids=lambda fault: f"{fault.breaks[0]}:{fault.name}")
+@pytest.mark.parametrize("fault", sample(FAULTS, 80), ids=lambda fault: f"{fault.breaks[0]}:{fault.name}")
 def test_fault_is_caught(fault, tmp_path):
     expect_caught(run_pytest(tmp_path, *arguments_for(fault, revision_for(fault))), set(fault.breaks))
 
@@ -50,7 +50,7 @@ IN_BOTH_ERAS = [
 ]
 
 
-@pytest.mark.parametrize("fault", sample(IN_BOTH_ERAS, 20), ids=lambda fault: fault.name)
+@pytest.mark.parametrize("fault", sample(IN_BOTH_ERAS, 15), ids=lambda fault: fault.name)
 def test_fault_is_caught_without_a_handshake_too(fault, tmp_path):
     expect_caught(run_pytest(tmp_path, *arguments_for(fault, STATELESS)), lasting(fault))
 

@@ -5,6 +5,7 @@ import pytest
 from hil.transports import BUILT_IN
 from tests.support.peers import official_python
 from tests.support.runs import run_pytest
+from tests.support.sampling import EVERYTHING, sample
 
 pytestmark = pytest.mark.slow
 
@@ -14,13 +15,16 @@ def cases_sent(run):
     return [outcome.data["cases"] for outcome in run.outcomes("passed") if outcome.data]
 
 
-def test_the_simulator_on_every_transport(tmp_path):
-    transports = [f"--mcp-transport={transport.name}" for transport in BUILT_IN]
-    run = run_pytest(tmp_path, "-m", "fuzz", "--mcp-fuzz-budget=600", "--mcp-fuzz-seed=2", *transports)
-    assert cases_sent(run) == [600] * len(BUILT_IN)
+@pytest.mark.parametrize("transport", sample([transport.name for transport in BUILT_IN], 2))
+def test_the_simulator(tmp_path, transport):
+    options = ["--mcp-fuzz-budget=600", "--mcp-fuzz-seed=2", f"--mcp-transport={transport}"]
+    assert cases_sent(run_pytest(tmp_path, "suites/protocol/fuzz", *options)) == [600]
 
 
 def test_the_official_server(tmp_path):
+    cases = 3000 if EVERYTHING else 600
     with official_python() as url:
         options = [f"--mcp-url={url}", "--mcp-allow-tool=*", "--mcp-revision=2025-11-25"]
-        assert cases_sent(run_pytest(tmp_path, "-m", "fuzz", *options)) == [3000]
+        assert cases_sent(run_pytest(tmp_path, "-m", "fuzz", f"--mcp-fuzz-budget={cases}", *options)) == [
+            cases
+        ]

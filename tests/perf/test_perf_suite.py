@@ -5,6 +5,7 @@ import pytest
 from hil.report.series import measured
 from tests.support.peers import official_python
 from tests.support.runs import run_pytest
+from tests.support.sampling import sample
 
 pytestmark = pytest.mark.slow
 
@@ -18,7 +19,7 @@ def profile(tmp_path, text):
     return f"--mcp-profile={tmp_path / 'device.toml'}"
 
 
-@pytest.mark.parametrize("revision", ["2025-11-25", "2026-07-28"])
+@pytest.mark.parametrize("revision", sample(["2025-11-25", "2026-07-28"], 1))
 def test_the_clean_simulator(tmp_path, revision):
     run = perf(tmp_path, "perf", revision=revision)
     [series] = measured(run.results)
@@ -37,7 +38,7 @@ def test_the_clean_simulator(tmp_path, revision):
     }
 
 
-@pytest.mark.parametrize("transport", ["http", "sse", "websocket", "uart", "stdio", "sdio"])
+@pytest.mark.parametrize("transport", sample(["http", "sse", "websocket", "uart", "stdio", "sdio"], 3))
 def test_other_transports(tmp_path, transport):
     run = perf(tmp_path, "payloads or concurrency or fixed-rate", f"--mcp-transport={transport}")
     [series] = measured(run.results)

@@ -25,10 +25,8 @@ pytestmark = pytest.mark.slow
 EXAMPLE_DEVICE = "192.168.1.100"
 OURS = ("pytest", "mcp-hil")
 # A little of each suite, where a command has no -k or budget of its own. Other tests run them whole.
-BRIEF = (
-    "--mcp-fuzz-budget=600 "
-    "-k 'test_tool_list.py or test_handshake.py or test_manager.py or test_fuzz.py or (timing and methods)'"
-)
+BRIEF = "-k 'test_tool_list.py or test_handshake.py or test_manager.py'"
+BRIEF_FUZZ_OR_PERF = "--mcp-fuzz-budget=600 -k 'test_fuzz.py or (timing and methods)'"
 NEEDS_HARDWARE = re.compile(r"--target|--port[= ]/dev|--mcp-bench|--mcp-qemu|--mcp-endpoint|\bdoctor\b")
 
 
@@ -54,7 +52,6 @@ def serve_briefly(command):
 
 @pytest.fixture
 def checkout(tmp_path):
-    (tmp_path / "suites").symlink_to(ROOT / "suites")
     for name in ("conftest.py", "pytest.ini"):
         shutil.copy(ROOT / name, tmp_path)
     return tmp_path
@@ -69,6 +66,10 @@ def test_the_commands_do_what_the_page_says(page, checkout, monkeypatch):
             if "serves" in comment:
                 serve_briefly(command)
                 continue
-            run = run_command(*command, cwd=checkout, env={"PYTEST_ADDOPTS": "" if EVERYTHING else BRIEF})
+            (checkout / "suites").unlink(missing_ok=True)
+            if command[0] == "pytest":  # mcp-hil brings its own, and would find them twice
+                (checkout / "suites").symlink_to(ROOT / "suites")
+            brief = BRIEF_FUZZ_OR_PERF if re.search("-m (fuzz|perf)|replay", line) else BRIEF
+            run = run_command(*command, cwd=checkout, env={"PYTEST_ADDOPTS": "" if EVERYTHING else brief})
             expected = {0, 1} if "exit 1 on" in comment else {1} if "fails" in comment else {0}
             assert run.code in expected, f"{line}\n{run.output}"

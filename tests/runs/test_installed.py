@@ -11,6 +11,7 @@ import pytest
 
 from hil.data import ROOT
 from tests.support.runs import clean_environment
+from tests.support.sampling import EVERYTHING
 
 pytestmark = pytest.mark.slow
 
@@ -40,7 +41,7 @@ def test_from_a_wheel(tmp_path):
     assert [path.name for path in packages.iterdir() if path.suffix == ""] == ["hil"]
     assert (packages / "hil/firmware/mcp_server/CMakeLists.txt").exists()
 
-    passing = call(command, "run", cwd=tmp_path / "empty")
+    passing = call(command, "run", *["--mcp-fuzz-budget=300"] * (not EVERYTHING), cwd=tmp_path / "empty")
     assert passing.returncode == 0, passing.stdout + passing.stderr
     assert (tmp_path / "empty/mcp-report/results.json").exists()
     assert [path.name for path in (tmp_path / "empty").iterdir()] == ["mcp-report"]

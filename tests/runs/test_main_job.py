@@ -3,7 +3,6 @@
 import shlex
 import signal
 import subprocess
-import sys
 import time
 
 import psutil
@@ -12,13 +11,15 @@ import pytest
 from hil.data import ROOT
 from tests.support.mock_board import make_build, mock_board
 from tests.support.peers import free_port
-from tests.support.runs import clean_environment, pytest_command, run_pytest
+from tests.support.runs import clean_environment, pytest_command, run_command, run_pytest
+from tests.support.sampling import EVERYTHING
 
 pytestmark = pytest.mark.slow
 
 IDS = "suites/protocol/server/test_ids.py"
 WIFI = {"MCP_HIL_WIFI_SSID": "lab", "MCP_HIL_WIFI_PASSWORD": "correct horse"}
 EVERY_TOOL_BRIEFLY = ["--mcp-allow-tool", "*", "--mcp-fuzz-budget", "300"]
+SOME = "test_ids.py or test_tool_ or test_malformed.py or test_origin.py or test_fuzz.py or (timing and boot)"
 ON_WIFI = ["--wifi", "lab:correct horse"]
 
 
@@ -34,7 +35,9 @@ def on(board, build, chip="esp32s3"):
 
 def test_flash_boot_and_pass_then_do_not_flash_again(tmp_path, build):
     with mock_board("esp32s3", ON_WIFI) as board:
-        first = run_pytest(tmp_path, *on(board, build), *EVERY_TOOL_BRIEFLY, env=WIFI)
+        first = run_pytest(
+            tmp_path, *on(board, build), *EVERY_TOOL_BRIEFLY, "-k", "" if EVERYTHING else SOME, env=WIFI
+        )
         broken = first.broken() - {"http.authenticated", "sse.authenticated"}
         assert (first.code, broken, board.flashes) == (0, set(), 1), first.output
         assert len(first.outcomes("passed")) > 100
@@ -47,7 +50,7 @@ def test_flash_boot_and_pass_then_do_not_flash_again(tmp_path, build):
 
 def test_a_panic_fails_exactly_one_test_and_its_rerun_line_works(tmp_path, build):
     with mock_board("esp32s3", ["--fault", "panic-on-first-ping-with-empty-id"]) as board:
-        run = run_pytest(tmp_path, *on(board, build), "-m", "conformance")
+        run = run_pytest(tmp_path, *on(board, build), "-k", "test_ids.py or test_tool_list.py")
         [crash] = run.outcomes("failed")
         assert (run.code, crash.broke, bool(crash.backtrace)) == (1, "robustness.no-crash", True)
         assert any(label == "sent" and '"id":"",' in text for label, text in crash.traffic)
@@ -56,8 +59,8 @@ def test_a_panic_fails_exactly_one_test_and_its_rerun_line_works(tmp_path, build
 
     with mock_board("esp32s3", ["--fault", "panic-on-first-ping-with-empty-id"]) as other:
         command = shlex.split(crash.rerun.replace(board.url, other.url))
-        again = subprocess.run([sys.executable, "-m", *command], cwd=ROOT, capture_output=True, text=True)
-    assert (again.returncode, "collected 1 item" in again.stdout) == (1, True), again.stdout
+        again = run_command(*command, f"--mcp-report={tmp_path / 'again'}", cwd=ROOT)
+    assert (again.code, "collected 1 item" in again.output) == (1, True), again.output
 
 
 def test_a_running_device_with_its_console(tmp_path, build):

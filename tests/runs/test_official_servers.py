@@ -10,11 +10,12 @@ import pytest
 
 from tests.support.peers import official_python, server_everything
 from tests.support.runs import run_pytest
+from tests.support.sampling import EVERYTHING, sample
 
 pytestmark = pytest.mark.slow
 
 DEVIATIONS = Path(__file__).parent / "deviations"
-HANDSHAKE_REVISIONS = "--mcp-revision=2024-11-05,2025-03-26,2025-06-18,2025-11-25"
+HANDSHAKE_REVISIONS = "--mcp-revision=2025-03-26,2025-11-25" + ",2024-11-05,2025-06-18" * EVERYTHING
 
 
 def conformance(tmp_path, server, profile, *arguments):
@@ -30,7 +31,7 @@ def test_the_python_package(tmp_path):
     assert {"tools.validate-input", "batch.accepted", "session.ended-404"} <= judged
 
 
-@pytest.mark.parametrize("mode", ["json", "stateless"])
+@pytest.mark.parametrize("mode", sample(["json", "stateless"], 1))
 def test_the_python_package_in_its_other_modes(tmp_path, mode):
     judged = conformance(tmp_path, official_python(f"--{mode}"), "python.toml", "--mcp-revision=2025-11-25")
     assert "tools.validate-input" in judged

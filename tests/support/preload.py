@@ -12,7 +12,7 @@ from hil.report.page import load_template
 from hil.wire.requirements import catalogue
 from hil.wire.revisions import REVISIONS
 from hil.wire.schemas import result_problems
-from tests.support import forked_simulator
+from tests.support import forking
 
 sys.dont_write_bytecode = False  # or each run would rewrite the assertions of its test files again
 for name in (
@@ -34,5 +34,5 @@ for revision in REVISIONS:
     result_problems(revision, "ping", {})
 for template in (ROOT / "hil/report/templates").iterdir():
     load_template(template.name)
-forked_simulator.install()
+forking.install(workers=True)
 gc.freeze()

@@ -123,7 +123,7 @@ def _main(command, log, cwd, environment):
     os.environ.clear()
     os.environ.update(environment)
     # The plugins were imported before pytest started.
-    quiet = "-Wignore::pytest.PytestAssertRewriteWarning"
+    quiet = "-Wignore::pytest.PytestAssertRewriteWarning '-Wignore:Slow code in plugin'"
     os.environ["PYTEST_ADDOPTS"] = f"{quiet} {environment.get('PYTEST_ADDOPTS', '')}"
     sys.path[:0] = [os.getcwd(), *filter(None, environment.get("PYTHONPATH", "").split(os.pathsep))]
     importlib.invalidate_caches()

@@ -14,6 +14,7 @@ from hil.data import ROOT
 from tests.sim.rig import Simulator
 from tests.support.official_transports import official_sse, official_stdio
 from tests.support.runs import run_pytest
+from tests.support.sampling import sample
 from tests.support.scripted_http import http, minimal_mcp, scripted
 
 pytestmark = pytest.mark.slow
@@ -34,7 +35,7 @@ def served():
     simulator.close()
 
 
-@pytest.mark.parametrize("transport", NEW_TRANSPORTS)
+@pytest.mark.parametrize("transport", sample(NEW_TRANSPORTS, 2))
 def test_the_simulator_conforms(tmp_path, transport):
     run = run_pytest(tmp_path, "-m", "conformance", f"--mcp-transport={transport}", "--mcp-strict")
     assert (run.code, transports_of(run)) == (0, {transport}), run.output

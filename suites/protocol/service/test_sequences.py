@@ -10,7 +10,7 @@ from suites.support.checks import expect_none
 
 pytestmark = SERVICE
 
-QUICK_RUNS, NIGHTLY_RUNS = 8, 100
+QUICK, NIGHTLY = (8, 15), (100, 120)  # sequences, and seconds for shrinking one
 
 
 def _wrong_by_itself(hub: Hub) -> set[Cell]:
@@ -29,6 +29,4 @@ def _wrong_by_itself(hub: Hub) -> set[Cell]:
 def test_random_sequences_follow_the_model(hub: Hub, mcp_context: CheckContext) -> None:
     from suites.protocol.service.support.exploring import explore  # late: Hypothesis is slow to load
 
-    expect_none(
-        explore(hub, _wrong_by_itself(hub), NIGHTLY_RUNS if mcp_context.settings.nightly else QUICK_RUNS)
-    )
+    expect_none(explore(hub, _wrong_by_itself(hub), *(NIGHTLY if mcp_context.settings.nightly else QUICK)))

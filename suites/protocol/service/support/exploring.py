@@ -14,7 +14,6 @@ from suites.protocol.service.support.hub import Hub
 from suites.protocol.service.support.machine import HubMachine, Mismatch
 
 STEPS = 40
-SHRINKING_S = 15
 
 
 class _Enough(BaseException):
@@ -31,13 +30,13 @@ class _WatchedHub(Hub):
             raise _Enough from error
 
 
-def explore(hub: Hub, excused: set[Cell], runs: int) -> list[str]:
+def explore(hub: Hub, excused: set[Cell], runs: int, shrinking_s: float) -> list[str]:
     """Tries the same sequences every time. Returns one finding, or none."""
     mismatches: list[Mismatch] = []
     hub.offers_tools = True
 
     def machine() -> HubMachine:
-        if mismatches and time.monotonic() > mismatches[0].seen_at + SHRINKING_S:
+        if mismatches and time.monotonic() > mismatches[0].seen_at + shrinking_s:
             raise _Enough
         return HubMachine(_WatchedHub(hub.mcp), excused, mismatches)
 
