@@ -10,7 +10,9 @@ from hil.bench.console import crashes
 from hil.bench.console.backtrace import backtrace
 from hil.bench.console.console import ConsoleFeed
 from hil.bench.console.crashes import CrashWatcher
+from hil.bench.console.patterns import PORT_RETURNED
 from hil.bench.network import Network
+from hil.bench.source_paths import source_path
 
 GURU = "Guru Meditation Error: Core  1 panic'ed (LoadProhibited). Exception was unhandled."
 ABORT = "abort() was called at PC 0x42001234 on core 0"
@@ -125,6 +127,131 @@ def test_a_whole_crash_that_we_sent_is_no_crash_but_a_real_one_still_is(watch):
     assert watch(f"I (9000) mcp: Received: {body}", sent=body.encode()) == []
     real = watch(f"I (9000) mcp: Received: {body}{ABORT}\n", sent=body.encode(), alive=False)
     assert real == [("abort", ABORT)]
+
+
+ROM_LOST = (
+    "[   120][I][esp32-hal-psram.c:96] psramInit(): PSRAM enabled\n[   450][E][main.cpp:9] setup(): no camera"
+)
+TRACEBACK = """Traceback (most recent call last):
+  File "main.py", line 9, in <module>
+  File "server.py", line 40, in handle
+KeyError: id"""
+PROMPT = 'MicroPython v1.24.1 on 2024-11-29; Generic ESP32 module with ESP32\nType "help()" for more.\n>>> '
+ZEPHYR = """[00:00:09.100,000] <err> os:  mcause: 5, Load access fault
+[00:00:09.100,000] <err> os:      ra: 42005678
+[00:00:09.100,000] <err> os:    mepc: 42001234
+[00:00:09.100,000] <err> os: >>> ZEPHYR FATAL ERROR 0: CPU exception on CPU 0
+[00:00:09.100,000] <err> os: Current thread: 0x3fc8d2f0 (main)
+[00:00:09.200,000] <err> os: Halting system"""
+ESPHOME_BOOT = """[E][esp32.crash:436]: *** CRASH DETECTED ON PREVIOUS BOOT ***
+[E][esp32.crash:439]:   Reason: Fault - LoadProhibited (cause 28)
+[E][esp32.crash:450]:   PC:  0x42001234  (fault location)
+[E][esp32.crash:359]:   BT0: 0x42005678  (backtrace)
+[I][app:073]: Running through setup()"""
+
+
+@pytest.mark.parametrize(
+    ("text", "kind", "cause", "frames"),
+    [
+        (
+            f"{TRACEBACK}\n{PROMPT}",
+            "exception",
+            "KeyError: id",
+            "handle at server.py:40,<module> at main.py:9",
+        ),
+        (ZEPHYR, "panic", ">>> ZEPHYR FATAL ERROR 0: CPU exception on CPU 0", "0x42001234,0x42005678"),
+        (
+            f"{BOOT}{ESPHOME_BOOT}",
+            "panic",
+            "Reason: Fault - LoadProhibited (cause 28)",
+            "0x42001234,0x42005678",
+        ),
+        (f"{GURU}{XTENSA}{END}{ESPHOME_BOOT}", "panic", GURU, "0x42001234,0x42005678"),
+    ],
+)
+def test_other_frameworks_crashes_have_a_cause_and_frames(text, kind, cause, frames):
+    watcher = CrashWatcher(feed := ConsoleFeed())
+    feed.feed(f"{text}\n".encode())
+    [incident] = watcher.incidents(0)
+    assert (incident.kind, incident.cause) == (kind, cause)
+    assert backtrace(incident.dump, None, None) == frames.split(",")
+
+
+@pytest.mark.parametrize("after", ["", f"Client gone\nWaiting\n{PROMPT}"])
+def test_an_exception_that_micropython_caught_is_no_crash(watch, after):
+    assert watch(f"{TRACEBACK}\n{after}", alive=False) == []
+
+
+@pytest.mark.parametrize(
+    "log", ["[  9001][E][mcp.cpp:12] parse(): bad", "[W][mcp:012]: bad", "[00:00:09.001,000] <wrn> mcp: bad"]
+)
+def test_any_frameworks_log_line_shows_that_the_firmware_goes_on(watch, log):
+    assert watch(f"{ABORT}\n{log}", alive=False) == []
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        ROM_LOST,
+        f"entry 0x403c98d0\n{ROM_LOST}",
+        "MPY: soft reboot",
+        "[I][app:073]: Running through setup()",
+        "*** Booting Zephyr OS build v4.1.0 ***",
+        f"{BOOT}*** Booting Zephyr OS build v4.1.0 ***",
+    ],
+)
+def test_a_boot_with_no_rom_or_info_lines_counts_once(watch, text):
+    assert [kind for kind, _ in watch(text)] == ["reset"]
+    assert watch(text, requested=True) == []
+
+
+def test_one_late_log_line_is_no_boot(watch):
+    assert watch("I (300) app: kept from the start\nI (9000) app: now\nI (310) app: kept") == []
+
+
+@pytest.mark.parametrize("boot", [PORT_RETURNED, f"{PORT_RETURNED}\n{RESET}\n{APP}", ROM_LOST])
+def test_a_crash_after_a_quiet_reboot_is_seen(watch, boot):
+    assert watch(f"{GURU}{XTENSA}Rebooting...\n{boot}\n{ABORT}{XTENSA}{END}") == [
+        ("panic", GURU),
+        ("abort", ABORT),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("text", "kinds"),
+    [
+        (f"ESP-ROM:esp32s3\n{RESET}\n" + "invalid header: 0xffffffff\n" * 9, ["bad-flash"]),
+        ("E (50) boot: No bootable app partitions in the partition table", ["bad-flash"]),
+        ("flash read err, 1000\nets_main.c 371\n" * 2, ["bad-flash"]),
+        ("flash read err, 1000\nets_main.c 371\n", []),
+        ("[W][safe_mode:087]: SAFE MODE IS ACTIVE", ["safe-mode"]),
+        ("[  9001][W][STA.cpp:137] _onStaArduinoEvent(): Reason: 200 - BEACON_TIMEOUT", ["wifi-lost"]),
+    ],
+)
+def test_what_is_the_benchs_trouble(watch, text, kinds):
+    assert [kind for kind, _ in watch(text, requested=True)] == kinds
+
+
+@pytest.mark.parametrize("end_of_body", ["", "\n"])
+def test_a_task_watchdog_during_a_long_log_message_names_the_logging(watch, end_of_body):
+    report = f"{WATCHDOG}\nE (9000) task_wdt:  - IDLE (CPU 0)\nxxx\nI (9100) app: still here"
+    [(kind, cause)] = watch(f"I (8001) esp_mcp: Received message: {'x' * 57_600}{end_of_body}{report}")
+    assert kind == "watchdog"
+    assert "logging: esp_mcp had just printed 57 KB in one message, which takes 5.0 s" in cause
+
+
+@pytest.mark.parametrize(
+    ("recorded", "shown"),
+    [
+        ("C:/app/build/C:/app/main/main.c", "C:/app/main/main.c"),
+        ("C:\\app\\build/D:\\lib\\x.c", "D:\\lib\\x.c"),
+        ("/my cache/work/1/mcp-hil-copy/home/a/main.c", "/home/a/main.c"),
+        ("C:/cache/work/1/build/C:/cache/work/1/mcp-hil-copy/D_/app/main.c", "D:/app/main.c"),
+        ("/app/main.c", "/app/main.c"),
+    ],
+)
+def test_a_frames_path_is_the_users_own(recorded, shown):
+    assert source_path(recorded) == shown
 
 
 def test_the_harmless_error_check_is_no_crash(watch):

@@ -111,6 +111,11 @@ def test_download_mode_that_outlasts_a_reset_is_left_by_the_watchdog(bench, buil
         assert board.crashes(0) == []
 
 
+def test_a_board_with_empty_flash_is_bench_trouble(bench):
+    with mock_board() as mock, pytest.raises(BenchError, match=r"(?s)invalid header.*flash is empty"):
+        bench(chip="esp32s3", port=mock.url, skip_autoflash=True)
+
+
 def test_a_remote_port_changes_its_lines_fast_enough_for_download_mode(bench, build):
     with mock_board() as mock:
         mock.en_rise_seconds = 0.045

@@ -116,8 +116,7 @@ def test_the_doctor_writes_an_inventory_and_then_finds_what_is_wrong_with_it(tmp
             board.preload(tmp_path / "build" / board.chip)
         usb(rack.boards["s3"].url, "A1")
         usb(rack.boards["c3"].url, None)
-        ports = [f"--port={board.url}" for board in rack.boards.values()]
-        assert main(["doctor", *ports, "--write", str(path)]) == 0, capsys.readouterr().out
+        assert main(["doctor", "--write", str(path)]) == 0, capsys.readouterr().out
         assert capsys.readouterr().out.count("reaches it at 127.0.0.1") == 2
         found = {(slot.chip, slot.usb_serial, slot.port) for slot in load_inventory(path).boards}
         assert found == {("esp32s3", "A1", None), ("esp32c3", None, rack.boards["c3"].url)}

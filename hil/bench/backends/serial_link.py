@@ -9,6 +9,7 @@ from collections.abc import Callable
 import serial
 
 from hil.bench.backends.ports import ESPRESSIF_VID, Port, open_port
+from hil.bench.console.patterns import PORT_RETURNED
 from hil.bench.errors import NoResetLine
 from hil.errors import BenchError
 
@@ -44,6 +45,8 @@ class SerialLink:
                 back = self._find_again()
                 if not back and not self._stop.is_set():
                     self._lost(f"{self._port.name} went away and did not come back.")
+                if back and self._port.vid == ESPRESSIF_VID:
+                    self._receive(f"\n{PORT_RETURNED}\n".encode())
                 self._settled.set()
                 if not back:
                     return

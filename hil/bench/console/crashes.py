@@ -11,6 +11,7 @@ from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+from hil.bench.console import patterns
 from hil.bench.console.console import ConsoleFeed, printable
 
 QUIET_SECONDS = 1.0
@@ -18,37 +19,21 @@ MAX_DUMP_SECONDS = 10.0
 _MAX_DUMP_LINES = 200
 _ECHO_SECONDS = 5.0
 
-_STAMP = r"[EWIDV] \(([\d:. -]+)\) "
-_LOG = re.compile(_STAMP + r"([^:]*):")
-_GURU = r"Guru Meditation Error: Core +\d+ panic'ed \("
-_CAUSES = {
-    "watchdog": _GURU + rf"Interrupt wdt|(?:{_STAMP})?task_wdt: Task watchdog got triggered",
-    "stack-overflow": _GURU + r"Stack protection|\*\*\*ERROR\*\*\* A stack overflow in task "
-    r"|Stack smashing protect failure!",
-    "panic": _GURU,
-    "abort": r"abort\(\) was called at PC 0x|ESP_ERROR_CHECK failed: ",
-    "assert": r"assert failed: ",
-    "heap-corruption": r"CORRUPT HEAP: ",
-    "brownout": rf"(?:E BOD: |{_STAMP}BOD: )?Brownout detector was triggered",
+_ZEPHYR_REGISTER_LINES = 30
+_SLOW_LOG_CHARS = 16_000
+_CHARS_A_SECOND = 11_520  # at 115200 baud
+_BOOT_MS = 5_000
+
+# The kinds that are not the firmware's fault, and what to do about each.
+BENCH_ADVICE = {
+    "brownout": "Use a shorter USB cable or a powered hub.",
+    "wifi-lost": "Check the access point, and the board's distance from it.",
+    "unplugged": "Check that the board, or the program that stands in for it, is still there.",
+    "bad-flash": "Its flash is empty or holds no image that it can start. Flash it with --erase-all and "
+    "without --skip-autoflash, and check the build's flash mode and size.",
+    "safe-mode": "ESPHome starts no components after many resets in a row. "
+    "Set safe_mode: {disabled: true} in the build that you test.",
 }
-_CAUSE = re.compile("|".join(f"(?P<{kind.replace('-', '_')}>{shape})" for kind, shape in _CAUSES.items()))
-_DUMP = re.compile(r"Core +\d+ register dump:|Backtrace: ?0x|Stack memory:")
-_DUMP_END = re.compile(r"(Rebooting(?: in \d+ seconds)?\.\.\.|CPU halted\.|Entering gdb stub now\.)$")
-_ROM_BANNER = re.compile(r"ESP-ROM:esp|ets [A-Z][a-z]{2} +\d+ \d{4}")
-_ROM_LOADING = re.compile(r"load:0x|entry 0x|SPIWP:|configsip:|waiting for download")
-_RESET = re.compile(r"rst:0x[0-9a-f]+ \((\w+)\),boot:0x")
-# Native USB and odd crystals lose the ROM's lines, so later signs of a boot count too.
-_BOOT_STAGES = (
-    _RESET,
-    re.compile(_STAMP + r"boot: ESP-IDF .*2nd stage bootloader"),
-    re.compile(_STAMP + r"(?:app_init|cpu_start): ELF file SHA256:"),
-    re.compile(_STAMP + r"main_task: Calling app_main\(\)"),
-)
-# The driver gives the code 0 when the firmware itself leaves the network, as it does before a restart.
-_WIFI_LOST = re.compile(
-    rf"@hil wifi-lost reason=\d+$|{_STAMP}wifi: ?state: run -> (?:init|auth) \((?:0x)?[1-9a-f][0-9a-f]*\)$"
-)
-_BENCH_KINDS = {"brownout", "wifi-lost", "unplugged"}
 
 
 @dataclass(frozen=True)
@@ -77,7 +62,7 @@ class Incident:
 
     @property
     def bench_fault(self) -> bool:
-        return self.kind in _BENCH_KINDS
+        return self.kind in BENCH_ADVICE
 
     @property
     def survivable(self) -> bool:
@@ -85,7 +70,7 @@ class Incident:
 
     @property
     def is_restart(self) -> bool:
-        return self.kind == "reset" or bool(_RESET.match(self.cause))
+        return self.kind == "reset" or bool(patterns.RESET.match(self.cause))
 
 
 class CrashWatcher:
@@ -100,9 +85,14 @@ class CrashWatcher:
         self._incidents: deque[Incident] = deque(maxlen=100)
         self._suspect: Incident | None = None
         self._down = False  # the coming boot belongs to a crash that is already counted
-        self._stage = len(_BOOT_STAGES)
+        self._stage = len(patterns.BOOT_STAGES)
         self._uptime = 0
         self._banner_line = -10
+        self._clock_went_back: tuple[int, str] | None = None
+        self._unexplained: Incident | None = None  # the restart that began this boot
+        self._reported = "", 0
+        self._log_tag, self._log_chars = "", 0  # of the latest log message
+        self._recent: deque[str] = deque(maxlen=_ZEPHYR_REGISTER_LINES)
         self._echoes: deque[tuple[float, set[str]]] = deque(maxlen=32)
         feed.watch(self._see)
 
@@ -125,8 +115,13 @@ class CrashWatcher:
         with self._changed:
             if self._open_suspect():
                 self._confirm(down=False)
-            self._suspect, self._stage, self._uptime = None, len(_BOOT_STAGES), 0
+            self._suspect, self._stage, self._uptime = None, len(patterns.BOOT_STAGES), 0
             self.rebooting = self._down = False
+
+    def serving(self) -> None:
+        """The firmware answers again, even if its boot showed nothing. What goes wrong from here is new."""
+        with self._changed:
+            self.reset_requested = self.rebooting = self._down = False
 
     def expect_echo(self, sent: bytes) -> None:
         """For a few seconds, take lines of this text for echoes, even if they copy a whole crash."""
@@ -170,27 +165,32 @@ class CrashWatcher:
     def _see(self, number: int, line: str) -> None:
         if not line or self.is_echo(line):
             return
-        if _ROM_BANNER.search(line):
+        if patterns.ROM_BANNER.search(line):
             self._banner_line = number
         if self._see_boot(number, line):
             return
-        if log := _LOG.match(line):
-            self._see_log(number, line, stamp=log[1], tag=log[2])
-        if _WIFI_LOST.match(line):
-            self._incidents.append(Incident(number, "wifi-lost", line))
-        elif not self._down:
-            self._see_crash(number, line)
+        text = patterns.ZEPHYR_DUMP_PREFIX.sub("", line)
+        if log := patterns.parse_log(text):
+            self._see_log(number, line, log)
+        self._log_chars += len(line)
+        if not self._see_bench_trouble(number, line) and not self._down:
+            self._see_crash(number, text)
+            self._see_traceback(number, line)
+            self._see_replay(line)
+        self._recent.append(line[:4000])
 
     def _see_boot(self, number: int, line: str) -> bool:
-        stage = next((n for n, shape in enumerate(_BOOT_STAGES, 1) if shape.match(line)), 0)
+        stage = next((n for n, shape in enumerate(patterns.BOOT_STAGES, 1) if shape.match(line)), 0)
         suspect = self._open_suspect()
-        if suspect and suspect.is_restart and (stage or _ROM_LOADING.match(line)):
+        if suspect and suspect.is_restart and (stage or patterns.ROM_LOADING.match(line)):
             self._boot(suspect.line, suspect.cause, stage=1)
             suspect = None
+        awaited = self.reset_requested or self._down or suspect is not None
+        if line == patterns.PORT_RETURNED and awaited:  # all that some boots show
+            self._boot(number, line, stage=0)
         if not stage:
             return False
-        awaited = self.reset_requested or self._down or suspect is not None
-        if stage == 1 and not awaited and number - self._banner_line > 3:
+        if stage == 1 and not awaited and self._stage and number - self._banner_line > 3:
             self._suspect = _restart(number, line)
         elif stage <= self._stage or self._down:
             self._boot(number, line, stage)
@@ -198,35 +198,88 @@ class CrashWatcher:
             self._stage = stage
         return True
 
-    def _see_log(self, number: int, line: str, stamp: str, tag: str) -> None:
-        uptime = int(stamp) if stamp.isdecimal() and len(stamp) < 12 else self._uptime
-        if self._suspect and not tag.startswith(("task_wdt", "esp_core_dump")):
-            if self._suspect.credible and uptime < self._uptime // 2:
-                self._boot(number, line, stage=1)
-            else:
-                self._carry_on()
-        self._uptime = uptime
+    def _see_log(self, number: int, line: str, log: patterns.LogLine) -> None:
+        in_dump = log.tag.startswith(("task_wdt", "esp_core_dump"))
+        if not in_dump:
+            self._log_tag, self._log_chars = log.tag, 0
+        uptime = self._uptime if log.uptime_ms is None else log.uptime_ms
+        went_back = uptime < self._uptime // 2
+        # Where a boot shows in no other way, the log's clock starts again.
+        restarted = went_back and uptime < _BOOT_MS < self._uptime - uptime
+        if self._suspect and in_dump:
+            self._suspect.credible |= "task_wdt:" in self._suspect.cause
+        elif went_back and (self._open_suspect() or self.reset_requested or self._down):
+            self._boot(number, line, stage=1)
+        elif restarted and self._clock_went_back:
+            self._boot(*self._clock_went_back, stage=1)
+        elif restarted:  # one such line may be a late or repeated one
+            self._clock_went_back = number, line
+            return
+        else:
+            self._carry_on()
+        self._uptime, self._clock_went_back = uptime, None
+
+    def _see_bench_trouble(self, number: int, line: str) -> bool:
+        kind = next((kind for kind, shape in patterns.BENCH_TROUBLE.items() if shape.match(line)), None)
+        if line == patterns.FLASH_READ_ERROR and line in self._recent:
+            kind = "bad-flash"
+        # The ROM repeats itself many times a second.
+        if kind and (kind == "wifi-lost" or self._reported != (kind, self.boots)):
+            self._incidents.append(Incident(number, kind, line))
+            self._reported = kind, self.boots
+        return kind is not None
 
     def _see_crash(self, number: int, line: str) -> None:
-        if not self._open_suspect() and (cause := _CAUSE.search(line)):
+        if not self._open_suspect() and (cause := patterns.CAUSE.search(line)):
             kind = str(cause.lastgroup).replace("_", "-")
             self._suspect = Incident(number, kind, line[cause.start() :], credible=cause.start() == 0)
-        elif _DUMP.match(line):
-            if self._suspect is None:
+            if "ZEPHYR" in cause[0]:  # its registers come first
+                self._suspect.dump += self._recent
+            if "task_wdt" in cause[0] and self._log_chars > _SLOW_LOG_CHARS:
+                self._suspect.cause += self._blame_logging()
+        elif patterns.DUMP.match(line):
+            if self._suspect is None or self._suspect.kind == "exception":
                 # Either the first line was lost, or the firmware prints a backtrace and goes on.
                 self._suspect = Incident(number, "panic", line, credible=False)
-            elif not _DUMP.match(self._suspect.cause):
+            elif not patterns.DUMP.match(self._suspect.cause):
                 self._suspect.credible = True
         if (suspect := self._suspect) is None:
             return
         suspect.heard = time.monotonic()
         if len(suspect.dump) < _MAX_DUMP_LINES:
             suspect.dump.append(line[:4000])
-        if line.startswith("Debug exception reason: Stack canary"):
+        if line.startswith(("Debug exception reason: Stack canary", ">>> ZEPHYR FATAL ERROR 2:")):
             suspect.kind = "stack-overflow"
-        if _DUMP_END.match(line) and (suspect.credible or _DUMP.match(suspect.cause)):
+        if patterns.DUMP_END.match(line) and (suspect.credible or patterns.DUMP.match(suspect.cause)):
             self._confirm(down=True)
             self.rebooting = line.startswith("Rebooting")
+
+    def _blame_logging(self) -> str:
+        return (
+            f" (The cause is logging: {self._log_tag[:40]} had just printed {self._log_chars // 1000} KB "
+            f"in one message, which takes {self._log_chars / _CHARS_A_SECOND:.1f} s at 115200 baud. "
+            "Lower that tag's log level, or log less of each body.)"
+        )
+
+    def _see_traceback(self, number: int, line: str) -> None:
+        """Servers print the exceptions that they catch, too. Only an uncaught one ends at the prompt."""
+        suspect = self._suspect
+        if line.endswith(patterns.TRACEBACK) and not self._open_suspect():
+            self._suspect = Incident(number, "exception", line, credible=False, dump=[patterns.TRACEBACK])
+        elif suspect and suspect.kind == "exception" and patterns.REPL_BANNER.match(line):
+            words = [text for text in suspect.dump[1:-1] if not text.startswith('File "')]
+            if len(words) == 1:
+                suspect.cause = words[0]
+                self._confirm(down=True)
+
+    def _see_replay(self, line: str) -> None:
+        """If the dump was lost and only the reboot was seen, this says why it came."""
+        last = self._incidents[-1] if self._incidents else None
+        if last and last is self._unexplained and (replay := patterns.REPLAYED_CRASH.match(line)):
+            if replay[1]:
+                last.kind, last.cause, last.dump = "panic", replay[1], []
+            else:
+                last.dump.append(line)
 
     def _carry_on(self) -> None:
         if self._suspect and self._suspect.survivable:
@@ -239,16 +292,18 @@ class CrashWatcher:
         self._suspect, self._down = None, down
 
     def _boot(self, number: int, line: str, stage: int) -> None:
+        self._unexplained = self._clock_went_back = None
         if self._open_suspect():
             self._confirm(down=True)
         elif not (self.reset_requested or self._down):
-            self._incidents.append(_restart(number, line))
+            self._unexplained = _restart(number, line)
+            self._incidents.append(self._unexplained)
         self._suspect, self._stage, self._uptime = None, stage, 0
         self.reset_requested = self.rebooting = self._down = False
         self.boots += 1
 
 
 def _restart(number: int, line: str) -> Incident:
-    reason = match[1] if (match := _RESET.match(line)) else ""
+    reason = match[1] if (match := patterns.RESET.match(line)) else ""
     kind = "brownout" if "BROWN" in reason or "BOD" in reason else "watchdog" if "WDT" in reason else "reset"
     return Incident(number, kind, line)
