@@ -10,7 +10,7 @@ from hil.bench.boot import Startup
 from hil.bench.commands import run_command
 from hil.bench.console.backtrace import backtrace
 from hil.bench.console.console import Console, ConsoleFeed
-from hil.bench.console.crashes import Crash, CrashWatcher, Incident
+from hil.bench.console.crashes import BENCH_ADVICE, Crash, CrashWatcher, Incident
 from hil.bench.errors import Unreachable, Unresponsive
 from hil.bench.network import Probe
 from hil.bench.options import BenchOptions
@@ -22,10 +22,6 @@ _SIGN_OF_LIFE_SECONDS = 5.0  # for a reset to show, a running device to answer, 
 _SECOND_CRASH_SECONDS = 3.0
 _SWITCH_SECONDS = 2.0
 _RESTARTS_IN_A_LOOP = 3  # fewer are normal: firmware restarts after first-time set-up
-_ADVICE = {
-    "brownout": "Use a shorter USB cable or a powered hub.",
-    "unplugged": "Check that the board, or the program that stands in for it, is still there.",
-}
 
 
 class Board:
@@ -233,7 +229,8 @@ class Board:
                 if restart.is_restart:
                     self._watcher.forget(restart)
             self._served_boot, self._has_served = self._watcher.boots, True
-            self._startup.booting = self._watcher.reset_requested = False
+            self._startup.booting = False
+            self._watcher.serving()
 
     def _worth_probing(self, waited: float) -> bool:
         startup = self._startup
@@ -253,7 +250,7 @@ class Board:
         for incident in incidents:
             if incident.bench_fault and incident.kind != "wifi-lost":
                 problem = f"The {self.info.kind} did not boot: {self.feed.mask(incident.cause)}"
-                raise BenchError(problem + self.feed.tail(since), _ADVICE[incident.kind])
+                raise BenchError(problem + self.feed.tail(since), BENCH_ADVICE[incident.kind])
         faults = [incident for incident in incidents if not incident.bench_fault]
         if crash := next((fault for fault in faults if not fault.is_restart), None):
             if crash.kind == "exit":
@@ -275,7 +272,8 @@ class Board:
         if self.console.lines(max(since, self.feed.count - 1)) == ["waiting for download"]:
             raise BenchError(
                 "The board started in download mode instead of running its firmware.",
-                "Release the BOOT button, and check that nothing holds the boot pin low.",
+                "Press its RESET (EN) button, or unplug it for a moment, without holding BOOT. "
+                "If it comes back in download mode, something holds the boot pin low.",
             )
 
     def _timeout_error(self, since: int, timeout: float) -> BenchError:

@@ -219,6 +219,12 @@ def _bench_options(options: _Options, running: bool, firmware: Firmware, logs: P
     )
     if options.one("--app-path", str):
         options.refuse(("--mcp-firmware",), "names a reference firmware, and --app-path your own. Drop one.")
+    if not options.one("--build-dir", str):
+        options.refuse(("--mcp-elf",), "belongs to a finished build. Name that with --build-dir.")
+        if not options.one("--app-path", str):
+            options.refuse(
+                ("--mcp-pio-env", "--mcp-fqbn"), "is for your own project. Name it with --app-path."
+            )
     if running and not (port or mac or serial_number or location or reset_command):
         return None
     return BenchOptions(
@@ -229,6 +235,9 @@ def _bench_options(options: _Options, running: bool, firmware: Firmware, logs: P
         port_location=location,
         app_path=options.one("--app-path", _path),
         build_dir=options.one("--build-dir", lambda text: Path(text).expanduser()),
+        elf=options.one("--mcp-elf", _path),
+        pio_env=options.one("--mcp-pio-env", str.strip),
+        fqbn=options.one("--mcp-fqbn", str.strip),
         firmware=firmware.name,
         variant=firmware.variant,
         qemu=options.switch("--mcp-qemu"),

@@ -30,6 +30,9 @@ OPTIONS = (
     Option("--mcp-reset-command", "'CMD'", "how to reset a board that has no reset line, or only a URL"),
     Option("--mcp-qemu", None, "run the --target build in Espressif's QEMU", "switch"),
     Option("--mcp-firmware", "NAME[:VARIANT]", "which reference firmware (default: mcp_server)"),
+    Option("--mcp-pio-env", "NAME", "the PlatformIO environment (default: the one that fits --target)"),
+    Option("--mcp-fqbn", "FQBN|PROFILE", "the Arduino board, or a profile of the sketch"),
+    Option("--mcp-elf", "FILE", "the ELF of a merged --build-dir file, for backtraces"),
     Option("--mcp-profile", "NAME|FILE", "device profile: endpoints, limits, hints, known failures"),
     Option("--mcp-peer", "PORT|qemu", "a second board, flashed with mcp_server, for mcp_client to call"),
     Option("--mcp-transport", "NAME", "transport to test; repeatable", "list"),
@@ -62,7 +65,7 @@ EMBEDDED_FLAGS = (
 )
 _SWITCHES = [option.flag for option in OPTIONS if option.kind == "switch"]
 _INI_PATHS = (
-    *("--mcp-ca", "--mcp-report", "--mcp-profile"),
+    *("--mcp-ca", "--mcp-elf", "--mcp-report", "--mcp-profile"),
     *("--mcp-bench", "--mcp-baseline", "--mcp-fuzz-corpus"),
 )
 

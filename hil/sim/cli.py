@@ -104,7 +104,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(f"Cannot use port {args.port}: {error.strerror}. Choose another --port.", file=sys.stderr)
         return BENCH_TROUBLE
     try:
-        asyncio.run(board.run(exit_on_eof=args.exit_on_eof))
+        # The default loop of Windows cannot watch a socket.
+        with asyncio.Runner(loop_factory=asyncio.SelectorEventLoop) as runner:
+            runner.run(board.run(exit_on_eof=args.exit_on_eof))
     except KeyboardInterrupt:
         return 130
     return 0

@@ -6,7 +6,7 @@ from hil.sim.chips import CHIPS
 from hil.sim.config import Config
 from hil.sim.console import Console
 from hil.sim.network import Port
-from hil.sim.serial_port import SerialPort
+from hil.sim.serial_port import make_serial_port
 
 
 class Hardware(ABC):
@@ -18,7 +18,7 @@ class Hardware(ABC):
         self.console = Console()
         self.port = Port(config.port)
         self.websocket_port = Port(0)
-        self.serial_ports = {"uart": SerialPort(), "sdio": SerialPort()}
+        self.serial_ports = {"uart": make_serial_port(), "sdio": make_serial_port()}
 
     @abstractmethod
     def halt(self) -> None:
