@@ -136,16 +136,21 @@ def _doctor(parsed: argparse.Namespace) -> int:
 
 
 def _accept(parsed: argparse.Namespace) -> int:
+    from hil.config.profile_editor import ProfileEditor
     from hil.report.results import load_results
     from hil.verdict.accept import accept_failures
 
+    results = load_results(parsed.results)
     try:
-        added, removed = accept_failures(
-            load_results(parsed.results), parsed.profile, warnings=parsed.warnings
-        )
+        editor = ProfileEditor(parsed.profile)
+        done = accept_failures(results, editor, warnings=parsed.warnings)
+        editor.save()
     except OSError as error:
         raise ConfigError(f"{parsed.profile}: cannot write it ({error.strerror}). Name another.") from None
-    print(f"{parsed.profile}: {added} known failures added, {removed} stale ones removed.")
+    counts = f"{done.added} known failures added, {done.changed} changed, {done.removed} removed"
+    print(f"{parsed.profile}: {counts}.")
+    for title in done.refused:
+        print(f"Not accepted, as no entry could excuse this cause alone: {title}")
     print(f"Use it with --mcp-profile={parsed.profile}")
     return 0
 
@@ -165,6 +170,7 @@ def _compare(parsed: argparse.Namespace) -> int:
 def _report(parsed: argparse.Namespace) -> int:
     from hil.report.page import write_reports
     from hil.report.trends import load_runs, write_trends
+    from hil.verdict.causes import with_causes
 
     runs, folder = load_runs(parsed.runs), parsed.output
     try:
@@ -173,7 +179,7 @@ def _report(parsed: argparse.Namespace) -> int:
             write_trends(runs, page := folder / "trends.html")
         else:
             refuse_foreign_files(folder, "--output")
-            write_reports(runs[0], folder)
+            write_reports(with_causes(runs[0]), folder)
             page = folder / "report.html"
     except OSError as error:
         raise ConfigError(f"--output: cannot write to {folder} ({error.strerror}). Name another.") from None

@@ -1,9 +1,9 @@
 """Device profiles: endpoints, limits, hints and known failures."""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, PositiveFloat, PositiveInt
+from pydantic import AfterValidator, BeforeValidator, Field, PositiveFloat, PositiveInt, model_validator
 
 from hil.config.addresses import parse_endpoint
 from hil.config.client_profile import Client
@@ -16,7 +16,7 @@ from hil.transports import TRANSPORTS
 from hil.wire.requirements import catalogue
 from hil.wire.revisions import REVISIONS
 
-FORMAT = 1
+FORMAT = 2
 SHIPPED = FIXTURES / "profiles"
 
 
@@ -44,25 +44,54 @@ class Limits(Table):
     request_bytes: PositiveInt | None = None
     session_ttl_s: PositiveFloat | None = None
     heartbeat_s: PositiveFloat | None = None
+    watchdog_s: PositiveFloat = 5.0
 
 
 class Hints(Table):
     arguments: dict[str, dict[str, Any]] = Field(default_factory=dict)  # by tool, instead of generated ones
 
 
+def _cause(name: str) -> str:
+    requirement, slash, kind = name.partition("/")
+    return choose(requirement, list(catalogue()), "requirement") + slash + kind
+
+
 class KnownFailure(Table):
-    requirement: RequirementId
-    case: str
+    """An excuse for one cause. It names the cause, or else a requirement and a case, as in format 1."""
+
+    cause: Annotated[str, AfterValidator(_cause)] | None = None
+    requirement: RequirementId | None = None
+    case: Strings = ()
     reason: str = Field(min_length=1)
     symptoms: Strings = ()
-    revisions: Annotated[tuple[Revision, ...], BeforeValidator(_listed)] = ()
+    subjects: Strings = ()  # methods and tools
+    backtraces: Strings = ()  # with `case`; with `cause`, they are the symptoms
+    inputs: Strings = ()  # the fuzzer's names for what crashes the device
+    blocks: Annotated[tuple[RequirementId, ...], BeforeValidator(_listed)] = ()  # others that checks wait on
+    seen_in: Strings = ()  # the cases of the checks that provoke it
     transports: Annotated[tuple[TransportName, ...], BeforeValidator(_listed)] = ()
-    seen_in: str | None = None  # for a rule: the case of a check that provokes it
+    revisions: Annotated[tuple[Revision, ...], BeforeValidator(_listed)] = ()
     intermittent: bool = False
+
+    @property
+    def name(self) -> str:
+        return self.cause or str(self.requirement)
+
+    @property
+    def checks(self) -> tuple[str, ...]:
+        return self.seen_in or self.case
+
+    @model_validator(mode="after")
+    def _names_one_thing(self) -> Self:
+        if self.cause and (self.requirement or self.case or self.backtraces):
+            raise ValueError("with a cause, leave out requirement, case and backtraces.")
+        if not (self.cause or (self.requirement and self.case)):
+            raise ValueError("give a cause, or a requirement and a case. mcp-hil accept writes them for you.")
+        return self
 
 
 class Profile(Table):
-    format: Literal[1] = 1
+    format: Literal[1, 2] = 2
     description: str = ""
     allow_tools: Strings = ()
     endpoints: Endpoints = Field(default_factory=dict)

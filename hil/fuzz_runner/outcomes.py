@@ -16,7 +16,7 @@ from hil.fuzz.target import ACCEPTED
 from hil.report.results import Outcome
 from hil.text import MASK, printable
 from hil.transports.http.client import merge_headers
-from hil.verdict.accept import FUZZ_CASE
+from hil.verdict.sightings import FUZZ_CASE
 from hil.wire import jsonrpc, mcp_headers
 
 _MAX_STEPS = 12

@@ -59,6 +59,19 @@ def command(config: pytest.Config, *, rerun: bool = False) -> str:
     return " ".join(["mcp-hil run", *words[1:]] if _is_packaged(config) else ["pytest", *words])
 
 
+def whole_command(config: pytest.Config) -> str:
+    """With the options and paths that chose this run's tests."""
+    words = [
+        word for flag in ("-m", "-k") if config.getoption(flag) for word in (flag, config.getoption(flag))
+    ]
+    words += [
+        f"{flag}={each}" for flag in ("--deselect", "--ignore") for each in config.getoption(flag) or ()
+    ]
+    return escape(
+        " ".join([command(config), *map(shlex.quote, words + config.getoption("file_or_dir"))]), 4000
+    )
+
+
 def rerun_line(item: pytest.Item) -> str:
     packaged = _is_packaged(item.config) and item.path.is_relative_to(SUITES)
     path = os.path.relpath(item.path, ROOT if packaged else item.config.invocation_params.dir)

@@ -2,11 +2,12 @@
 
 import os
 import sys
+from collections.abc import Generator
 from pathlib import Path
 
 import pytest
 
-from hil.plugin import naming, reports
+from hil.plugin import naming, options, reports
 from hil.report.page import write_reports
 from hil.report.results import Results, save_results
 from hil.report.terminal import summary
@@ -26,20 +27,56 @@ class RuleItem(pytest.Item):
         return str(self.config.rootpath / "rules"), 0, self.name
 
 
+class _Brevity:
+    """Leaves out what pytest would say of each check, since the summary says it once for each cause."""
+
+    def __init__(self, config: pytest.Config) -> None:
+        self._terminal = config.pluginmanager.get_plugin("terminalreporter")
+        asked = config.getoption("tbstyle", "auto") != "auto" or config.getoption("reportchars", "fE") != "fE"
+        self._wants_every_failure = asked or config.get_verbosity() > 0
+
+    def pytest_collection_finish(self, session: pytest.Session) -> None:
+        if self._terminal and any(map(naming.requirement_of, session.items)):
+            self._terminal.showfspath = False
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_terminal_summary(
+        self, terminalreporter: pytest.TerminalReporter
+    ) -> Generator[None, None, None]:
+        failed = terminalreporter.stats.get("failed", [])
+        if failed and not self._wants_every_failure:
+            terminalreporter.stats["failed"] = [report for report in failed if not _is_in_summary(report)]
+        try:
+            return (yield)
+        finally:
+            if failed:
+                terminalreporter.stats["failed"] = failed
+
+
+def _is_in_summary(report: pytest.TestReport) -> bool:
+    """A user's own test, and a mistake in a check's code, keep their tracebacks."""
+    outcome = getattr(report, "mcp_verdict", {}).get("outcome", {})
+    return report.nodeid.startswith("rules::") or bool(outcome.get("requirement") and outcome.get("broke"))
+
+
 class Reporter:
+    """Gathers the verdicts of all tests, in the process that has the terminal."""
+
     def __init__(self, config: pytest.Config, folder: Path, baseline: Results | None) -> None:
         self._config = config
         self._baseline = baseline
         self._folder = folder
-        self._collector = ResultCollector(naming.command(config))
+        self._collector = ResultCollector(naming.whole_command(config))
+        self._collector.results.profile = options.all_values(config).get("--mcp-profile")
         self._write_error: OSError | None = None
         self._loop_interrupted = False
+        config.pluginmanager.register(_Brevity(config))
 
     @property
     def _has_news(self) -> bool:
         """If it was stopped during a build, the last run's report must not pass for this one's."""
         return bool(
-            self._collector.results.outcomes or self._collector.results.trouble or self._loop_interrupted
+            self._collector.results.outcomes or self._collector.results.bench_errors or self._loop_interrupted
         )
 
     def add(self, report: pytest.TestReport) -> None:
@@ -87,9 +124,8 @@ class Reporter:
             terminalreporter.write_line(f"ERROR: {self._collector.config_error}", red=True)
             return
         folder = Path(os.path.relpath(self._folder, self._config.invocation_params.dir))
-        for line, colour in summary(
-            self._collector.results, self._folder if ".." in folder.parts else folder
-        ):
+        shown = self._folder if ".." in folder.parts else folder
+        for line, colour in summary(self._collector.results, shown, verbose=self._config.get_verbosity() > 0):
             terminalreporter.write_line(line, **({colour: True} if colour else {}))
         if self._write_error:
             terminalreporter.write_line(f"The report could not be written: {self._write_error}", red=True)

@@ -156,7 +156,7 @@ class Runner:
                 verdict = without_device(attempt, pool.abort_reason or DID_NOT_COME_UP)
                 phases = reports.without_running(item, [verdict.outcome])
                 item.session._setupstate.teardown_exact(nextitem)
-        for outcome in (verdict.outcome, *verdict.breaches, *verdict.expected):
+        for outcome in (verdict.outcome, *verdict.breaches):
             outcome.chip, outcome.board = naming.chip_of(item), pool.name
         reports.log(item, phases, verdict)
         return True

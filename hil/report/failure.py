@@ -20,6 +20,9 @@ def explain(outcome: Outcome) -> str:
     if len(outcome.findings) > _MAX_FINDINGS:
         findings.append(f"... and {len(outcome.findings) - _MAX_FINDINGS} more, listed in results.json")
     rows = _rows("found", findings)
+    rows += _rows(
+        "in", [printable(", ".join(outcome.subjects))] if outcome.subjects not in ([], ["*"]) else []
+    )
     if outcome.seen_in and not outcome.stale:
         rows += _rows("seen", [f"{times(outcome.count)}, first in {outcome.seen_in}"])
     for label, text in outcome.traffic:
@@ -27,7 +30,7 @@ def explain(outcome: Outcome) -> str:
     rows += _rows("backtrace", outcome.backtrace)
     rows += _rows("console", outcome.console)
     rows += _rows("note", [outcome.reason] if outcome.reason else [])
-    rows += _rows("rerun", [outcome.rerun])
+    rows += _rows("rerun", [outcome.rerun] if outcome.rerun else [])
     return "\n".join([heading(outcome), outcome.text, *rows])
 
 

@@ -66,4 +66,4 @@ def _spread(row: Row, columns: list[Column]) -> None:
 def _column(results: Results, outcome: Outcome) -> Column:
     if not outcome.transport or outcome.device >= len(results.devices):
         return outcome.chip, "", ""
-    return results.devices[outcome.device].chip or "", outcome.transport, outcome.revision
+    return results.devices[outcome.device].hardware, outcome.transport, outcome.revision

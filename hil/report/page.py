@@ -3,24 +3,22 @@
 import functools
 import math
 import re
-from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
 import jinja2
 
-from hil.report import plots, tables
-from hil.report.failure import explain, times
-from hil.report.incomplete import incomplete_line
+from hil.report import cause_text, overview, plots, tables
+from hil.report.failure import explain
 from hil.report.matrix import matrix, tally
 from hil.report.metrics import Metric, percentile, size
 from hil.report.plots import Line, Plot, plot
-from hil.report.results import WORST_FIRST, Results, write_atomically
+from hil.report.results import Results, write_atomically
 from hil.report.series import Series, measured
-from hil.report.terminal import describe_device, group_by_defect
 from hil.text import printable
 
-VERDICTS = {0: "Passed", 1: "Failed", 2: "Interrupted", 10: "Bench trouble", 11: "Incomplete"}
+# After the verdict, in order. Each is templates/sections/NAME.html, and NAME.md if the summary has it too.
+SECTIONS = ("causes", "comparison", "performance", "coverage")
 _PERCENTS = (10, 25, 50, 75, 90, 95, 99, 99.9)
 
 
@@ -43,24 +41,16 @@ def _environment(is_html: bool) -> jinja2.Environment:
 
 
 def render(template: str, **values: object) -> str:
-    helpers = {"explain": explain, "describe": describe_device, "times": times, "tally": tally}
+    helpers = {"explain": explain, "tally": tally, "overview": overview, "cause_text": cause_text}
     return load_template(template).render(tables=tables, geometry=plots, **helpers, **values)
 
 
 def write_reports(results: Results, folder: Path) -> None:
-    counts = Counter(outcome.status for outcome in results.outcomes)
-    fuzzing = [o for o in results.outcomes if (o.requirement or "").startswith("fuzz.")]
-    others = [o for o in results.outcomes if not (o.requirement or "").startswith("fuzz.")]
     values = {
         "results": results,
-        "verdict": VERDICTS.get(results.exit_code, "Not completed"),
-        "incomplete": incomplete_line(results),
-        "counts": {status: counts[status] for status in WORST_FIRST if counts[status]},
-        "defects": {status: group_by_defect(others, status) for status in WORST_FIRST[:3]},
-        "fuzzing": fuzzing,
+        "sections": SECTIONS,
         "matrix": matrix(results),
         "performance": [(series, list(filter(None, _plots(series)))) for series in measured(results)],
-        "skips": Counter(o.reason for o in results.outcomes if o.status in ("skipped", "not-run")),
     }
     for name in ("report.html", "summary.md"):
         write_atomically(folder / name, render(name, **values))

@@ -1,18 +1,28 @@
 """results.json: all that one run found, complete enough to draw every report from."""
 
 import os
+from collections import Counter
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, Field, ValidationError, computed_field, model_validator
 
 from hil.errors import ConfigError
 from hil.report.metrics import Comparison, Measurements
 
-FORMAT = 1
+FORMAT = 2
 
 Status = Literal["passed", "warning", "failed", "known", "skipped", "not-run"]
 WORST_FIRST: tuple[Status, ...] = ("failed", "warning", "known", "not-run", "passed", "skipped")
+# How a rule that had several outcomes counts as one test case.
+WORST_IN_A_CASE: tuple[Status, ...] = ("failed", "known", "warning", "not-run", "passed", "skipped")
+
+Harm = Literal["crash", "hang", "leak", "security", "no-connection", "wrong-result", "spec"]
+HARMS: tuple[Harm, ...] = get_args(Harm)
+CauseStatus = Literal["failed", "fixed", "partly-fixed", "warning", "known", "not-seen"]
+CAUSE_ORDER: tuple[CauseStatus, ...] = get_args(CauseStatus)
+
+Traffic = list[tuple[str, str]]  # each line with its label, such as "sent"
 
 
 class Outcome(BaseModel):
@@ -35,10 +45,12 @@ class Outcome(BaseModel):
     source: str = ""
     url: str = ""
     findings: list[str] = Field(default_factory=list)
+    excused: list[str] = Field(default_factory=list)  # known findings, beside the new ones above
+    subjects: list[str] = Field(default_factory=list)  # for a rule: the requests whose replies broke it
     reason: str = ""  # for a skip, a known failure or a test that did not run
     blocked_by: str | None = None  # the broken requirement that kept this check from running
     stale: bool = False  # listed as known, but passed
-    traffic: list[tuple[str, str]] = Field(default_factory=list)
+    traffic: Traffic = Field(default_factory=list)
     console: list[str] = Field(default_factory=list)
     backtrace: list[str] = Field(default_factory=list)
     rerun: str = ""
@@ -63,22 +75,85 @@ class Tested(BaseModel):
     image_size: int | None = None
     flashed: bool = False
     power_save: str | None = None
+    sdk: str | None = None  # if it was recognised
+    silent_console: bool = False
     untested_tools: list[str] = Field(default_factory=list)
     allow_line: str = ""
     unmatched_allows: list[str] | None = None  # of --mcp-allow-tool; None if no tool was listed
 
+    @property
+    def hardware(self) -> str:
+        """The chip, for a heading that must not pass a simulator or an emulator off as one."""
+        stand_ins = {
+            "simulator": "the simulator",
+            "emulator": f"an emulated {self.chip}",
+            "command": "this computer",
+        }
+        return stand_ins.get(self.kind, self.chip or "")
+
+
+class Cause(BaseModel):
+    """One defect, however many checks, rules and fuzzed inputs met it."""
+
+    id: str
+    status: CauseStatus
+    title: str
+    harm: Harm = "spec"
+    effect: str = ""  # on a user
+    hint: str = ""
+    sdk: str | None = None  # whose shipped profile lists it
+    sdk_reason: str = ""
+    reason: str = ""  # from the profile, if it is known
+    requirements: list[str] = Field(default_factory=list)
+    findings: list[str] = Field(default_factory=list)
+    subjects: list[str] = Field(default_factory=list)
+    outcomes: list[int] = Field(default_factory=list)  # indexes. The rest is from the first, the smallest.
+    exchange: Traffic = Field(default_factory=list)
+    backtrace: list[str] = Field(default_factory=list)
+    console: list[str] = Field(default_factory=list)
+    rerun: str = ""
+    curl: str = ""
+
 
 class Results(BaseModel):
-    format: Literal[1] = 1
+    """One run."""
+
+    format: Literal[2] = 2
     tool_version: str
     started: str
     seconds: float = 0.0
     command: str = ""
+    profile: str | None = None  # as --mcp-profile named it
     exit_code: int = 0
     devices: list[Tested] = Field(default_factory=list)
+    causes: list[Cause] = Field(default_factory=list)  # in CAUSE_ORDER, and then worst first
     outcomes: list[Outcome] = Field(default_factory=list)
-    trouble: list[str] = Field(default_factory=list)  # of the bench, not the firmware
+    bench_errors: list[str] = Field(default_factory=list)
     comparison: Comparison | None = None
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def counts(self) -> dict[Status, int]:
+        """Of test cases, as pytest and JUnit count them: each check is one, and so is each rule."""
+        cases: dict[object, list[Status]] = {}
+        for index, outcome in enumerate(self.outcomes):
+            cases.setdefault(outcome.requirement if outcome.rule else index, []).append(outcome.status)
+        counts = Counter(min(statuses, key=WORST_IN_A_CASE.index) for statuses in cases.values())
+        return {status: counts[status] for status in WORST_FIRST}
+
+    def having(self, *statuses: CauseStatus) -> list[Cause]:
+        return [cause for cause in self.causes if cause.status in statuses]
+
+    @model_validator(mode="before")
+    @classmethod
+    def _migrate(cls, data: Any) -> Any:
+        """Format 1 did not say which requests broke a rule, so there it stands for all."""
+        if not isinstance(data, dict) or data.get("format") != 1:
+            return data
+        for outcome in data["outcomes"] if isinstance(data.get("outcomes"), list) else ():
+            if isinstance(outcome, dict) and outcome.get("rule") and outcome.get("findings"):
+                outcome["subjects"] = ["*"]
+        return data | {"format": FORMAT, "bench_errors": data.get("trouble", [])}
 
 
 def write_atomically(path: Path, text: str) -> None:

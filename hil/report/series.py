@@ -24,7 +24,8 @@ class Series:
 
     @property
     def title(self) -> str:
-        return f"{self.transport} on {self.chip}" if self.chip else self.transport
+        where = self.device.hardware
+        return f"{self.transport} on {where}" if where else self.transport
 
 
 def measured(results: Results) -> list[Series]:

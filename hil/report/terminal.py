@@ -1,88 +1,132 @@
-"""The last screen of a run."""
+"""The last screen of a run: the verdict, then the causes. The report and -v have the rest."""
 
+import shlex
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from hil.report.failure import times
-from hil.report.incomplete import incomplete_line
-from hil.report.results import Outcome, Results, Status, Tested
+from hil.report import overview
+from hil.report.cause_text import CHANGE_NAMES, blocks
+from hil.report.results import Cause, Results
 from hil.report.series import measured
 from hil.report.tables import comparison_lines, series_lines
 from hil.text import printable
 
-Colour = Literal["red", "yellow"] | None
+Colour = Literal["red", "yellow", "green"] | None
+Lines = Iterator[tuple[str, Colour]]
 
-_MAX_SKIP_REASONS = 6
-
-
-def describe_device(device: Tested) -> str:
-    what = {
-        "board": f"an {device.chip or 'ESP'} board on {device.port}",
-        "emulator": f"an emulated {device.chip} (QEMU, not a board)",
-        "simulator": "the simulator (not a board)",
-        "command": "a command on this computer (not a board)",
-        "url": "a running device",
-    }[device.kind]
-    details = [
-        device.firmware,
-        device.server and f'"{device.server}"',
-        device.elf_sha256 and f"ELF {device.elf_sha256[:9]}",
-    ]
-    what = f"{device.name}, {what}" if device.name else what
-    return ", ".join([f"{what} at {device.address}" if device.address else what, *filter(None, details)])
+_ROOM_FOR_FAILURES = 68  # lines
+_ROOM_FOR_WARNINGS = 14
+_FEW = 3
 
 
-def group_by_defect(outcomes: list[Outcome], status: Status) -> dict[str, list[Outcome]]:
-    groups: dict[str, list[Outcome]] = {}
-    for outcome in outcomes:
-        if outcome.status == status:
-            groups.setdefault(outcome.broke or outcome.requirement or outcome.case, []).append(outcome)
-    return groups
+@dataclass(frozen=True)
+class Screen:
+    """What each section is drawn from."""
+
+    results: Results
+    folder: Path
+    verbose: bool
 
 
-def summary(results: Results, folder: Path) -> Iterator[tuple[str, Colour]]:
-    if incomplete := incomplete_line(results):
-        yield incomplete, "red"
-    yield from _tested(results)
-    yield from _performance(results)
-    yield from _defects(results.outcomes, "failed", "Failed", "red")
-    yield from _defects(results.outcomes, "warning", "Warnings (they fail with --mcp-strict)", "yellow")
-    if known := group_by_defect(results.outcomes, "known"):
-        yield f"Known failures, from the profile: {', '.join(known)}", None
-    yield from _skips(results.outcomes)
-    yield from _untested_tools(results.devices)
-    for trouble in results.trouble:
-        yield f"Bench trouble: {trouble}", "red"
-    not_run = Counter((o.board, o.reason) for o in results.outcomes if o.status == "not-run")
-    for (board, reason), count in not_run.items():
-        yield f"Not run{board and f' on {board}'}: {count} test{'s' * (count > 1)}, as {reason}.", "red"
-    yield f"Report: {folder / 'report.html'}", None
+def summary(results: Results, folder: Path, *, verbose: bool = False) -> Lines:
+    screen = Screen(results, folder, verbose)
+    for section in _SECTIONS:
+        yield from section(screen)
 
 
-def _tested(results: Results) -> Iterator[tuple[str, Colour]]:
-    if not results.devices:
+def _verdict(screen: Screen) -> Lines:
+    results = screen.results
+    yield overview.headline(results), "green" if overview.verdict(results) == "Passed" else "red"
+    yield from ((f"Bench trouble: {error}", "red") for error in results.bench_errors)
+    yield from ((note, "yellow") for note in overview.notes(results))
+
+
+def _failures(screen: Screen) -> Lines:
+    yield from _causes(screen, screen.results.having("failed"), _ROOM_FOR_FAILURES, "red")
+
+
+def _changes(screen: Screen) -> Lines:
+    for cause in screen.results.having("fixed", "partly-fixed"):
+        gone = f" No longer seen: {printable(', '.join(cause.findings), 200)}" if cause.findings else ""
+        yield f"{CHANGE_NAMES[cause.status]}: {cause.title} ({cause.id}).{gone}", "green"
+    if unseen := [cause.title for cause in screen.results.having("not-seen")]:
+        more = f"; and {len(unseen) - _FEW} more" if unseen[_FEW:] and not screen.verbose else ""
+        yield f"{CHANGE_NAMES['not-seen']}: {'; '.join(unseen[:_FEW] if more else unseen)}{more}", None
+
+
+def _warnings(screen: Screen) -> Lines:
+    results = screen.results
+    if not (warnings := results.having("warning")):
+        return
+    room = _FEW if results.having("failed", "fixed", "known") else _ROOM_FOR_WARNINGS
+    shown = warnings if screen.verbose else warnings[:room]
+    which = f"; these are the worst {len(shown)}" if len(shown) < len(warnings) else ""
+    yield f"{overview.number(len(warnings), 'warning')}, which --mcp-strict would fail{which}:", "yellow"
+    yield from _causes(screen, shown, room, "yellow")
+
+
+def _known(screen: Screen) -> Lines:
+    if screen.verbose and (known := screen.results.having("known")):
+        yield "Unchanged, and known from the profile:", None
+        yield from ((block[0], None) for block in blocks(known, screen.results, 0))
+
+
+def _causes(screen: Screen, causes: list[Cause], room: int, colour: Colour) -> Lines:
+    shown = causes if screen.verbose else causes[:room]
+    for title, *rest in blocks(shown, screen.results, None if screen.verbose else room):
+        yield title, colour
+        yield from ((line, None) for line in rest)
+    if len(shown) < len(causes):
+        yield f"    ... and {len(causes) - len(shown)} more", colour
+
+
+def _performance(screen: Screen) -> Lines:
+    results = screen.results
+    requirements = [outcome.requirement or "" for outcome in results.outcomes if not outcome.rule]
+    brief = not (screen.verbose or all(requirement.startswith("perf.") for requirement in requirements))
+    for series in measured(results):
+        yield from ((line, None) for line in series_lines(series, brief=brief))
+    if results.comparison is not None:
+        yield from ((line, None) for line in comparison_lines(results.comparison, every_figure=False))
+
+
+def _tested(screen: Screen) -> Lines:
+    devices = screen.results.devices
+    if not devices:
         yield "Tested: nothing. No device was reached.", "red"
         return
-    first, *others = results.devices
-    yield f"Tested: {describe_device(first)}", None
-    if others and all(device.kind == "simulator" for device in results.devices):
+    first, *others = devices
+    yield f"Tested: {overview.describe_device(first)}", None
+    if others and all(device.kind == "simulator" for device in devices):
         if more := dict.fromkeys(
             str(device.firmware) for device in others if device.firmware != first.firmware
         ):
             yield f"        and its {', '.join(more)}", None
     else:
-        yield from ((f"        {describe_device(device)}", None) for device in others)
-    judged = [outcome for outcome in results.outcomes if outcome.status not in ("skipped", "not-run")]
-    if routes := [outcome for outcome in judged if outcome.revision]:
-        transports = ", ".join(dict.fromkeys(outcome.transport for outcome in routes))
-        revisions = ", ".join(sorted({outcome.revision for outcome in routes}))
-        requirements = len({outcome.requirement for outcome in judged} - {None})
-        yield f"        {requirements} requirements, over {transports}, in MCP {revisions}", None
+        yield from ((f"        {overview.describe_device(device)}", None) for device in others)
 
 
-def _untested_tools(devices: list[Tested]) -> Iterator[tuple[str, Colour]]:
+def _coverage(screen: Screen) -> Lines:
+    results = screen.results
+    covered = overview.coverage(results)
+    yield " ".join(filter(None, [overview.checks(results), covered])), None
+    lost = Counter((o.board, o.reason) for o in results.outcomes if o.status == "not-run" and o.board)
+    for (board, reason), count in lost.items():
+        yield f"Not run on {board}: {overview.number(count, 'test')}, as {reason}.", "red"
+    # Where few checks were chosen, their user wants to know why one did nothing.
+    skips = overview.skips(results)
+    if screen.verbose or covered is None or sum(count for _, count in skips) <= _FEW:
+        for reason, count in skips if screen.verbose else skips[:_FEW]:
+            yield f"Skipped: {count}, as {reason}", None
+    elif more := overview.more_coverage(results):
+        yield more, None
+
+
+def _untested_tools(screen: Screen) -> Lines:
+    devices = screen.results.devices
     unmatched = [set(device.unmatched_allows) for device in devices if device.unmatched_allows is not None]
     for pattern in sorted(set.intersection(*unmatched)) if unmatched else ():
         yield f"--mcp-allow-tool={printable(pattern, 128)} matches no tool that was listed.", "yellow"
@@ -92,44 +136,26 @@ def _untested_tools(devices: list[Tested]) -> Iterator[tuple[str, Colour]]:
             yield f"  {device.allow_line}", None
 
 
-def _performance(results: Results) -> Iterator[tuple[str, Colour]]:
-    requirements = [outcome.requirement or "" for outcome in results.outcomes if not outcome.rule]
-    brief = not all(requirement.startswith("perf.") for requirement in requirements)
-    for series in measured(results):
-        yield from ((line, None) for line in series_lines(series, brief=brief))
-    if results.comparison is not None:
-        yield from ((line, None) for line in comparison_lines(results.comparison, every_figure=False))
+def _next_steps(screen: Screen) -> Lines:
+    results = screen.results
+    profile = results.profile if results.profile and Path(results.profile).is_file() else "device.toml"
+    accept = shlex.join(["mcp-hil", "accept", str(screen.folder), profile])
+    if any(cause.requirements for cause in results.having("failed")):
+        yield f"To fail only on what is new from now on: {accept}", None
+    elif results.having("fixed", "partly-fixed"):
+        yield f"To take what is fixed out of the profile: {accept}", None
+    yield f"Report: {screen.folder / 'report.html'}", None
 
 
-def _defects(
-    outcomes: list[Outcome], status: Status, title: str, colour: Colour
-) -> Iterator[tuple[str, Colour]]:
-    groups = group_by_defect(outcomes, status)
-    if groups:
-        yield f"{title}:", colour
-    for name, group in ((key, part) for key, whole in groups.items() for part in _by_cause(key, whole)):
-        first = group[0]
-        chips = sorted({outcome.chip for outcome in group})
-        facts = ", ".join(filter(None, [first.level, times(sum(outcome.count for outcome in group)), *chips]))
-        finding, *others = dict.fromkeys(text for outcome in group for text in outcome.findings or [""])
-        more = f" (and {len(others)} more)" if others else ""
-        yield f"  {name} ({facts}): {printable(finding, 200)}{more}", None
-
-
-def _by_cause(requirement: str, group: list[Outcome]) -> list[list[Outcome]]:
-    """Each finding of the fuzzer is a defect of its own."""
-    if not requirement.startswith("fuzz."):
-        return [group]
-    return [[each for each in group if each.case == case] for case in dict.fromkeys(o.case for o in group)]
-
-
-def _skips(outcomes: list[Outcome]) -> Iterator[tuple[str, Colour]]:
-    reasons = Counter(
-        outcome.reason for outcome in outcomes if outcome.status == "skipped" and not outcome.rule
-    )
-    if reasons:
-        yield "Skipped:", None
-    for reason, count in reasons.most_common(_MAX_SKIP_REASONS):
-        yield f"  {count:>3}  {reason}", None
-    if rest := sum(count for _, count in reasons.most_common()[_MAX_SKIP_REASONS:]):
-        yield f"  {rest:>3}  for other reasons, which -rs lists", None
+_SECTIONS: tuple[Callable[[Screen], Lines], ...] = (
+    _verdict,
+    _failures,
+    _changes,
+    _warnings,
+    _known,
+    _performance,
+    _tested,
+    _coverage,
+    _untested_tools,
+    _next_steps,
+)

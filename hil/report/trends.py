@@ -10,7 +10,8 @@ from hil.errors import ConfigError
 from hil.report.compare import compare, figures_of
 from hil.report.folder import results_under
 from hil.report.metrics import Change
-from hil.report.page import VERDICTS, render
+from hil.report.overview import verdict
+from hil.report.page import render
 from hil.report.plots import Line, Plot, plot
 from hil.report.results import Results, load_results, write_atomically
 from hil.report.series import measured
@@ -32,7 +33,7 @@ class Step:
 
     @property
     def verdict(self) -> str:
-        return VERDICTS.get(self.results.exit_code, "Not completed")
+        return verdict(self.results)
 
 
 def load_runs(paths: list[Path]) -> list[Results]:

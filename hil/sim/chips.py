@@ -10,19 +10,19 @@ class Chip:
     power_on_reset: str
     software_reset: str
 
-    def exception_dump(self) -> list[str]:
+    def exception_dump(self, pc: int) -> list[str]:
         cause = "StoreProhibited" if self.xtensa else "Store access fault"
         headline = f"Guru Meditation Error: Core  0 panic'ed ({cause}). Exception was unhandled."
         if self.xtensa:
-            return [headline, "", *_registers(_XTENSA_REGISTERS), "", *self.backtrace()]
-        return [headline, "", *self.backtrace()]
+            return [headline, "", *_registers(_XTENSA_REGISTERS | {"PC": pc}), "", *self.backtrace(pc)]
+        return [headline, "", *self.backtrace(pc)]
 
-    def backtrace(self) -> list[str]:
+    def backtrace(self, pc: int = 0x42008A1C) -> list[str]:
         if self.xtensa:
-            return ["", "Backtrace: 0x42008a1c:0x3fca2820 0x4200b3f5:0x3fca2840 0x4037a1d2:0x3fca2880", ""]
+            return ["", f"Backtrace: {pc:#x}:0x3fca2820 0x4200b3f5:0x3fca2840 0x4037a1d2:0x3fca2880", ""]
         words = " ".join(f"0x{word:08x}" for word in (0, 0x3FC938F8, 0, 0x4200B3F4, 7, 0, 0, 0x403886FE))
         stack = [f"{0x3FCA2820 + 32 * row:08x}: {words}" for row in range(8)]
-        return [*_registers(_RISCV_REGISTERS), "", "Stack memory:", *stack, "", ""]
+        return [*_registers(_RISCV_REGISTERS | {"MEPC": pc}), "", "Stack memory:", *stack, "", ""]
 
 
 _XTENSA_REGISTERS = {

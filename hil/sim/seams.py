@@ -5,6 +5,8 @@ import copy
 import dataclasses
 import functools
 import operator
+import sys
+import zlib
 from collections.abc import Awaitable, Callable
 from typing import Any, NoReturn
 
@@ -180,11 +182,17 @@ def reboot(*last_words: str) -> NoReturn:
 
 def panic() -> NoReturn:
     """Crash with a CPU exception."""
-    reboot(*device().board.chip.exception_dump())
+    reboot(*device().board.chip.exception_dump(_caller_address()))
 
 
 def abort() -> NoReturn:
-    reboot("", "abort() was called at PC 0x42008a1c on core 0", *device().board.chip.backtrace())
+    pc = _caller_address()
+    reboot("", f"abort() was called at PC {pc:#x} on core 0", *device().board.chip.backtrace(pc))
+
+
+def _caller_address() -> int:
+    """Each function that crashes has an address of its own, as on a chip."""
+    return 0x42010000 + zlib.crc32(sys._getframe(2).f_code.co_qualname.encode()) % 0x10000 * 4
 
 
 def hang() -> NoReturn:

@@ -1,65 +1,126 @@
-"""Writes the failures of a run into a profile, as known failures."""
+"""Writes the causes of a run's failures into a profile, as known failures."""
 
-from pathlib import Path
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-import tomlkit
+from hil.config.profile import KnownFailure
+from hil.config.profile_editor import ProfileEditor
+from hil.report.results import Results
+from hil.verdict.advice import advice_for
+from hil.verdict.baseline import REGRESSION
+from hil.verdict.causes import Group, groups
+from hil.verdict.known_failures import Review, covers, is_catch_all, is_listed, names_a_cause, review
+from hil.verdict.sdks import defects_of
+from hil.verdict.sightings import FUZZ_CASE
 
-from hil.config.files import read_text
-from hil.config.profile import FORMAT, KnownFailure, Profile, load_profile
-from hil.report.results import Outcome, Results, write_atomically
-from hil.verdict.known_failures import applies, symptom
-
-FUZZ_CASE = "generated_inputs"
-
-
-def accept_failures(results: Results, path: Path, *, warnings: bool) -> tuple[int, int]:
-    """Keeps all else in the file, comments too. Returns how many entries it added and removed."""
-    exists = path.exists()
-    profile = load_profile(str(path.absolute())) if exists else Profile()
-    document = tomlkit.parse(read_text(path) if exists else f"format = {FORMAT}\n")
-    tables = document.setdefault("known_failures", tomlkit.aot())
-
-    stale = [outcome for outcome in results.outcomes if outcome.stale]
-    removed = 0
-    for index, known in reversed(list(enumerate(profile.known_failures))):
-        own = [outcome for outcome in results.outcomes if _is_listed(outcome, known)]
-        if own and all(outcome in stale for outcome in own):
-            del tables[index]
-            removed += 1
-
-    statuses = ("failed", "warning") if warnings else ("failed",)
-    groups: dict[tuple[object, ...], list[Outcome]] = {}
-    for outcome in results.outcomes:
-        if outcome.status in statuses and outcome.requirement and outcome.broke and not outcome.stale:
-            groups.setdefault((outcome.requirement, outcome.case, outcome.transport), []).append(outcome)
-    new = [
-        entry for entry in map(_entry, groups.values()) if KnownFailure(**entry) not in profile.known_failures
-    ]
-    for entry in new:
-        tables.append(entry)
-    if not tables:
-        del document["known_failures"]
-    write_atomically(path, tomlkit.dumps(document))
-    return len(new), removed
+_LISTS = ("symptoms", "subjects", "inputs", "blocks", "seen_in", "transports", "revisions")
 
 
-def _is_listed(outcome: Outcome, known: KnownFailure) -> bool:
-    return (outcome.requirement, outcome.case) == (known.requirement, known.case) and applies(known, outcome)
+@dataclass
+class Accepted:
+    """What `accept_failures` did."""
+
+    added: int = 0
+    changed: int = 0
+    removed: int = 0
+    refused: list[str] = field(default_factory=list)  # the titles of what no entry can name
 
 
-def _entry(outcomes: list[Outcome]) -> dict[str, Any]:
-    first = outcomes[0]
-    entry = {
-        "requirement": first.requirement,
-        "case": first.case,
-        "reason": symptom(first.findings[0]),
-        "symptoms": list(dict.fromkeys(symptom(finding) for o in outcomes for finding in o.findings)),
-        "revisions": sorted({outcome.revision for outcome in outcomes if outcome.revision}),
-        "transports": [first.transport] if first.transport else [],
-        "seen_in": first.seen_in,
-        "intermittent": first.seen_in == FUZZ_CASE,  # another seed may not provoke it
+def accept_failures(results: Results, editor: ProfileEditor, *, warnings: bool) -> Accepted:
+    """One entry for each cause. The run may have been made with or without this profile."""
+    done, listed = Accepted(), editor.profile.known_failures
+    reviews = review(listed, results.outcomes)
+    untested = [tool for device in results.devices for tool in device.untested_tools]
+    stale = [index for index, each in enumerate(reviews) if each.is_fixed or is_catch_all(each.known)]
+    kept = {index: _narrowed(each, untested) for index, each in enumerate(reviews) if index not in stale}
+    blockers = {outcome.blocked_by for outcome in results.outcomes if outcome.blocked_by}
+    new: dict[tuple[str, str], dict[str, Any]] = {}
+
+    for group in groups(results):
+        # Checks that wait on a warning leave the run incomplete until that is known.
+        if (
+            group.status == "warning"
+            and not warnings
+            and blockers.isdisjoint(s.requirement for s in group.seen)
+        ):
+            continue
+        unlisted = [seen for seen in group.seen if not any(covers(known, seen) for known in listed)]
+        if unlisted and not all(names_a_cause(seen) and seen.requirement != REGRESSION for seen in unlisted):
+            done.refused.append(group.title)
+        elif unlisted:
+            entry, trigger = _entry(replace(group, seen=unlisted), blockers), unlisted[0].trigger
+            same = [each for each in kept.values() if each["cause"] == entry["cause"] and not trigger]
+            _merge(same[0] if same else new.setdefault((entry["cause"], trigger), entry), entry)
+
+    for index, entry in kept.items():
+        changed = [key for key in (*_LISTS, "backtraces") if tuple(entry[key]) != getattr(listed[index], key)]
+        for key in changed:
+            editor.change_known_failure(index, key, entry[key])
+        done.changed += bool(changed)
+    editor.remove_known_failures(stale)
+    causes = {cause for cause, _ in new} | {known.cause for known in listed}
+    additions = [*new.values(), *(race for race in _races(results) if race["cause"] not in causes)]
+    for entry in additions:
+        editor.add_known_failure(entry)
+    done.added, done.removed = len(additions), len(stale)
+    return done
+
+
+def _entry(group: Group, blockers: set[str]) -> dict[str, Any]:
+    seen, advice = group.seen, advice_for(group.seen[0].cause)
+    symptoms = _distinct(each.symptom for each in seen)
+    if advice and advice.damages_memory and (len(symptoms) > 1 or any(each.damaged for each in seen)):
+        symptoms = ["*"]  # this input only, but the backtrace is chance
+    # Many checks may meet a broken rule, and one of them is enough to tell when it is fixed.
+    own = [each for each in seen if not each.is_fuzzed and (each.is_fatal or not each.outcome.rule)]
+    checks = _distinct(each.outcome.case for each in own)
+    checks = checks or [min((str(each.outcome.seen_in) for each in seen), key=FUZZ_CASE.__eq__)]
+    return {
+        "cause": seen[0].cause,
+        "reason": group.title,
+        "symptoms": symptoms,
+        "subjects": _distinct(each.subject for each in seen),
+        "inputs": _distinct(each.outcome.case for each in seen if each.is_fuzzed and each.is_fatal),
+        "blocks": sorted(blockers & {each.requirement for each in seen} - {seen[0].cause.partition("/")[0]}),
+        "seen_in": checks,
+        "transports": _distinct(each.outcome.transport for each in seen),
+        "revisions": sorted(_distinct(each.outcome.revision for each in seen)),
+        "intermittent": checks == [FUZZ_CASE] or bool(advice and advice.intermittent),
     }
-    if str(first.requirement).startswith("fuzz.") and first.requirement != "fuzz.invalid-refused":
-        del entry["symptoms"]  # the case names the cause, and damaged memory fails in a new way each time
-    return {key: value for key, value in entry.items() if value}
+
+
+def _merge(entry: dict[str, Any], more: dict[str, Any]) -> None:
+    for key in _LISTS:
+        if entry[key] or key not in ("seen_in", "transports", "revisions"):  # there, empty means any
+            entry[key] = [*entry[key], *(each for each in more[key] if not is_listed(each, entry[key]))]
+    if len(entry["seen_in"]) > 1:  # or the cause could be called fixed only after a run that fuzzes
+        entry["seen_in"] = [case for case in entry["seen_in"] if case != FUZZ_CASE]
+
+
+def _narrowed(each: Review, untested_tools: list[str]) -> dict[str, Any]:
+    """Without what is fixed. An entry of format 1 gets the methods, tools and backtraces that it lacks."""
+    entry = each.known.model_dump(mode="json")
+    for key, gone in each.gone(untested_tools).items():
+        entry[key] = [value for value in entry[key] if value not in gone]
+    if each.known.cause is None and each.seen:
+        entry["subjects"] = entry["subjects"] or _distinct(seen.subject for seen in each.seen)
+        if not entry["backtraces"] and all(seen.is_fatal and not seen.damaged for seen in each.seen):
+            entry["backtraces"] = _distinct(seen.symptom for seen in each.seen)
+    return entry
+
+
+def _races(results: Results) -> Iterable[dict[str, Any]]:
+    """The SDK's defects that depend on timing. This run may have missed them, and the next may not."""
+    for sdk in _distinct(device.sdk or "" for device in results.devices):
+        for known in filter(_is_race, defects_of(sdk)):
+            yield known.model_dump(mode="json", exclude={"seen_in"})
+
+
+def _is_race(known: KnownFailure) -> bool:
+    advice = advice_for(known.cause or "")
+    return advice is not None and advice.intermittent and not advice.damages_memory
+
+
+def _distinct(texts: Iterable[str]) -> list[str]:
+    return [text for text in dict.fromkeys(texts) if text]

@@ -6,13 +6,19 @@ from datetime import UTC, datetime
 from importlib.metadata import version
 
 from hil.client.rules.messages import RULES
+from hil.config.profile import KnownFailure
 from hil.report.results import Outcome, Results, Tested
+from hil.verdict.causes import rank
 from hil.verdict.judge import Verdict, cite
+from hil.verdict.known_failures import Review, review
+from hil.verdict.sightings import sightings
 
 EXIT_FAILED = 1
 EXIT_CONFIG = 4
 EXIT_BENCH = 10
 EXIT_INCOMPLETE = 11
+
+_MAX_MERGED = 500
 
 
 class ResultCollector:
@@ -22,22 +28,22 @@ class ResultCollector:
         self.config_error: str | None = None
         self._started = time.monotonic()
         self._breaches: dict[tuple[object, ...], Outcome] = {}
-        self._expected: list[Outcome] = []
+        self._listed: dict[KnownFailure, None] = {}
+        self._reviews: list[Review] = []
         self._examined: Counter[str] = Counter()
         self._bench_errors: dict[str, set[str]] = {}  # the boards that each message is about
 
     def add(self, verdict: Verdict) -> None:
         device = self._index(verdict.tested) if verdict.tested else 0
-        for outcome in (verdict.outcome, *verdict.breaches, *verdict.expected):
+        for outcome in (verdict.outcome, *verdict.breaches):
             outcome.device = device
         self.results.outcomes.append(verdict.outcome)
         for breach in verdict.breaches:
-            key = (*_identity(breach), breach.status)
-            if key in self._breaches:
-                self._breaches[key].count += breach.count
-            else:
-                self._breaches[key] = breach
-        self._expected += verdict.expected
+            if (first := self._breaches.setdefault(_identity(breach), breach)) is not breach:
+                first.count += breach.count
+                first.findings = [*dict.fromkeys(first.findings + breach.findings)][:_MAX_MERGED]
+                first.subjects = [*dict.fromkeys(first.subjects + breach.subjects)][:_MAX_MERGED]
+        self._listed |= dict.fromkeys(verdict.listed)
         self._examined.update(verdict.examined)
         if verdict.bench_error:
             self.add_bench_error(verdict.bench_error, verdict.outcome.board)
@@ -46,20 +52,18 @@ class ResultCollector:
     def add_bench_error(self, message: str, board: str) -> None:
         """What befalls several boards, such as a failed build, is said once."""
         self._bench_errors.setdefault(message, set()).update(filter(None, [board]))
-        self.results.trouble = [
+        self.results.bench_errors = [
             f"{', '.join(sorted(boards))}: {text}" if boards else text
             for text, boards in self._bench_errors.items()
         ]
 
     def close_rules(self) -> dict[str, list[Outcome]]:
         """Adds the outcomes of the rules to the results, and returns them by requirement. Call it once."""
-        if not self._examined:
-            return {}
-        seen = {_identity(breach) for breach in self._breaches.values()}
-        stale = {_identity(outcome): outcome for outcome in self._expected if _identity(outcome) not in seen}
+        self._reviews = review(self._listed, [*self.results.outcomes, *self._breaches.values()])
+        stale = [_stale(each.known) for each in self._reviews if each.is_fixed]
         idle = RULES if any(rule in self._examined for rule in RULES) else ()  # a client is held to others
         by_rule: dict[str, list[Outcome]] = {rule: [] for rule in (*idle, *self._examined)}
-        for outcome in (*self._breaches.values(), *stale.values()):
+        for outcome in (*self._breaches.values(), *stale):
             by_rule.setdefault(str(outcome.requirement), []).append(outcome)
         for rule, outcomes in by_rule.items():
             if not outcomes:
@@ -76,12 +80,13 @@ class ResultCollector:
             code = EXIT_FAILED
         elif self.config_error:
             code = EXIT_CONFIG
-        elif results.trouble or not results.devices:
+        elif results.bench_errors or not results.devices:
             code = EXIT_BENCH
         elif any(outcome.status == "not-run" for outcome in results.outcomes):
             code = EXIT_INCOMPLETE
         else:
             code = 0
+        results.causes = rank(results, self._reviews)
         results.exit_code, results.seconds = code, round(time.monotonic() - self._started, 3)
         return code
 
@@ -99,11 +104,23 @@ class ResultCollector:
         devices = self.results.devices
         for index, device in enumerate(devices):
             if (device.kind, device.port, device.firmware) == (tested.kind, tested.port, tested.firmware):
-                devices[index] = tested
+                devices[index], tested.sdk = tested, device.sdk or tested.sdk
                 return index
         devices.append(tested)
         return len(devices) - 1
 
 
 def _identity(outcome: Outcome) -> tuple[object, ...]:
-    return outcome.requirement, outcome.case, outcome.chip, outcome.transport, outcome.revision
+    route = outcome.chip, outcome.transport, outcome.revision
+    # The fuzzer's subjects are not held against a profile, so they must not pass for those of a check.
+    causes = frozenset((seen.cause, seen.is_fuzzed) for seen in sightings(outcome))
+    return outcome.requirement, outcome.case, outcome.status, causes, *route
+
+
+def _stale(known: KnownFailure) -> Outcome:
+    requirement = known.name.partition("/")[0]
+    outcome = Outcome(requirement=requirement, case=known.cause or known.case[0], status="failed", rule=True)
+    cite(outcome, requirement)
+    outcome.stale, outcome.findings = True, [f"The profile lists {outcome.case} as known, but it is fixed."]
+    outcome.reason = "Run mcp-hil accept to remove it, or give it intermittent = true."
+    return outcome

@@ -1,11 +1,13 @@
 """Turning what happened in one test into outcomes."""
 
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
 
 from pydantic import BaseModel, Field
 
 from hil.client.tool_policy import allow_options
-from hil.client.transcript import Entry
+from hil.client.transcript import Breach, Entry
+from hil.config.profile import KnownFailure
 from hil.device.context import CheckContext
 from hil.device.device import Device
 from hil.device.health import CRASH, HealthCheck
@@ -22,7 +24,8 @@ from hil.errors import (
 from hil.report.results import Outcome, Tested
 from hil.text import printable
 from hil.transports.http.transport import WELL_FORMED
-from hil.verdict.known_failures import applies, apply_known, mark_stale
+from hil.verdict.known_failures import applies, apply_known, is_about
+from hil.verdict.sdks import recognise_sdk
 from hil.wire.requirements import FAILING_LEVELS, catalogue
 from hil.wire.revisions import LAST_HANDSHAKE, REVISIONS
 
@@ -35,7 +38,7 @@ class Verdict(BaseModel):
 
     outcome: Outcome
     breaches: list[Outcome] = Field(default_factory=list)
-    expected: list[Outcome] = Field(default_factory=list)  # stale, unless some test sees that breach
+    listed: list[KnownFailure] = Field(default_factory=list)  # those that this test should provoke
     examined: dict[str, int] = Field(default_factory=dict)
     tested: Tested | None = None
     bench_error: str | None = None
@@ -78,7 +81,8 @@ def judge(attempt: Attempt, context: CheckContext, health: HealthCheck) -> Verdi
     discoveries = context.data.pop("outcomes", [])
     outcome.transport, outcome.seconds, outcome.data = context.transport, attempt.seconds, context.data
     outcome.revision = context.revision if context.revision in REVISIONS else ""
-    verdict = Verdict(outcome=outcome, tested=describe(context.device))
+    verdict = Verdict(outcome=outcome, tested=describe(context.device, _sdk(context, health)))
+    verdict.listed = [known for known in context.profile.known_failures if outcome.case in known.checks]
     if health.bench_fault:
         outcome.status, outcome.reason = "not-run", "the bench disturbed it"
         verdict.bench_error = f"{printable(health.bench_fault)} (during {attempt.case})"
@@ -113,7 +117,7 @@ def cite(outcome: Outcome, requirement_id: str) -> None:
     outcome.source, outcome.url = requirement.source_in(revision), requirement.url_in(revision)
 
 
-def describe(device: Device) -> Tested:
+def describe(device: Device, sdk: str | None = None) -> Tested:
     server = " ".join(
         str(device.server_info[key]) for key in ("name", "version") if key in device.server_info
     )
@@ -125,10 +129,18 @@ def describe(device: Device) -> Tested:
         firmware=str(device.firmware) if device.firmware else None,
         server=printable(server, 80) or None,
         power_save=(printable(board.network.announced.get("power_save", ""), 20) or None) if board else None,
+        sdk=sdk,
         untested_tools=forbidden,
         allow_line=allow_options(forbidden),
         unmatched_allows=device.policy.unmatched(device.settings.allow_tools),
     )
+
+
+def _sdk(context: CheckContext, health: HealthCheck) -> str | None:
+    if context.settings.simulated:
+        return None
+    replies = (entry.text for entry in context.transcript.entries if entry.label == "received")
+    return recognise_sdk((), "\n".join([*replies, *health.console]))
 
 
 def _judge_error(
@@ -201,7 +213,7 @@ def _excuse_blocked(verdict: Verdict, context: CheckContext) -> None:
         excused = all(breach.status == "known" for breach in seen)
     else:  # it is another check's to report
         listed = context.profile.known_failures
-        excused = any(known.requirement == requirement_id and applies(known, outcome) for known in listed)
+        excused = any(is_about(known, requirement_id) and applies(known, outcome) for known in listed)
     if excused:
         outcome.status, outcome.broke = "known", requirement_id
         outcome.reason = f"it waits on {requirement_id}, which is a known failure"
@@ -209,37 +221,41 @@ def _excuse_blocked(verdict: Verdict, context: CheckContext) -> None:
 
 
 def _add_rules(verdict: Verdict, context: CheckContext) -> None:
-    own, known_failures = verdict.outcome, context.profile.known_failures
+    own = verdict.outcome
     verdict.examined = dict(context.transcript.examined)
-
-    def sighting(requirement: str, case: str) -> Outcome:
-        shared = own.model_dump(include={"transport", "revision", "rerun"})
-        return Outcome(
-            requirement=requirement, case=case, status="passed", rule=True, seen_in=own.case, **shared
-        )
-
-    for breach in context.transcript.breaches.values():
-        reported_by_check = breach.requirement == own.broke
+    for whole in context.transcript.breaches.values():
+        reported_by_check = whole.requirement == own.broke
         if (
             reported_by_check
-            or (own.revision or LAST_HANDSHAKE) not in catalogue()[breach.requirement].revisions
+            or (own.revision or LAST_HANDSHAKE) not in catalogue()[whole.requirement].revisions
         ):
             continue
-        outcome = sighting(breach.requirement, breach.case)
-        outcome.findings, outcome.count, outcome.traffic = (
-            breach.findings,
-            breach.count,
-            _traffic(breach.traffic),
-        )
-        _mark_failed(outcome, breach.requirement, strict=context.settings.strict)
-        apply_known(outcome, known_failures)
-        verdict.breaches.append(outcome)
-    if own.status == "passed":
-        for known in known_failures:
-            if known.seen_in == own.case and not known.intermittent and applies(known, own):
-                verdict.expected.append(outcome := sighting(known.requirement, known.case))
-                cite(outcome, known.requirement)
-                mark_stale(outcome)
+        for breach in _by_subject(whole):
+            outcome = Outcome(
+                requirement=breach.requirement,
+                case=breach.case,
+                status="failed",
+                rule=True,
+                seen_in=own.case,
+                count=breach.count,
+                findings=breach.findings,
+                subjects=list(breach.subjects),
+                traffic=_traffic(breach.traffic),
+                **own.model_dump(include={"transport", "revision", "rerun"}),
+            )
+            _mark_failed(outcome, breach.requirement, strict=context.settings.strict)
+            apply_known(outcome, context.profile.known_failures)
+            verdict.breaches.append(outcome)
+
+
+def _by_subject(breach: Breach) -> Iterator[Breach]:
+    """Each method and tool is excused on its own. The collector joins them again."""
+    count = max(breach.count - len(breach.subjects), 0) + 1
+    for subject, exchange in breach.subjects.items():
+        yield replace(breach, subjects={subject: exchange}, evidence=exchange, count=count)
+        count = 1
+    if not breach.subjects:
+        yield breach
 
 
 def _add_discoveries(verdict: Verdict, discoveries: list[Outcome], context: CheckContext) -> None:

@@ -46,7 +46,7 @@ def test_shipped_profiles_load_by_name(path):
         ("allow_tool = []", "allow_tool: unknown key. Did you mean allow_tools"),
         ("[limits]\nallow_tools = []", "belongs in another table"),
         ("[limits]\nsockets = 0", "limits.sockets: .*greater than 0"),
-        ("format = 2", "later release"),
+        ("format = 3", "later release"),
         ("allow_tools = [", "not valid TOML"),
         (PROFILE.encode("utf-16"), "Save it as UTF-8"),
         (PROFILE.replace("ping.empty", "ping.emty"), r"known_failures\[1\].requirement: .*ping.empty-result"),
@@ -68,8 +68,7 @@ def test_a_bad_profile_names_file_key_and_fix(tmp_path, content, message):
         ({"revisions": ["2024-11-05"]}, {}, "failed"),
         ({}, {"broke": "robustness.no-crash"}, "failed"),
         ({"symptoms": ["bad at"]}, {"broke": "robustness.no-crash"}, "known"),
-        ({}, {"status": "passed"}, "failed"),
-        ({"intermittent": True}, {"status": "passed"}, "passed"),
+        ({}, {"status": "passed"}, "passed"),
         ({}, {"status": "skipped"}, "skipped"),
     ],
 )

@@ -40,4 +40,4 @@ def test_a_device_that_stays_dead_leaves_its_last_requests(tmp_path):
     (finding,) = run.outcomes("failed")
     assert (run.code, finding.requirement) == (1, "fuzz.no-hang")
     assert '"id":""' in [text for label, text in finding.traffic if label == "last sent"][-1]
-    assert "Reset it" in run.results.trouble[0]
+    assert "Reset it" in run.results.bench_errors[0]

@@ -70,7 +70,7 @@ def test_four_boards_of_which_one_is_unplugged_and_one_latches_up(tmp_path):
     assert (by_chip[0], set(by_chip[0].values()), len(tests) + 1) == (by_chip[1], {1}, collected), run.output
     assert [(o.board, o.broke) for o in run.outcomes("failed")] == [("c3-b", "robustness.no-hang")]
     assert [(o.board, o.reason) for o in run.outcomes("not-run")] == [("s3-b", "the bench disturbed it")]
-    assert {trouble.partition(":")[0] for trouble in run.results.trouble} == {"s3-b"}
+    assert {trouble.partition(":")[0] for trouble in run.results.bench_errors} == {"s3-b"}
     assert Counter(o.board for o in run.outcomes("passed"))["c3-b"] >= 2  # the second came after the cycle
     assert [(board.flashes, board.power_cycles) for board in rack.boards.values()][2:] == [(1, 0), (1, 1)]
     assert [column[0] for column in matrix(run.results).columns] == ["esp32c3", "esp32s3"]
@@ -90,7 +90,10 @@ def test_a_board_that_is_dead_from_the_start_loses_no_test(tmp_path):
         run = run_pytest(tmp_path, *rack.options, own_tests(tmp_path, waits), IDS)
     tests = [outcome for outcome in run.results.outcomes if not outcome.rule]
     assert {(o.board, o.status) for o in tests} == {("one", "passed"), ("lone", "not-run")}, run.output
-    assert (run.code, sorted(text.partition(":")[0] for text in run.results.trouble)) == (10, ["lone", "two"])
+    assert (run.code, sorted(text.partition(":")[0] for text in run.results.bench_errors)) == (
+        10,
+        ["lone", "two"],
+    )
     grid = matrix(run.results)
     assert {row.cells.get(("esp32c3", "", "")) for row in grid.rows} == {"not-run", None}
 
@@ -204,5 +207,5 @@ def test_work(mcp, number):
         run = run_pytest(tmp_path, *rack.options, own_tests(tmp_path, dies))
     passed = sorted(o.case for o in run.outcomes("passed") if not o.rule)
     assert (run.code, passed) == (1, [f"work[{n}]" for n in range(8) if n != 3]), run.output
-    assert "worker process died" in run.results.trouble[0]
-    assert run.results.trouble[1].startswith("Tests with no result: 1,")
+    assert "worker process died" in run.results.bench_errors[0]
+    assert run.results.bench_errors[1].startswith("Tests with no result: 1,")

@@ -80,7 +80,7 @@ def test_a_run_that_is_stopped_leaves_its_reports_and_no_process(tmp_path, holds
         children = psutil.Process(background.process.pid).children(recursive=True)
         stop(background.process.pid)
         run = background.finish()
-    assert (run.code, run.results.exit_code, run.results.trouble) == (2, 2, []), run.output
+    assert (run.code, run.results.exit_code, run.results.bench_errors) == (2, 2, []), run.output
     assert sorted(o.chip for o in run.outcomes("passed") if not o.rule) == sorted(chips)
     assert "Interrupted" in (run.folder / "report.html").read_text()
     assert ElementTree.parse(junit).find(".//testcase") is not None

@@ -6,6 +6,7 @@ from hil.report.compare import compare
 from hil.report.metrics import Metric
 from hil.report.page import write_reports
 from hil.report.results import Outcome, save_results
+from hil.verdict.causes import with_causes
 from tests.perf.made_up import latency, run_of, typical
 from tests.support.runs import run_pytest
 
@@ -31,9 +32,9 @@ def hostile(tmp_path):
         outcome(name, "failed", broke=name, **texts) for name in ("tools.list", "fuzz.no-crash")
     ]
     results.outcomes.append(outcome("ping.a", "skipped", reason=MARKUP))
-    results.trouble, results.exit_code = [MARKUP], 1
+    results.bench_errors, results.exit_code = [MARKUP], 1
     results.comparison = compare(results, results)
-    write_reports(results, tmp_path)
+    write_reports(with_causes(results), tmp_path)
     return tmp_path
 
 

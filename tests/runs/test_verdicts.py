@@ -60,7 +60,7 @@ def test_a_broken_should_warns_and_fails_only_when_strict(run):
             assert not mcp, "Too long."
     """
     lenient = run(source)
-    assert (lenient.code, "tools.name-length (SHOULD, once): Too long." in lenient.output) == (0, True)
+    assert (lenient.code, "Too long (tools.name-length)" in lenient.output) == (0, True)
     assert run(source, "--mcp-strict").code == 1
 
 
@@ -68,8 +68,10 @@ def test_one_defect_in_every_reply_fails_one_test_whatever_is_selected(run):
     with scripted(error_without_message) as url:
         done = run(MANY_PINGS, f"--mcp-url={url}", "-k", "test_ping")
     assert done.code == 1
-    assert "FAILED rules::jsonrpc.error-object" in done.output
-    assert "5 times, first in ping[0]" in done.output
+    assert "Failed: 1 cause." in done.output
+    assert [(o.requirement, o.count, o.seen_in) for o in done.outcomes("failed")] == [
+        ("jsonrpc.error-object", 5, "ping[0]")
+    ]
     assert "1 failed" in done.output
 
 
@@ -149,7 +151,7 @@ def test_accepted_failures_are_expected_until_they_are_fixed(run, tmp_path):
     fixed = run(source, f"--mcp-profile={profile}")
     assert (fixed.code, [outcome.stale for outcome in fixed.outcomes("failed")]) == (1, [True, True])
     main(["accept", str(fixed.folder), str(profile)])
-    assert profile.read_text().strip() == "# Mine.\nallow_tools = ['a']"
+    assert profile.read_text().strip() == "format = 2\n# Mine.\nallow_tools = ['a']"
 
 
 def test_tools_that_were_not_allowed_are_named(run):

@@ -32,7 +32,8 @@ for package in (hil, suites):
 catalogue()
 for revision in REVISIONS:
     result_problems(revision, "ping", {})
-for template in (ROOT / "hil/report/templates").iterdir():
-    load_template(template.name)
+templates = ROOT / "hil/report/templates"
+for template in templates.rglob("*.*"):
+    load_template(template.relative_to(templates).as_posix())
 forking.install(workers=True)
 gc.freeze()

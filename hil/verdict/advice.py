@@ -1,0 +1,95 @@
+"""fixtures/causes: which findings share a cause, how much it harms, and how to fix it."""
+
+import re
+import tomllib
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from functools import cache
+from typing import Any
+
+from hil.data import FIXTURES
+from hil.report.results import Harm
+
+FOLDER = FIXTURES / "causes"
+
+
+@dataclass(frozen=True)
+class Pattern:
+    """Findings that have one cause. The groups `kind`, `subject` and `symptom` of `finding` are read."""
+
+    requirements: list[str]  # globs
+    finding: str = ""
+    case: str = ""
+    sent: str = ""
+
+    def search(self, requirement: str, finding: str, case: str, sent: str) -> re.Match[str] | None:
+        if not any(fnmatchcase(requirement, glob) for glob in self.requirements):
+            return None
+        return re.search(self.case, case) and re.search(self.sent, sent) and re.search(self.finding, finding)
+
+
+@dataclass(frozen=True)
+class Advice:
+    """What is said about one cause, or about every cause of one requirement."""
+
+    id: str
+    title: str
+    effect: str
+    hint: str
+    harm: Harm | None = None  # default: that of its requirement
+    intermittent: bool = False  # it depends on timing, so a pass proves nothing and any check may meet it
+    damages_memory: bool = False  # where the device then crashes may vary
+    patterns: tuple[Pattern, ...] = ()
+
+
+def recognise(requirement: str, finding: str, case: str, sent: str) -> tuple[Advice, dict[str, str]] | None:
+    """The first cause that has a pattern for this finding, with the pattern's groups."""
+    for advice, pattern in _patterns():
+        if match := pattern.search(requirement, finding, case, sent):
+            return advice, match.groupdict("")
+    return None
+
+
+def advice_for(cause: str) -> Advice | None:
+    """That of the cause, or else of the nearest wider one: `a/b/c`, then `a/b`, then `a`."""
+    while cause and cause not in all_advice():
+        cause = cause.rpartition("/")[0]
+    return all_advice().get(cause)
+
+
+def harm_of(requirement: str) -> Harm:
+    listed = (
+        name
+        for name, harm in _harms().items()
+        for glob in harm["requirements"]
+        if fnmatchcase(requirement, glob)
+    )
+    return next(listed)
+
+
+def effect_of(harm: Harm) -> str:
+    return str(_harms()[harm]["effect"])
+
+
+@cache
+def all_advice() -> dict[str, Advice]:
+    return {
+        name: Advice(
+            name, **entry | {"patterns": tuple(Pattern(**each) for each in entry.get("patterns", ()))}
+        )
+        for path in sorted((FOLDER / "advice").glob("*.toml"))
+        for name, entry in tomllib.loads(path.read_text(encoding="utf-8")).items()
+    }
+
+
+@cache
+def _patterns() -> list[tuple[Advice, Pattern]]:
+    """Those for any requirement come last."""
+    pairs = [(advice, pattern) for advice in all_advice().values() for pattern in advice.patterns]
+    return sorted(pairs, key=lambda pair: pair[1].requirements == ["*"])
+
+
+@cache
+def _harms() -> dict[Harm, Any]:
+    harms: dict[Any, Any] = tomllib.loads((FOLDER / "harms.toml").read_text(encoding="utf-8"))
+    return harms

@@ -1,0 +1,143 @@
+"""Groups a run's findings by cause, worst first."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from hil.config.profile import KnownFailure
+from hil.report.results import CAUSE_ORDER, HARMS, Cause, CauseStatus, Harm, Results
+from hil.text import printable
+from hil.verdict.advice import advice_for, effect_of, harm_of
+from hil.verdict.known_failures import Review
+from hil.verdict.sdks import sdk_defect
+from hil.verdict.sightings import CRASH, HANG, OWN, Sighting, sightings
+
+_MAX_FINDINGS = 100
+_MAX_TITLE = 140
+
+
+@dataclass
+class Group:
+    """The sightings of one cause."""
+
+    status: CauseStatus
+    seen: list[Sighting]
+    sdk_entry: KnownFailure | None
+
+    @property
+    def title(self) -> str:
+        first = self.seen[0]
+        advice = advice_for(first.cause) if first.outcome.broke else None
+        if advice is None:
+            is_own = first.requirement == OWN
+            title = f"Your test {first.outcome.case} fails" if is_own else first.finding.removesuffix(".")
+        else:
+            kind = first.cause.removeprefix(advice.id).lstrip("/")
+            title = advice.title.replace(
+                "{kind}", _occasion(first, kind) if advice.id in (CRASH, HANG) else kind
+            )
+        return printable(title, _MAX_TITLE)
+
+
+def groups(results: Results) -> list[Group]:
+    """What is new stays apart from what is known, and the SDK's from the rest."""
+    found: dict[tuple[object, ...], Group] = {}
+    for status, seen in _by_status(results):
+        entry = sdk_defect(results.devices[seen.outcome.device].sdk if results.devices else None, seen)
+        key = (seen.cause, seen.trigger, status == "known", entry is None)
+        group = found.setdefault(key, Group(status, [], entry))
+        group.status = min(group.status, status, key=CAUSE_ORDER.index)
+        group.seen.append(seen)
+    return list(found.values())
+
+
+def rank(results: Results, reviews: Iterable[Review] = ()) -> list[Cause]:
+    untested = [tool for device in results.devices for tool in device.untested_tools]
+    causes = [_cause(group, results) for group in groups(results)]
+    causes += filter(None, (_change(review, untested) for review in reviews))
+    return sorted(
+        causes, key=lambda cause: (CAUSE_ORDER.index(cause.status), HARMS.index(cause.harm), bool(cause.sdk))
+    )
+
+
+def with_causes(results: Results) -> Results:
+    """For results of format 1, which have none."""
+    if not results.causes:
+        stale = [outcome for outcome in results.outcomes if outcome.stale]
+        results.causes = rank(results)
+        results.causes += [Cause(id=str(o.requirement), status="fixed", title=o.case) for o in stale]
+    return results
+
+
+def _by_status(results: Results) -> Iterator[tuple[CauseStatus, Sighting]]:
+    for outcome in results.outcomes:
+        if outcome.status in ("failed", "warning", "known") and not outcome.stale:
+            yield from ((outcome.status, seen) for seen in sightings(outcome))
+            yield from (("known", seen) for seen in sightings(outcome, outcome.excused))
+
+
+def _cause(group: Group, results: Results) -> Cause:
+    example = min(group.seen, key=_size)
+    outcome, advice = example.outcome, advice_for(example.cause) if example.outcome.broke else None
+    harms = [advice.harm if advice and advice.harm else harm_of(example.cause.partition("/")[0])]
+    harms += [harm_of(seen.requirement) for seen in group.seen if seen.is_fatal]
+    harm: Harm = min(harms, key=HARMS.index)
+    commands = dict(example.exchange)
+    own = {id(seen.outcome) for seen in group.seen}
+    return Cause(
+        id=example.cause,
+        status=group.status,
+        harm=harm,
+        title=group.title,
+        effect=advice.effect if advice else effect_of(harm) if outcome.broke else "",
+        hint=advice.hint if advice else outcome.text and f"What is required: {outcome.text}",
+        sdk=results.devices[outcome.device].sdk if group.sdk_entry else None,
+        sdk_reason=group.sdk_entry.reason if group.sdk_entry else "",
+        reason=outcome.reason if outcome.status == "known" else "",
+        requirements=list(
+            dict.fromkeys(seen.requirement for seen in (example, *group.seen) if seen.outcome.broke)
+        ),
+        findings=list(dict.fromkeys(seen.finding for seen in (example, *group.seen)))[:_MAX_FINDINGS],
+        subjects=list(dict.fromkeys(seen.subject for seen in group.seen if seen.subject)),
+        exchange=[line for line in example.exchange if line[0] not in ("replay", "curl")],
+        backtrace=outcome.backtrace,
+        console=outcome.console if example.is_fatal else [],
+        rerun=commands.get("replay", outcome.rerun),
+        curl=commands.get("curl", ""),
+        outcomes=sorted(
+            (index for index, each in enumerate(results.outcomes) if id(each) in own),
+            key=lambda index: results.outcomes[index] is not outcome,
+        ),
+    )
+
+
+def _size(seen: Sighting) -> tuple[bool, bool, bool, int]:
+    """The best example fails, has an exchange, and is from a check, unless the fuzzer shrank a crash."""
+    size = sum(len(text) for label, text in seen.exchange if label not in ("replay", "curl"))
+    return seen.outcome.status == "warning", not size, seen.is_fuzzed != seen.is_fatal, size
+
+
+def _occasion(seen: Sighting, kind: str) -> str:
+    if kind.startswith("in ") and not kind.startswith("in 0x"):
+        return kind
+    if seen.is_fuzzed:
+        return "during fuzzing" if seen.outcome.case == "not reproduced" else f"on {seen.outcome.case}"
+    if seen.trigger not in ("", seen.outcome.case):
+        return f"on {seen.trigger}"
+    return "in the check " + seen.outcome.case
+
+
+def _change(review: Review, untested_tools: list[str]) -> Cause | None:
+    known = review.known
+    status: CauseStatus
+    findings: list[str] = []
+    if review.is_fixed:
+        status = "fixed"
+    elif gone := review.gone(untested_tools):
+        status, findings = "partly-fixed", next(iter(gone.values()))
+    elif review.all_ran and not review.seen:
+        status = "not-seen"
+    else:
+        return None
+    return Cause(
+        id=known.name, status=status, title=printable(known.reason), findings=list(map(printable, findings))
+    )
