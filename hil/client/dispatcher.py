@@ -153,7 +153,11 @@ class Dispatcher:
         self.rules.response(message, request)
         # An HTTP error may carry an error object that belongs to no request.
         if sent is None or sent.delivery.refusal is None:
-            if sent is not None and sent in self._one_way:
+            if (
+                sent is not None
+                and sent in self._one_way
+                and (origin or self._may_have_caused(sent, message))
+            ):
                 self.rules.one_way_answered(self._one_way[sent])
             else:
                 self.rules.solicited(self._unsolicited(message, sent, request))

@@ -112,12 +112,14 @@ class Transcript:
         return _joined(map(self._exchange_of, distinct)) or self.evidence()
 
     def evidence(self, until: float | None = None) -> list[Entry]:
-        """The latest traffic, from the last thing sent. If that got no JSON back, some of what led to it."""
+        """The latest traffic, from the last thing sent. If that got no answer, some of what led to it."""
         end = math.inf if until is None else until - self._started
         recent = [entry for entry in self.entries if self._preamble_ended <= entry.seconds <= end]
         recent = recent[-EVIDENCE_ENTRIES:]
         sends = [index for index, entry in enumerate(recent) if entry.label == "sent"]
-        if not sends or not recent[-1].text.startswith(("{", "[")) or recent[-1].label == "sent":
+        if not sends or recent[-1].label == "sent":
+            return recent
+        if recent[-1].label != "fault" and not recent[-1].text.startswith(("{", "[", "HTTP ")):
             return recent
         start = sends[-1]
         while start - 1 in sends:

@@ -19,7 +19,7 @@ def measure_capacity(mcp: ClientSession, another: Callable[[], ClientSession]) -
     transport, capacity = mcp.transport, mcp.transport.endpoint.capacity
     if capacity.measured or not (isinstance(transport, HttpTransport) and transport.finishes_deliveries):
         return
-    capacity.measured, suspect = True, mcp.transcript.needs_health_check
+    capacity.measured, needed_check = True, mcp.transcript.needs_health_check
     sockets = _sockets(mcp)
     if isinstance(transport, StreamableHttp) and not mcp.stateless:
         if sockets in (0, 1):  # it may serve requests one by one, and still keep streams beside them
@@ -27,7 +27,7 @@ def measure_capacity(mcp: ClientSession, another: Callable[[], ClientSession]) -
         if transport.session_id is not None:
             capacity.sessions = _sessions(mcp, another)
     capacity.sockets = sockets if 0 < sockets < ENOUGH_SOCKETS else None
-    mcp.transcript.needs_health_check = suspect
+    mcp.transcript.needs_health_check = needed_check
 
 
 def _sockets(mcp: ClientSession) -> int:
@@ -59,6 +59,7 @@ def _sessions(first: ClientSession, another: Callable[[], ClientSession]) -> int
     with contextlib.ExitStack() as stack:
         while len(held) < ENOUGH_SESSIONS:
             newest = stack.enter_context(contextlib.closing(another()))
+            newest.idle_method = first.idle_method
             with contextlib.suppress(Violation, SkipCheck):
                 newest.initialize(first.revision)
             if not all(map(_answers, (newest, *held))):

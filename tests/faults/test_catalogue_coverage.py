@@ -21,7 +21,7 @@ def test_requirement_is_accounted_for(requirement):
 
 
 def test_faults_name_only_real_requirements():
-    assert catalogue().keys() >= BROKEN_BY_A_FAULT
+    assert catalogue().keys() >= BROKEN_BY_A_FAULT | {name for fault in all_faults() for name in fault.also}
 
 
 def test_each_requirement_of_the_stateless_revision_has_a_fault_that_shows_there():

@@ -26,6 +26,8 @@ class Fault:
     transport: str | None = None
     seen_by: tuple[str, ...] = ()
     """For a fault that breaks only a rule: requirements whose checks provoke it."""
+    also: tuple[str, ...] = ()
+    """Requirements that it truly breaks too, and that it is not the proof for. No other may fail."""
 
     def __str__(self) -> str:
         needs = ", ".join(filter(None, [self.variant, self.revision, self.transport]))
@@ -44,6 +46,7 @@ def fault(
     revision: str | None = None,
     transport: str | None = None,
     seen_by: Sequence[str] = (),
+    also: Sequence[str] = (),
 ) -> Callable[[Install], Install]:
     """Register a fault. The first line of its docstring describes it; the options say what shows it."""
 
@@ -60,7 +63,15 @@ def fault(
             if made:
                 raise ValueError(f"Fault {name}: {mistake}")
         _registered[name] = Fault(
-            name, description, tuple(breaks), install, variant, revision, transport, tuple(seen_by)
+            name,
+            description,
+            tuple(breaks),
+            install,
+            variant,
+            revision,
+            transport,
+            tuple(seen_by),
+            tuple(also),
         )
         return install
 

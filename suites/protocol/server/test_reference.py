@@ -145,7 +145,8 @@ def _require_reference(mcp: ClientSession) -> None:
 def _state(mcp: ClientSession) -> Json:
     """The settings that can be read. The example shows rgb only in its resource, and hsv nowhere."""
     _require_reference(mcp)
-    status = _json(mcp.call_tool(STATUS_TOOL).text)
+    reply = mcp.call_tool(STATUS_TOOL)
+    status = _json("" if reply.is_error else reply.text)
     parts = objects([*status.values()] if isinstance(status, dict) else None)
     if not any("volume" in part for part in parts):
         raise Violation(
