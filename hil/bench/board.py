@@ -1,4 +1,4 @@
-"""A running board, emulator or simulator: booting, crashes, reset and recovery."""
+"""A running device, whatever its backend: booting, crashes, reset and recovery."""
 
 import contextlib
 import time
@@ -7,11 +7,11 @@ from dataclasses import replace
 
 from hil.bench.backends.base import Backend
 from hil.bench.boot import Startup
+from hil.bench.boot_timeout import timeout_error
 from hil.bench.commands import run_command
 from hil.bench.console.backtrace import backtrace
 from hil.bench.console.console import Console, ConsoleFeed
 from hil.bench.console.crashes import BENCH_ADVICE, Crash, CrashWatcher, Incident
-from hil.bench.errors import Unreachable, Unresponsive
 from hil.bench.network import Probe
 from hil.bench.options import BenchOptions
 from hil.errors import BenchError, DeviceError
@@ -221,7 +221,10 @@ class Board:
             if self._options.attach_only and not (boots or self._startup.announces or self._has_served):
                 timeout = min(timeout, _SIGN_OF_LIFE_SECONDS)
             if waited > timeout:
-                raise self._timeout_error(since, timeout)
+                tail, addressed = self.feed.tail(since), self._startup.addressed_at is not None
+                raise timeout_error(
+                    self._options, self.network, self.info.kind, timeout, tail, addressed=addressed
+                )
             time.sleep(_POLL_SECONDS if self._startup.addressed_at else _POLL_SECONDS / 5)
         self._raise_boot_error(since)
         with self.feed.changed:
@@ -275,37 +278,3 @@ class Board:
                 "Press its RESET (EN) button, or unplug it for a moment, without holding BOOT. "
                 "If it comes back in download mode, something holds the boot pin low.",
             )
-
-    def _timeout_error(self, since: int, timeout: float) -> BenchError:
-        tail, within = self.feed.tail(since), f"within {timeout:g} s"
-        if not self._networked:
-            return BenchError(
-                f"The firmware did not answer on its serial line {within}.{tail}",
-                "Check that it serves MCP there, and check the wiring and the baud rate.",
-            )
-        if self.network.only_port:
-            return BenchError(
-                f"The command did not answer on port {self.network.only_port} {within}.{tail}",
-                "Check that {port} stands where the program takes its port, and that it listens on loopback.",
-            )
-        if self._options.attach_only:
-            return BenchError(
-                f"The device did not answer at its URL {within}.{tail}",
-                "Check the address, port and path in --mcp-url, and that the board is on this network.",
-            )
-        if self._startup.addressed_at is not None:
-            return Unreachable(
-                f"The {self.info.kind} came up at {self.network.host} but did not answer {within}.{tail}",
-                "Check that this computer can reach that address (same network, no client isolation), "
-                "and name the firmware's port and path with --mcp-endpoint :PORT/PATH.",
-            )
-        if not tail:
-            return Unresponsive(
-                f"The {self.info.kind} printed nothing {within}.",
-                "Check that the firmware's console is on this port, and check --baud.",
-            )
-        return BenchError(
-            f"The firmware printed no IP address {within}.{tail}",
-            "Check its Wi-Fi name and password. If it does not log its address, flash it yourself "
-            "and use --mcp-url with --port.",
-        )

@@ -10,6 +10,7 @@ from dataclasses import replace
 import pytest
 from _pytest.runner import runtestprotocol
 
+from hil.bench.options import PORT_PLACEHOLDER
 from hil.config.firmware import DEFAULT_FIRMWARE, Firmware
 from hil.config.settings import Settings, read_settings
 from hil.device import health
@@ -261,11 +262,14 @@ def _risk(item: pytest.Item) -> tuple[bool, bool]:
 
 
 def _for_this_process(config: pytest.Config, settings: Settings) -> Settings:
-    """With -n and no rack, each worker has a simulator or an emulator of its own."""
+    """With -n and no rack, each worker has a simulator, an emulator or a command of its own."""
     told, bench = getattr(config, "workerinput", {}), settings.bench
     if told.get("workercount", len(config.getoption("tx", None) or ())) < 2:
         return settings
-    if bench is None or not (settings.simulated or bench.qemu):
+    has_own_port = (
+        bench and bench.command and (PORT_PLACEHOLDER in "".join(bench.command) or not settings.uses_network)
+    )
+    if bench is None or not (settings.simulated or bench.qemu or has_own_port):
         raise ConfigError("-n: workers cannot share one device. Use -n 0, or list boards with --mcp-bench.")
     logs = settings.report_dir / "boards" / told.get("workerid", "")
     return replace(settings, bench=replace(bench, log_dir=logs))

@@ -10,6 +10,7 @@ from hil.plugin import requirement
 from suites.transports.support.transports import (
     BYTE_STREAMS,
     SERIAL,
+    TCP,
     byte_stream,
     harmless_request,
     inside_a_character,
@@ -34,7 +35,7 @@ JUNK = {
 def _served_in_pieces(mcp: ClientSession, pause: float) -> bool:
     stream, request = byte_stream(mcp), harmless_request(mcp, text="é")
     sent, data = mcp.sent_as(stream.announce(request)), stream.frame(request)
-    after_character = len(request) - inside_a_character(request) - 1 + (mcp.transport.name in SERIAL)
+    after_character = len(request) - inside_a_character(request) - 1 + (mcp.transport.name != "websocket")
     inside_character = len(data) - after_character - 1
     for start, end in itertools.pairwise([0, 1, 20, inside_character, len(data) - 1]):
         stream.write(data[start:end])
@@ -70,7 +71,7 @@ def test_pipelined_requests_are_served(mcp: ClientSession) -> None:
 
 
 @requirement("serial.crlf")
-@pytest.mark.mcp_transports("uart", "stdio")
+@pytest.mark.mcp_transports("uart", "stdio", *TCP)
 def test_line_may_end_with_crlf(mcp: ClientSession) -> None:
     line, requests = byte_stream(mcp), [harmless_request(mcp) for _ in range(2)]
     sent = [mcp.sent_as(line.announce(request)) for request in requests]

@@ -14,6 +14,7 @@ from suites.support.checks import expect
 from suites.transports.support.transports import (
     BYTE_STREAMS,
     SERIAL,
+    TCP,
     byte_stream,
     harmless_request,
     only_on,
@@ -39,9 +40,9 @@ class Limit:
 
 
 def _promised(context: CheckContext) -> int:
-    """On a serial line, the profile's limit includes the byte that ends a message."""
+    """Where a byte ends a message, the profile's limit includes it."""
     limit = context.profile.limits.request_bytes
-    return SURELY_FITS_BYTES if limit is None else limit - (context.transport in SERIAL)
+    return SURELY_FITS_BYTES if limit is None else limit - (context.transport in (*SERIAL, *TCP))
 
 
 def _find_limit(context: CheckContext) -> Limit | None:
@@ -96,7 +97,7 @@ def _runs_tail(mcp: ClientSession, padding: int) -> bool:
 
 
 @requirement("serial.oversize-tail")
-@pytest.mark.mcp_transports(*SERIAL)
+@pytest.mark.mcp_transports(*SERIAL, *TCP)
 def test_tail_of_an_oversize_message_is_not_run(mcp_context: CheckContext) -> None:
     size, mcp = _limit(mcp_context).size, mcp_context.connect()
     # A buffer may end inside the request at one length, but not at both.

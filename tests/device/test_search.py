@@ -14,6 +14,7 @@ from hil.bench.mentions import Rank, is_private
 from hil.device.scan import paths_to_try
 from hil.errors import BenchError
 from tests.support.host_firmware import Server
+from tests.support.runs import run_pytest
 
 BOARD, OTHER = "127.77.0.2", "127.77.0.9"
 MAC = "24:0a:c4:12:34:56"
@@ -203,3 +204,11 @@ def test_a_search_that_fails_says_what_answered(device, monkeypatch):
 def test_a_server_that_serves_a_plainer_request_is_no_bench_trouble(device, refuses, path):
     with Server(refuses=refuses) as server:
         assert device(mcp_url=f"127.0.0.1:{server.port}{path}").address.endswith("/mcp")
+
+
+def test_a_refused_accept_header_is_one_failure_that_names_it(tmp_path):
+    with Server(refuses=lambda sent: b"POST" in sent[:4] and b"text/event-stream" in sent and 404) as server:
+        checks = "test_accept.py or test_ping.py or equivalent_media_types"
+        run = run_pytest(tmp_path, f"--mcp-url=127.0.0.1:{server.port}/mcp", "-k", checks)
+    assert (run.code, run.broken()) == (1, {"http.usual-accept"}), run.output
+    assert "Accept: application/json, text/event-stream, which clients must send, got HTTP 404" in run.output

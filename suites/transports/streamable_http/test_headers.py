@@ -75,7 +75,8 @@ def test_header_names_match_in_any_case(mcp: ClientSession, recase: Callable[[by
 
 @requirement("http.media-type-forms")
 def test_equivalent_media_types_are_served(mcp: ClientSession) -> None:
-    answers = {f"{name}: {value}": post(mcp, {name: value}) for name, value in EQUIVALENT}
+    refused = http(mcp).endpoint.post_headers  # in their usual form already, which http.usual-accept reports
+    answers = {f"{name}: {text}": post(mcp, {name: text}) for name, text in EQUIVALENT if name not in refused}
     expect_none(
         Finding(f"{header} got {answer}.", answer) for header, answer in answers.items() if not answer.served
     )

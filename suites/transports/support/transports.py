@@ -1,4 +1,4 @@
-"""What the checks of plain HTTP, SSE, WebSocket and the serial lines share."""
+"""What the checks of plain HTTP, SSE, WebSocket, TCP and the serial lines share."""
 
 import contextlib
 from typing import TypeVar
@@ -9,15 +9,18 @@ from hil.client.connection import next_id
 from hil.client.reply import Sent
 from hil.client.session import ClientSession
 from hil.errors import NoReply
+from hil.transports import TRANSPORTS
 from hil.transports.base import Transport
 from hil.transports.duplex import ByteStreamTransport
+from hil.transports.tcp import Tcp
 from hil.wire import jsonrpc
 from suites.protocol.server.support.probing import takes_meta
 
 T = TypeVar("T", bound=Transport)
 
 SERIAL = ("uart", "stdio", "sdio")
-BYTE_STREAMS = ("websocket", *SERIAL)
+TCP = (Tcp.name,) if TRANSPORTS[Tcp.name] is Tcp else ()  # a user's own of that name may frame otherwise
+BYTE_STREAMS = ("websocket", *TCP, *SERIAL)
 FOREIGN_ORIGIN = {"Origin": "http://mcp-hil.invalid"}
 
 
