@@ -305,6 +305,8 @@ class CheckContext:
                 f"--mcp-revision: the device does not agree to {' or '.join(settings.revisions)}. "
                 f"Its newest revision is {newest}: name that, or leave the option out."
             )
+        if self._is_default and (handshake := self.device.negotiations.get((self.transport, _HANDSHAKE))):
+            self.revision = handshake.agreed or self.revision  # what the rules saw meanwhile was in that one
         if wanted == _HANDSHAKE:
             raise SkipCheck(f"the device speaks only {STATELESS}, which does not have this")
         raise SkipCheck(f"the device does not agree to revision {wanted}")

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
+from dataclasses import replace
 
 from hil.sim import seams
 from hil.sim.device import Device
@@ -15,7 +16,13 @@ from hil.sim.http.streamable import SESSION_HEADER
 from hil.sim.seams import Install, Respond
 
 REPLY_SECONDS = 0.3
-_TOOL_METHODS = ("initialize", "ping", "tools/list", "tools/call")
+_NEED_MORE_THAN_TOOLS = (
+    "hil.log",
+    "hil.content",
+    "hil.unlock",
+    "hil.task_only",
+    "self.resource.touch_status",
+)
 
 
 def one_socket(device: Device) -> None:
@@ -35,6 +42,7 @@ def no_sessions(device: Device) -> None:
     sessions = device.sessions
     _without_get(device)
     device.http.methods.remove("DELETE")
+    del device.engine.capabilities["tasks"]["list"]  # it would show one client the tasks of another
 
     def create(clean: Callable[[str | None], HttpSession], subject: str | None) -> HttpSession:
         for old in list(sessions.by_id.values())[:-8]:
@@ -71,9 +79,16 @@ def small_requests(device: Device) -> None:
 
 def tools_only(device: Device) -> None:
     """It has tools, and no other capability."""
-    engine = device.engine
-    engine.capabilities = {"tools": {}}
-    engine.handlers = {method: engine.handlers[method] for method in _TOOL_METHODS}
+    engine, tools = device.engine, device.firmware.tools
+    engine.capabilities, engine.stateless.extensions = {"tools": {}}, {}
+    engine.handlers = {method: engine.handlers[method] for method in ("initialize", "ping", "tools/list")}
+    engine.handlers["tools/call"] = lambda call: tools.run(tools.find(call), call)
+    engine.stateless.handlers = {"server/discover": engine.stateless.handlers["server/discover"]}
+    tools.by_name = {
+        name: replace(tool, task_support="forbidden")
+        for name, tool in tools.by_name.items()
+        if name not in _NEED_MORE_THAN_TOOLS
+    }
 
 
 def oldest_revision(device: Device) -> None:

@@ -69,10 +69,10 @@ class StreamableHttp(HttpTransport):
         return True
 
     def listen(self) -> bool:
-        if is_stateless(self.revision):  # a subscription is a POST like any other
-            return True
         if self.endpoint.capacity.sockets == 1:  # a stream would shut every request out
             return False
+        if is_stateless(self.revision):  # a subscription is a POST like any other
+            return True
         if self.stream is None or (self.stream.is_stream and self.stream.finished):
             self.stream = self.open_stream()
         return self.stream.status == 200 and self.stream.is_stream

@@ -23,8 +23,10 @@ NO_TRIGGER = "no allowed tool makes the device announce a change to a resource: 
 def test_subscribing_and_unsubscribing_are_accepted(mcp: ClientSession) -> None:
     if not (uris := [resource["uri"] for resource in mcp.resources()][:MAX_WATCHED]):
         raise SkipCheck("the device lists no resources")
-    if mcp.stateless and mcp.transport.name == "http":
-        raise SkipCheck("plain HTTP carries no subscription")
+    if mcp.stateless and not mcp.transport.listen():
+        raise SkipCheck(
+            f"over {mcp.transport.name}, the device has no room for a subscription beside requests"
+        )
     accepted = mcp.subscribe(uris)
     assert accepted, "Every subscription was refused, though the capability is declared."
     assert all(map(mcp.unsubscribe, accepted)), "resources/unsubscribe was refused."

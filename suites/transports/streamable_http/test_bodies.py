@@ -70,7 +70,8 @@ def test_half_a_request_does_not_hold_up_others(mcp: ClientSession, part: str) -
     stalled = send_raw(mcp, head[:40] if part == "head" else head + body[:20])
     pause(mcp)
     patience = max(STALL_PATIENCE_S, mcp.transport.endpoint.timeout)
-    answer = answer_to(mcp, send_raw(mcp, head_for(mcp, other) + other), patience)
+    with mcp.transport.endpoint.capacity.exceeded():
+        answer = answer_to(mcp, send_raw(mcp, head_for(mcp, other) + other), patience)
     stalled.close()
     # Being turned away at once, as by a server with one socket, is not being held up.
     if not (answer.exchange.status or answer.exchange.finished):

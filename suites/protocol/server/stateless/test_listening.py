@@ -36,7 +36,9 @@ UNRELATED_URI = "mcp-hil://no/such/resource"
 def client(mcp_context: CheckContext) -> StatelessSession:
     mcp = stateless(full_client(mcp_context))
     if not mcp.transport.listen():
-        raise SkipCheck(f"{mcp.transport.name} carries no notifications")
+        raise SkipCheck(
+            f"over {mcp.transport.name}, the device has no room for a subscription beside requests"
+        )
     return mcp
 
 

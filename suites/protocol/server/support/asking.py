@@ -93,7 +93,7 @@ class _Answerer:
         self._mcp: ClientSession | None = None
 
     def answer_with(self, answer: Json, *, repeat: bool) -> Effect | None:
-        """None if the device did not ask."""
+        """None if the device did not ask, or has no room for this answer."""
         calls = (self._call_in(mcp, answer, repeat=repeat) for mcp in self._sessions())
         return next(filter(None, calls), None)
 
@@ -130,7 +130,9 @@ class _Answerer:
 
         mcp.handlers[self._method] = handle
         self._spoil_cache(mcp)
+        earlier = mcp.history
         effect = attempt(mcp, self.call.tool, self.call.arguments)
+        too_long = any(sent.delivery.status == 413 for sent in mcp.history if sent not in earlier)
         if not effect.failure:
             try:
                 mcp.wait(lambda: asked, mcp.quiet_period)  # the tool may have replied before it asked
@@ -140,7 +142,7 @@ class _Answerer:
         mcp.handlers[self._method] = usual
         if effect.failure:
             self.close_sessions()
-        return effect if asked else None
+        return effect if asked and not too_long else None
 
     def _abandon(self, mcp: ClientSession) -> bool:
         """Starts the call, leaves its request unanswered and cancels it. False if there was no request."""

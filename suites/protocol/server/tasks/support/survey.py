@@ -151,6 +151,11 @@ def _try_tasks(context: CheckContext) -> Survey | SkipCheck:
     mcp = full_client(context)
     try:
         tools = [tool for tool in mcp.allowed_tools() if calls.task_support(tool) in ("optional", "required")]
+        if context.device.capacity.sockets == 1:  # the tool survey has left out those that need a second
+            tried = [effect.name for effect in effects(context)]
+            tools = [
+                tool for tool in tools if tool["name"] in tried or calls.task_support(tool) == "required"
+            ]
         if not tools:
             raise SkipCheck("no allowed tool supports tasks: allow one that does")
         tools.sort(key=lambda tool: not takes_a_duration(context, tool))
