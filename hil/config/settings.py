@@ -29,6 +29,7 @@ from hil.errors import ConfigError
 from hil.report.folder import DEFAULT_REPORT_DIR
 from hil.text import SECRETS, Secrets
 from hil.transports import TRANSPORTS
+from hil.wire.clients import find_client
 from hil.wire.revisions import NEWEST, REVISIONS
 
 T = TypeVar("T")
@@ -55,6 +56,7 @@ class Settings:
     tls: ssl.SSLContext | None = None
     timeout: float = DEFAULT_TIMEOUT_S
     strict: bool = False
+    clients: tuple[str, ...] = ()  # whose obstacles fail the run
     nightly: bool = False
     report_dir: Path = Path(DEFAULT_REPORT_DIR)
     secrets: Secrets = SECRETS
@@ -150,6 +152,7 @@ def read_settings(values: Mapping[str, Any]) -> Settings:
         tls=options.one("--mcp-ca", _tls_context),
         timeout=options.one("--mcp-timeout", _seconds) or DEFAULT_TIMEOUT_S,
         strict=options.switch("--mcp-strict"),
+        clients=options.many("--mcp-client", find_client),
         nightly=nightly,
         report_dir=report_dir,
     )

@@ -46,6 +46,7 @@ OPTIONS = (
     Option("--mcp-ca", "FILE", "CA certificate for HTTPS"),
     Option("--mcp-timeout", "SECONDS", "deadline for one reply (default: 10)"),
     Option("--mcp-strict", None, "every warning fails", "switch"),
+    Option("--mcp-client", "NAME", "a client whose obstacles fail, such as claude-code; repeatable", "list"),
     Option("--mcp-effort", "quick|nightly", "nightly adds slow checks, every revision and larger budgets"),
     Option("--mcp-bench", "FILE", "an inventory of boards, which are tested in parallel"),
     Option("--mcp-report", "DIR", "where results, logs and transcripts go (default: mcp-report)"),

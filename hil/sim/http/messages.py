@@ -26,6 +26,8 @@ class Response:
     body: bytes = b""
     chunks: AsyncGenerator[bytes, None] | None = None
     """Sent in place of `body`, each as soon as it is ready."""
+    verbatim: bytes | None = None
+    """Sent in place of the whole response, for what no HTTP library would write."""
 
 
 def content(status: int, media_type: str, body: bytes) -> Response:

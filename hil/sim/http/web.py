@@ -170,7 +170,20 @@ class Connection(web.RequestHandler):
             self.transport.close()
 
 
+class _Written(web.StreamResponse):
+    """A response whose bytes are already on their way."""
+
+    async def prepare(self, request: web.BaseRequest) -> None:
+        self._keep_alive = request.keep_alive and self.headers.get("Connection") != "close"
+
+    async def write_eof(self, data: bytes = b"") -> None:
+        pass
+
+
 async def _write(raw: web.BaseRequest, response: Response) -> web.StreamResponse:
+    if response.verbatim is not None and raw.transport:
+        raw.transport.write(response.verbatim)
+        return _Written(headers=response.headers)
     if response.chunks is None:
         whole = web.Response(status=response.status, headers=response.headers, body=response.body or None)
         if response.headers.get("Connection") == "close":

@@ -70,7 +70,7 @@ class HttpClient:
         """Sends `data`, on a connection of its own if `fresh`."""
         idle = None if fresh else self._take_idle()
         if idle is None:
-            self._free_a_socket()
+            self.free_a_socket()
         if exchange.retries < MAX_RETRIES:
             exchange.retry = lambda: self._retry_later(exchange, data)
         exchange.reused = idle is not None
@@ -111,7 +111,7 @@ class HttpClient:
         for exchange in self._open:
             exchange.close()
 
-    def _free_a_socket(self) -> None:
+    def free_a_socket(self) -> None:
         """Before a new connection: gives idle ones back, and lets busy ones finish if the device is full."""
         capacity, deadline = (
             self._endpoint.capacity,

@@ -15,6 +15,7 @@ from hil.wire.sse import Event, EventParser
 
 MAX_STREAM_BYTES = 4 * MAX_MESSAGE_BYTES
 MAX_STREAM_EVENTS = 20_000
+_PAST_LIMIT = "the response passed the tester's limit of"
 _READ_BYTES = 65536  # more than a TLS record, so that none stays hidden from select
 
 
@@ -57,6 +58,15 @@ class HttpExchange(Delivery):
         return self.media_type == "text/event-stream"
 
     @property
+    def raw_head(self) -> bytes:
+        return self._parser.head.raw if self._parser.head else b""
+
+    @property
+    def has_surplus(self) -> bool:
+        """Whether more bytes came with the last ones of the response."""
+        return self._parser.surplus
+
+    @property
     def refusal(self) -> str | None:
         return self._status_text() if self.status is not None and self.status >= 300 else None
 
@@ -92,7 +102,18 @@ class HttpExchange(Delivery):
     def fail(self, reason: str) -> None:
         self.failure = reason
         self.close()
+        self.report()
+
+    def report(self) -> None:
+        """Tells its transport of what has come."""
         self._on_progress(self)
+
+    def take_body(self, piece: bytes) -> None:
+        if not self.is_stream:
+            self.body += piece
+        elif piece:
+            self.stream_bytes += piece
+            self.events += self.event_parser.feed(piece)
 
     def read(self, timeout: float = 0.0) -> None:
         """Takes in what the socket has, or gets within `timeout`."""
@@ -122,8 +143,8 @@ class HttpExchange(Delivery):
             return
         if self.status == 429 and self.retry is not None and self.retry():
             return
-        if excess := self._excess():
-            self.fail(f"the response passed the tester's limit of {excess}")
+        if excess := self.excess():
+            self.fail(excess)
         else:
             self._on_progress(self)
 
@@ -141,22 +162,19 @@ class HttpExchange(Delivery):
         finally:
             if self.status is None and (head := parser.head):
                 self.status, self.headers, self.header_names = head.status, {**head.headers}, [*head.names]
-            if self.is_stream:
-                self.stream_bytes += (piece := b"".join(pieces))
-                self.events += self.event_parser.feed(piece) if piece else ()
-            else:
-                self.body += b"".join(pieces)
+            self.take_body(b"".join(pieces))
         self.finished = parser.complete
         # ESP-IDF's server closes the socket unannounced after an error status.
         self.reusable = parser.reusable and self.refusal is None
 
-    def _excess(self) -> str | None:
+    def excess(self) -> str | None:
+        """Which limit the response has passed, if any."""
         if max(len(self.body), self.event_parser.pending_bytes) > MAX_MESSAGE_BYTES:
-            return f"{MAX_MESSAGE_BYTES >> 20} MiB for one message"
-        if self._bytes_read > MAX_STREAM_BYTES:
-            return f"{MAX_STREAM_BYTES >> 20} MiB for one stream"
+            return f"{_PAST_LIMIT} {MAX_MESSAGE_BYTES >> 20} MiB for one message"
+        if max(self._bytes_read, len(self.stream_bytes)) > MAX_STREAM_BYTES:
+            return f"{_PAST_LIMIT} {MAX_STREAM_BYTES >> 20} MiB for one stream"
         if len(self.events) > MAX_STREAM_EVENTS:
-            return f"{MAX_STREAM_EVENTS} events for one stream"
+            return f"{_PAST_LIMIT} {MAX_STREAM_EVENTS} events for one stream"
         return None
 
     def _status_text(self) -> str:

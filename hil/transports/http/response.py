@@ -6,6 +6,7 @@ heads, so each is parsed once, and only the body is framed anew.
 
 import functools
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import h11
@@ -30,6 +31,7 @@ class Head:
     chunked: bool
     length: int | None  # None if it is chunked, or lasts until the connection ends
     keeps_alive: bool
+    raw: bytes
 
 
 class ResponseParser:
@@ -39,6 +41,7 @@ class ResponseParser:
         self.head: Head | None = None
         self.complete = False
         self.reusable = False  # the connection can carry another request
+        self.surplus = False  # bytes came after its end
         self._method = method
         self._unparsed = b""
         self._received = 0
@@ -60,7 +63,8 @@ class ResponseParser:
                 body.append(data[:missing])
                 self._received += len(data)
                 self.complete = len(data) >= missing
-                self.reusable = self.head.keeps_alive and len(data) == missing
+                self.surplus = len(data) > missing
+                self.reusable = self.complete and self.head.keeps_alive and not self.surplus
             elif self.head:
                 body.append(data)
         except h11.ProtocolError as error:
@@ -81,9 +85,20 @@ class ResponseParser:
         while isinstance(event := read(buffer), h11.Data):
             body.append(bytes(event.data))
         self.complete = event is not None
-        self.reusable = self.complete and head.keeps_alive and not buffer
+        self.surplus = self.complete and bool(buffer)
+        self.reusable = self.complete and head.keeps_alive and not self.surplus
         if not self.complete and len(buffer) > MAX_LINE_BYTES:
             raise InvalidHttp("Receive buffer too long")
+
+
+def read_fields(fields: Iterable[tuple[bytes, bytes]]) -> tuple[dict[str, str], list[str]]:
+    """The headers by their names in lower case, and each name as it is spelled. Repeats are forgiven."""
+    headers, names = dict[str, str](), list[str]()
+    for raw_name, raw_value in fields:
+        names.append(name := raw_name.decode("latin-1"))
+        earlier = headers.get(name.lower(), value := raw_value.decode("latin-1"))
+        headers[name.lower()] = value if earlier == value else f"{earlier}, {value}"
+    return headers, names
 
 
 @functools.lru_cache(maxsize=256)
@@ -95,15 +110,10 @@ def _parse_head(method: str, data: bytes) -> Head | None:
     parser.receive_data(data)
     if not isinstance(response := parser.next_event(), h11.Response):
         return None
-    headers: dict[str, str] = {}
-    for raw_name, raw_value in response.headers:
-        name, value = raw_name.decode("latin-1"), raw_value.decode("latin-1")
-        earlier = headers.get(name, value)
-        headers[name] = value if earlier == value else f"{earlier}, {value}"
+    headers, names = read_fields(response.headers.raw_items())
     empty = isinstance(parser.next_event(), h11.EndOfMessage)
     chunked = not empty and "transfer-encoding" in headers
     length = (
         0 if empty else None if chunked or "content-length" not in headers else int(headers["content-length"])
     )
-    names = [name.decode("latin-1") for name, _ in response.headers.raw_items()]
-    return Head(response.status_code, headers, names, chunked, length, parser.our_state is h11.DONE)
+    return Head(response.status_code, headers, names, chunked, length, parser.our_state is h11.DONE, data)

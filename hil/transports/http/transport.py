@@ -7,6 +7,7 @@ from hil.text import MASK
 from hil.transports.base import Endpoint, Observer, Transport
 from hil.transports.http.client import Headers, HttpClient, merge_headers
 from hil.transports.http.exchange import HttpExchange
+from hil.transports.http.strict import judge_head
 from hil.wire import jsonrpc
 from hil.wire.sse import Event
 
@@ -132,12 +133,19 @@ class HttpTransport(Transport):
         members = jsonrpc.decode(bytes(exchange.body)).members
         return any(isinstance(each, dict) and ("jsonrpc" in each or "result" in each) for each in members)
 
-    def _start(self, method: str, data: bytes, payload: bytes | None, *, fresh: bool) -> HttpExchange:
-        progress = _Progress(raw=fresh, opens_session=b'"initialize"' in data)
+    def new_exchange(
+        self, method: str, data: bytes, payload: bytes | None, *, raw: bool = False
+    ) -> HttpExchange:
+        """For a request that is about to be sent. The observer may forbid its payload."""
+        progress = _Progress(raw=raw, opens_session=b'"initialize"' in data)
         self.endpoint.observed.sessions += progress.opens_session  # even if we never read the response
         exchange = HttpExchange(method, lambda exchange: self._report(exchange, progress))
         if payload is not None:
             self.observer.sending(payload, exchange)
+        return exchange
+
+    def _start(self, method: str, data: bytes, payload: bytes | None, *, fresh: bool) -> HttpExchange:
+        exchange = self.new_exchange(method, data, payload, raw=fresh)
         # A device that leaves answered streams open must not run out of sockets because of us.
         for lingering in [e for e in self.client.open_exchanges if e.answered and e.method == "POST"][:-1]:
             lingering.close()
@@ -153,6 +161,8 @@ class HttpTransport(Transport):
             if not self.is_routine(exchange):
                 self.observer.note("received", _describe_response(exchange))
             self.observer.judge(WELL_FORMED, "a response", None)
+            for judgement in judge_head(exchange):
+                self.observer.judge(*judgement)
             self.on_head(exchange)
         fresh, progress.events = exchange.events[progress.events :], len(exchange.events)
         for event in fresh:
