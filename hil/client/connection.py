@@ -106,7 +106,7 @@ class Connection:
     @property
     def quiet_period(self) -> float:
         """How long to watch for something that nothing obliges the device to send promptly."""
-        return min(0.5, self.transport.endpoint.timeout)
+        return min(self.transport.endpoint.quiet_s, self.transport.endpoint.timeout)
 
     def reply_to(self, sent: Sent, timeout: float | None = None, *, grace: bool = True) -> Reply:
         """With `grace`, waits a little past the deadline, to tell a late reply from none."""

@@ -13,6 +13,7 @@ from hil.config.perf_profile import Perf
 from hil.data import FIXTURES
 from hil.errors import ConfigError
 from hil.transports import TRANSPORTS
+from hil.transports.base import QUIET_S
 from hil.wire.requirements import catalogue
 from hil.wire.revisions import REVISIONS
 
@@ -44,6 +45,7 @@ class Limits(Table):
     request_bytes: PositiveInt | None = None
     session_ttl_s: PositiveFloat | None = None
     heartbeat_s: PositiveFloat | None = None
+    quiet_s: float = Field(default=QUIET_S, gt=0, le=60)
     watchdog_s: PositiveFloat = 5.0
 
 

@@ -63,6 +63,7 @@ class EndpointTable:
         self._found: dict[str, Address] = {}
         self._network = Network()
         self._slots = StreamSlots()
+        self._quiet_s = profile.limits.quiet_s
         if profile.limits.heartbeat_s:
             self._slots.release_s = 2 * profile.limits.heartbeat_s
         self._first_answer: float | None = None
@@ -273,9 +274,14 @@ class EndpointTable:
         settings = self._settings
         if isinstance(address, SerialAddress):
             return Endpoint(
-                address.port, settings.timeout, line=self.lines.get(address, self._network.console)
+                address.port,
+                settings.timeout,
+                line=self.lines.get(address, self._network.console),
+                quiet_s=self._quiet_s,
             )
-        endpoint = Endpoint(self._url(TRANSPORTS[transport].schemes, address, host), settings.timeout)
+        endpoint = Endpoint(
+            self._url(TRANSPORTS[transport].schemes, address, host), settings.timeout, quiet_s=self._quiet_s
+        )
         if bare:
             return endpoint
         ours = self.credentials.headers(self._firmware, endpoint.url) if self._firmware else {}

@@ -12,6 +12,7 @@ from hil.transports.serial.line import Line
 from hil.wire.mcp_headers import Marks
 
 Medium = Literal["network", "serial", "console"]
+QUIET_S = 0.5
 
 
 @dataclass
@@ -38,6 +39,7 @@ class Endpoint:
     idle_method: str = "ping"  # a request with no effect that the device answers after a handshake
     post_headers: Mapping[str, str] = field(default_factory=dict)  # for a server that refuses the usual ones
     observed: Observations = field(default_factory=Observations)
+    quiet_s: float = QUIET_S  # the longest that the device takes to send something of its own accord
 
     @property
     def stream_release_s(self) -> float:

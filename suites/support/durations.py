@@ -9,7 +9,8 @@ from hil.arguments.json_schema import schema_of
 from hil.device.context import CheckContext
 from hil.wire.jsonrpc import Json, dig
 
-SHORTEST_MOMENT_S, LONGEST_MOMENT_S = 0.2, 1.5
+SHORTEST_MOMENT = 0.4  # of the quiet period
+LONGEST_MOMENT_S = 1.5
 ROUND_TRIPS_IN_A_MOMENT = 6
 LONGEST_S = 5.0
 
@@ -125,4 +126,4 @@ def _measure_moment(context: CheckContext) -> float:
         mcp.fence()
     seconds = 2 * (time.monotonic() - started)
     context.release(mcp)
-    return min(max(seconds, SHORTEST_MOMENT_S), LONGEST_MOMENT_S)
+    return min(max(seconds, SHORTEST_MOMENT * mcp.quiet_period), LONGEST_MOMENT_S)
