@@ -1,0 +1,1 @@
+"""What a device offers to clients, and which changes to it would break them."""
