@@ -207,7 +207,8 @@ class ClientSession(Connection):
         if not tools:
             raise SkipCheck("the device lists no tools")
         if not allowed:
-            raise SkipCheck(f"no tool is allowed; for instance, add {allow_options([tools[0]['name']])}")
+            example = allow_options(self.policy.suggested[:1])
+            raise SkipCheck(f"no tool is allowed{f'; for instance, add {example}' if example else ''}")
         return allowed
 
     def listing(self, method: str) -> list[Json]:

@@ -1,8 +1,10 @@
 """Which tools may be called. Tools move motors and erase flash, so every payload passes through here."""
 
+import contextlib
+import glob
 import re
 import shlex
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from fnmatch import fnmatchcase
 
 from hil.errors import SkipCheck
@@ -10,6 +12,19 @@ from hil.text import printable
 from hil.wire.jsonrpc import Decoded, Json, dig
 
 NO_SUCH_TOOL = "mcp_hil_no_such_tool"
+
+_VERBS = "re-?boot|restart|erase|reset|upgrade|wipe|reflash|shut ?down|power ?(?:off|down|cycle)"
+_DESTRUCTIVE_NAME = re.compile(
+    rf"(?:{_VERBS})(?<!preset)(?! (?:reason|cause|count))|factory|deep ?sleep|update firmware|firmware update"
+    r"|\b(?:ota|dfu|format|delete|destroy|bootloader|(?:write|clear) (?:flash|nvs)|(?:flash|nvs) clear)\b",
+    re.IGNORECASE,
+)
+# As what the tool does, not as in "seconds since the last reset".
+_DESTRUCTIVE_ACTION = re.compile(
+    rf"(?:^|[.:;,!] |\b(?:and|then|will|to|an?|factory) )(?:{_VERBS})s?\b(?! (?:reason|cause|count))"
+    "|重启|恢复出厂|升级|擦除",  # xiaozhi's boards describe their tools in Chinese
+    re.IGNORECASE,
+)
 _ALLOW_ADVICE = re.compile(r": allow [^,]*(, or )?")
 
 
@@ -19,7 +34,16 @@ class UnlistedTool(SkipCheck):
 
 def allow_options(names: Iterable[str]) -> str:
     """The command-line options that allow exactly these tools."""
-    return " ".join(f"--mcp-allow-tool={shlex.quote(printable(name, 128))}" for name in names)
+    return " ".join(f"--mcp-allow-tool={shlex.quote(glob.escape(printable(name, 128)))}" for name in names)
+
+
+def looks_destructive(tool: Json) -> bool:
+    """Whether it is marked so, or its name or description says so. No such tool is ever suggested."""
+    if dig(tool, "annotations", "destructiveHint") is True:
+        return True
+    words = re.sub(r"(?<=[a-z])(?=[A-Z])|[\W_]+", " ", f"{tool.get('name')} {tool.get('title', '')}"[:300])
+    description = str(tool.get("description", ""))[:1000]
+    return bool(_DESTRUCTIVE_NAME.search(words) or _DESTRUCTIVE_ACTION.search(description))
 
 
 def _fits(name: str, pattern: str) -> bool:
@@ -29,14 +53,39 @@ def _fits(name: str, pattern: str) -> bool:
 class ToolPolicy:
     """The tools that the user allows, and those that the device lists as read-only."""
 
-    def __init__(self, patterns: Iterable[str] = ()) -> None:
-        self._patterns = tuple(patterns)
+    def __init__(self, patterns: Iterable[str] = (), few_calls: Iterable[str] = ()) -> None:
+        """Tools that fit `few_calls` are allowed only within `deliberately`, whatever else they fit."""
+        self._patterns, self._few_calls = tuple(patterns), tuple(few_calls)
+        self._is_deliberate = False
+        self._destructive: set[str] = set()
         self._read_only: dict[str, bool] = {}
 
     @property
     def forbidden(self) -> list[str]:
         """The tools that the device has listed and that may not be called."""
         return [name for name in self._read_only if not self.allows(name)]
+
+    @property
+    def untested(self) -> list[str]:
+        """Those of the forbidden tools that do not get a few calls either."""
+        return [name for name in self.forbidden if not self.is_limited(name)]
+
+    @property
+    def suggested(self) -> list[str]:
+        """Those of the untested tools that we may propose to allow."""
+        return [name for name in self.untested if name not in self._destructive]
+
+    def is_limited(self, name: str) -> bool:
+        return any(_fits(name, pattern) for pattern in self._few_calls)
+
+    @contextlib.contextmanager
+    def deliberately(self) -> Iterator[None]:
+        """For calls that are each meant: a user's own, and the one valid call of a limited tool."""
+        before, self._is_deliberate = self._is_deliberate, True
+        try:
+            yield
+        finally:
+            self._is_deliberate = before
 
     def unmatched(self, patterns: Iterable[str]) -> list[str] | None:
         """Those that fit no tool that the device has listed. None until it has listed one."""
@@ -46,7 +95,7 @@ class ToolPolicy:
 
     def advise(self, reason: str) -> str:
         """The reason for a skip, without the advice to allow another tool if there is none left."""
-        if self.forbidden or not self._read_only:
+        if self.suggested or not self._read_only:
             return reason
         return _ALLOW_ADVICE.sub(lambda advice: ": " if advice[1] else "", reason)
 
@@ -56,8 +105,12 @@ class ToolPolicy:
                 read_only = dig(tool, "annotations", "readOnlyHint") is True
                 # Of two tools with one name, either might be the one that runs.
                 self._read_only[name] = read_only and self._read_only.get(name, True)
+                if looks_destructive(tool):
+                    self._destructive.add(name)
 
     def allows(self, name: str) -> bool:
+        if self.is_limited(name):
+            return self._is_deliberate
         if any(_fits(name, pattern) for pattern in self._patterns):
             return True
         return self._read_only.get(name, name.startswith(NO_SUCH_TOOL))
@@ -76,4 +129,11 @@ class ToolPolicy:
             if isinstance(name, str) and not self.allows(name):
                 if name not in self._read_only:
                     raise UnlistedTool(f"the device lists no tool {printable(name, 128)}")
-                raise SkipCheck(f"the tool {printable(name, 128)} is not allowed: {allow_options([name])}")
+                raise SkipCheck(f"the tool {printable(name, 128)} {self._why_not(name)}")
+
+    def _why_not(self, name: str) -> str:
+        if self.is_limited(name):
+            return "is allowed only a few valid calls"
+        if name in self._destructive:
+            return "is not allowed, and looks destructive: if it is safe, name it in --mcp-allow-tool"
+        return f"is not allowed: {allow_options([name])}"

@@ -1,8 +1,12 @@
 """The fixtures through which tests reach the device."""
 
+import contextlib
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 import pytest
+
+from hil.data import SUITES
 
 if TYPE_CHECKING:
     from hil.bench import Console
@@ -29,7 +33,7 @@ def _mcp_route() -> None:
 
 
 @pytest.fixture
-def mcp_context(request: pytest.FixtureRequest, _mcp_route: None) -> "CheckContext":
+def mcp_context(request: pytest.FixtureRequest, _mcp_route: None) -> Iterator["CheckContext"]:
     """This test's use of the device. For the packaged suites; not a stable interface."""
     from hil.wire.requirements import catalogue
 
@@ -42,7 +46,9 @@ def mcp_context(request: pytest.FixtureRequest, _mcp_route: None) -> "CheckConte
     context.begin(catalogue()[marker.args[0]] if marker else None)
     for needed in request.node.iter_markers("mcp_capability"):
         context.require(*needed.args)
-    return context
+    is_users_own = not request.node.path.is_relative_to(SUITES)
+    with context.device.policy.deliberately() if is_users_own else contextlib.nullcontext():
+        yield context
 
 
 @pytest.fixture

@@ -6,7 +6,7 @@ It is imported before pytest starts, hence PYTEST_DONT_REWRITE.
 
 import importlib
 import sys
-from collections.abc import Generator
+from collections.abc import Generator, Sequence
 
 import pytest
 
@@ -15,10 +15,10 @@ from hil.data import ROOT, SUITES
 PACKAGED_INI = SUITES / "packaged.ini"
 
 
-def run_packaged(arguments: list[str]) -> int:
+def run_packaged(arguments: list[str], plugins: Sequence[object] = ()) -> int:
     # Named with -p, so that xdist's workers load it too.
     fixed = ["-c", str(PACKAGED_INI), f"--rootdir={ROOT}", "-p", "no:cacheprovider", "-p", __name__]
-    return int(pytest.main([*fixed, *arguments]))
+    return int(pytest.main([*fixed, *arguments], plugins))
 
 
 @pytest.hookimpl(wrapper=True)

@@ -7,7 +7,7 @@ import pytest
 from hil.arguments.generate import falls_back_to_real_host
 from hil.client.finding import Finding
 from hil.client.session import ClientSession
-from hil.client.tool_policy import NO_SUCH_TOOL
+from hil.client.tool_policy import NO_SUCH_TOOL, allow_options, looks_destructive
 from hil.device.context import CheckContext
 from hil.errors import CheckPrevented
 from hil.plugin import requirement
@@ -68,12 +68,12 @@ def test_unknown_tool_is_refused(mcp: ClientSession, mcp_context: CheckContext) 
 
 @requirement("tools.name-case")
 def test_letter_case_of_a_tool_name_matters(mcp: ClientSession, mcp_context: CheckContext) -> None:
-    usable = [
-        effect
-        for effect in some(_repeatable(mcp_context), NONE_REPEATABLE)
-        if _may_misspell(mcp, effect.name.swapcase())
-    ]
-    effect = some(usable, "no tool is allowed in the other letter case too: add --mcp-allow-tool='*'")[0]
+    repeatable = some(_repeatable(mcp_context), NONE_REPEATABLE)
+    usable = [effect for effect in repeatable if _may_misspell(mcp, effect.name.swapcase())]
+    option = allow_options(
+        [each.name.swapcase() for each in repeatable if not looks_destructive(each.tool)][:1]
+    )
+    effect = some(usable, f"no tool is allowed in the other letter case too{option and f': add {option}'}")[0]
     if success(call(mcp, NO_SUCH_TOOL, effect.arguments, "arguments")):
         raise CheckPrevented(blocked_by="tools.unknown-tool")
     other = effect.name.swapcase()

@@ -1,0 +1,38 @@
+import pytest
+
+from hil.client.tool_policy import ToolPolicy, allow_options, looks_destructive
+
+
+@pytest.mark.parametrize(
+    "tool",
+    [
+        *(
+            {"name": name}
+            for name in ("self.reboot", "factoryReset", "nvs-erase", "ota_start", "RESTART", "fs.format")
+        ),
+        {"name": "self.upgrade_firmware"},
+        {"name": "heat", "annotations": {"destructiveHint": True}},
+        {"name": "apply", "description": "Saves the settings and reboots."},
+        {"name": "zap", "description": "Erase all stored networks"},
+    ],
+    ids=lambda tool: tool["name"],
+)
+def test_a_destructive_tool_is_never_suggested(tool):
+    (policy := ToolPolicy()).learn([tool, {"name": "led"}])
+    assert (policy.untested, policy.suggested) == ([tool["name"], "led"], ["led"])
+
+
+@pytest.mark.parametrize("name", ["set_preset", "rotate", "get_information", "get_reset_reason", "flash_led"])
+def test_a_harmless_tool_is_not_taken_for_one(name):
+    assert not looks_destructive({"name": name, "description": "Has the seconds since the last reset."})
+
+
+def test_a_suggestion_allows_no_other_tool():
+    assert allow_options(["*"]) == "--mcp-allow-tool='[*]'"
+
+
+def test_a_few_calls_win_over_a_wider_allowance():
+    (policy := ToolPolicy(["*"], few_calls=["relay"])).learn([{"name": "relay"}])
+    assert (policy.allows("relay"), policy.untested) == (False, [])
+    with policy.deliberately():
+        assert policy.allows("relay")
