@@ -15,6 +15,7 @@ from hil.bench.image.builder import MAX_BUILD_SECONDS
 from hil.bench.options import Progress
 from hil.errors import BenchError
 
+_TAG = b"Signature: 8a477f597d28d172789f06886806bc55\n"
 _KEPT_IMAGES = 50
 _KEPT_WORK_FOLDERS = 10
 
@@ -34,9 +35,9 @@ def work_folder(name: str, progress: Progress) -> Iterator[Path]:
     work = cache_folder() / "work" / name
     lock = _lock(work)
     try:
-        work.parent.mkdir(parents=True, exist_ok=True)
-        # Marks it as no source, should it lie in a project.
-        (cache_folder() / "CACHEDIR.TAG").write_bytes(b"Signature: 8a477f597d28d172789f06886806bc55\n")
+        for folder in (work.parent, cache_folder() / "images"):
+            folder.mkdir(parents=True, exist_ok=True)
+            (folder / "CACHEDIR.TAG").write_bytes(_TAG)  # no source, should the cache lie in a project
         try:
             lock.acquire(timeout=0)
         except filelock.Timeout:
@@ -71,7 +72,6 @@ def keep(name: str, build: Path, files: Iterable[Path], work: Path) -> Path:
     staging, folder = work / "image", cache_folder() / "images" / name
     shutil.rmtree(staging, ignore_errors=True)
     copy_files(files, build, staging)
-    folder.parent.mkdir(exist_ok=True)
     if not kept(name):
         staging.rename(folder)
     _prune(keep=work)

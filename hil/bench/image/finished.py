@@ -22,7 +22,7 @@ _NO_BUILDS = {".git", "libdeps", "managed_components", "node_modules", "componen
 
 def read_image(path: Path, chip: str | None = None, environment: str | None = None) -> Image:
     """The build at a path. If that holds several, the one for this chip and PlatformIO environment."""
-    builds = find_builds(path)
+    builds = _find_builds(path)
     if not builds:
         raise ConfigError(
             f"{path} is not a finished build: it holds no ESP-IDF, Arduino, PlatformIO or ESPHome build "
@@ -53,7 +53,7 @@ def read_image(path: Path, chip: str | None = None, environment: str | None = No
     )
 
 
-def find_builds(path: Path) -> list[tuple[ImageReader, Path]]:
+def _find_builds(path: Path) -> list[tuple[ImageReader, Path]]:
     if path.is_file():
         return [(Arduino() if path.name.endswith(".ino.bin") else MergedFile(), path)]
     return list(_search(path))

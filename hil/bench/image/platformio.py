@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import re
 import shutil
 from pathlib import Path, PureWindowsPath
 from typing import Any
@@ -78,8 +79,10 @@ class PlatformIo:
         job.progress(f"Using the PlatformIO environment {environment}")
         where = ("--project-dir", str(project), "--environment", environment)
         job.run("run", *where, "--target", "buildprog")  # or the project's own `targets` might upload it
-        metadata = _ask_json(job.tool, "project", "metadata", *where)
-        return Path(metadata[environment]["prog_path"]).parent
+        try:  # this also writes idedata.json
+            return Path(_ask_json(job.tool, "project", "metadata", *where)[environment]["prog_path"]).parent
+        except (BenchError, KeyError):  # a project's scripts may work only in a real build
+            return project / self.usual_output / environment
 
 
 def _listed_parts(build: Path, app: Path, extra: dict[str, Any]) -> dict[int, bytes] | None:
@@ -124,12 +127,17 @@ def _chip(tool: Tool, project: Path, values: dict[str, Any], boards: dict[str, s
     platform, board = values.get("platform", "no platform"), values.get("board")
     if mcu := values.get("board_build.mcu"):
         return str(mcu).lower()
-    if not board or not ("espressif32" in platform.lower() or "/" in platform):
-        return str(platform)
+    if not (board and re.search("espressif32|esp32", platform, re.IGNORECASE)):
+        return str(board or platform)
     with contextlib.suppress(OSError, Incomplete, KeyError):
         return str(read_json(project / "boards" / f"{board}.json")["build"]["mcu"]).lower()
     if board not in boards:
-        boards[board] = None
-        with contextlib.suppress(BenchError):
-            boards.update({each["id"]: each["mcu"].lower() for each in _ask_json(tool, "boards", board)})
+        boards[board] = _ask_chip(tool, board, "--installed") or _ask_chip(tool, board)
     return boards[board]
+
+
+def _ask_chip(tool: Tool, board: str, *flags: str) -> str | None:
+    with contextlib.suppress(BenchError):
+        listed = _ask_json(tool, "boards", board, *flags)
+        return next((str(each["mcu"]).lower() for each in listed if each["id"] == board), None)
+    return None

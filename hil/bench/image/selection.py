@@ -1,5 +1,6 @@
 """From options to the image that a run uses."""
 
+import contextlib
 import os
 from dataclasses import replace
 from pathlib import Path
@@ -9,7 +10,7 @@ from hil.bench.image import cache, reference
 from hil.bench.image.arduino import Arduino
 from hil.bench.image.builder import Builder, BuildJob, Tool
 from hil.bench.image.esp_idf import EspIdf
-from hil.bench.image.finished import find_builds, read_image
+from hil.bench.image.finished import read_image
 from hil.bench.image.image import Image
 from hil.bench.image.platformio import PlatformIo
 from hil.bench.image.reader import is_elf_of
@@ -52,7 +53,7 @@ def existing_image(options: BenchOptions) -> Image | None:
         return image
     if project := _project(options):
         for output in dict.fromkeys(project / builder.usual_output for builder in BUILDERS):
-            if find_builds(output):
+            with contextlib.suppress(ConfigError):  # the user did not ask for it, so it may be anything
                 return read_image(output, options.chip, options.pio_env)
     return None
 
