@@ -25,9 +25,11 @@ _MENTION = re.compile(
 )
 _SCHEMES = {"http": 80, "ws": 80, "tcp": None}  # with the port that each implies
 _STACK = re.compile(r"^@hil ready .*\bip=$|esp_netif_handlers: \S+ ip: $")
+_LOG_TAG = re.compile(r"^[EWIDV] \([\d:. -]+\) [^:]*: ")
+_CLAUSE_END = re.compile(r"[,;!]|\.\.+")
 _FOREIGN = re.compile(
-    r"gateway|router|mask|broker|mqtt|ntp|proxy|upstream|remote|peer|client|backend|connecting|ping"
-    r"|(?<![a-z])(?:gw|m?dns server|dns\d?|ota|from|(?:soft)?ap)(?![a-z])",
+    r"gateway|router|mask|broker|mqtt|ntp|proxy|upstream|remote|backend|connect\w* to\W*$"
+    r"|(?<![a-z])(?:gw|dns\d?|ota|from|ping|peer|client|(?:soft)?ap)(?![a-z])",
     re.I,
 )
 _OWN = re.compile(r"(?<![a-z])ip|addr|mcp|listen|serv|url|endpoint|connected|ready|start|running|port", re.I)
@@ -88,7 +90,8 @@ def _rank(label: str, before: Rank) -> Rank:
     """A label that says nothing, as between a host and its port, leaves the rank of what came before it."""
     if _STACK.search(label):
         return Rank.STACK
-    own, foreign = _OWN.search(label), _FOREIGN.search(label)
+    clauses = [clause for clause in _CLAUSE_END.split(_LOG_TAG.sub("", label)) if clause.strip()]
+    own, foreign = _OWN.search(label), clauses and _FOREIGN.search(clauses[-1])
     if foreign or (before is Rank.FOREIGN and re.fullmatch(r"\W*(?:on )?port\W*\d*", label, re.I)):
         return Rank.FOREIGN
     return Rank.OWN if own else before

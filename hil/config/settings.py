@@ -2,7 +2,6 @@
 
 import math
 import os
-import shlex
 import ssl
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
@@ -21,6 +20,7 @@ from hil.config.addresses import (
     parse_network_address,
     parse_url,
 )
+from hil.config.commands import command_secrets, parse_command
 from hil.config.files import choose
 from hil.config.firmware import DEFAULT_FIRMWARE, Firmware, parse_firmware
 from hil.config.profile import Profile, load_profile
@@ -204,7 +204,8 @@ def _is_running(
 def _bench_options(options: _Options, running: bool, firmware: Firmware, logs: Path) -> BenchOptions | None:
     chip = options.one("--target", normalise_chip)
     port, mac, serial_number, location = (options.one(flag, str.strip) for flag in _PORT_FLAGS)
-    command, reset_command = (options.one(flag, _words) or () for flag in _COMMAND_FLAGS)
+    command, reset_command = (options.one(flag, parse_command) or () for flag in _COMMAND_FLAGS)
+    SECRETS.add(*command_secrets(command), *command_secrets(reset_command))
     if command:
         options.refuse(_NOT_WITH_COMMAND, "does not go with --mcp-command, which runs the device. Drop one.")
         if any(PORT_PLACEHOLDER in word for word in command):
@@ -259,17 +260,6 @@ def _bench_options(options: _Options, running: bool, firmware: Firmware, logs: P
         ),
         log_dir=logs,
     )
-
-
-def _words(text: str) -> tuple[str, ...]:
-    """As a shell splits them. On Windows a backslash is part of a path."""
-    try:
-        program, *arguments = shlex.split(text.replace("\\", "\\\\") if os.name == "nt" else text)
-    except ValueError:
-        raise ValueError("a quote is not closed, or it ends in a backslash.") from None
-    if operator := next((word for word in arguments if word in ("|", "||", "&&", "&", ">", "2>&1")), None):
-        raise ValueError(f"it is run with no shell, so {operator} has no effect. Use a script, or sh -c.")
-    return os.path.expanduser(program), *arguments
 
 
 def _path(text: str) -> Path:

@@ -243,7 +243,7 @@ class EndpointTable:
     def _option_for(self, transport: str, found: Finding) -> str:
         if self._settings.url:
             return f"--mcp-url {found.url}"
-        address = found.attempt.path if self._network.only_port and found.attempt.path else found.address
+        address = (found.attempt.path or "/") if self._network.only_port else found.address
         recognised = transport in (*POSTING, "sse")
         return f"--mcp-endpoint {address}" + ("" if recognised else f" --mcp-transport {transport}")
 
@@ -299,8 +299,7 @@ class EndpointTable:
             host, port = self._network.reach(address.port, host)
         else:
             host, port = urlsplit(given.full).hostname or "", address.port
-        path = "" if scheme == "tcp" and address.path == "/" else address.path
-        return f"{scheme}://{f'[{host}]' if ':' in host else host}:{port}{path}"
+        return f"{scheme}://{f'[{host}]' if ':' in host else host}:{port}{address.path}"
 
 
 def _shown(address: Address, endpoint: Endpoint) -> str:

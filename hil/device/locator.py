@@ -259,7 +259,7 @@ class Locator:
 
         attempt = scan(endpoint, transport, paths, timeout)
         found = Finding(candidate, attempt, endpoint(attempt.result.transport, attempt.path).url, shown)
-        if attempt.result.alive and not found.may_be_mcp:
+        if not (attempt.result.unreachable or found.may_be_mcp):
             self._scanned[candidate, transport] = time.monotonic(), found
         return found
 

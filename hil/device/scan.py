@@ -66,7 +66,7 @@ def _scan(
     attempts: list[Attempt] = []
     for transport in [named] if named else [POSTING[0], WebSocket.name]:
         timeouts = 0
-        for path in paths if transport in WITH_PATHS else paths[:1]:
+        for path in paths if transport in WITH_PATHS or len(paths) == 1 else [""]:
             started = time.monotonic()
             result = (probe if named else recognise)(transport, endpoint(transport, path), timeout)
             timeouts += time.monotonic() - started >= timeout

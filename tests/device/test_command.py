@@ -13,7 +13,9 @@ import pytest
 from hil.client.session import ClientSession
 from hil.client.tool_policy import ToolPolicy
 from hil.client.transcript import Transcript
+from hil.config.settings import read_settings
 from hil.errors import BenchError, ConfigError, DeviceError
+from hil.text import MASK
 from hil.transports import TRANSPORTS
 from tests.bench.probing import eventually, is_running
 from tests.support import host_firmware
@@ -182,3 +184,18 @@ def test_a_reset_command_brings_back_a_device_that_has_only_a_url(device, tmp_pa
         assert power.exists()
         with pytest.raises(BenchError, match="false failed with status 1"):
             device(mcp_url=url, mcp_reset_command="false").board.reset()
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        "--wifi-password 'hush hush' -v",
+        "--token='hush hush'",
+        "'http://plug/cm?password=hush hush&cmnd=Power'",
+        "'http://admin:hush hush@plug/cycle'",
+        "-u 'admin:hush hush' plug",
+    ],
+)
+def test_a_password_in_a_command_is_masked(arguments):
+    settings = read_settings({"--mcp-url": "localhost/mcp", "--mcp-reset-command": f"curl {arguments}"})
+    assert settings.secrets.mask(arguments) == arguments.replace("hush hush", MASK)

@@ -36,6 +36,8 @@ def heard(text, **network):
         ("Access URL: http://10.0.0.7:3000/mcp.", 3000, "/mcp"),
         ("[  812][I][main.cpp:91] setup(): Local IP address: 10.0.0.7", None, None),
         ("\x1b[0;35m[C][wifi:443]:   IP Address: 10.0.0.7\x1b[0m", None, None),
+        ("Connecting to lab from NVS.....connected, IP: 10.0.0.7", None, None),
+        ("I (5) mcp_client: Connected to 10.0.0.3:81\nI (7) mcp_client: got ip:10.0.0.7", None, None),
         ("Got IP address: 10.0.0.7/24", None, None),
         ("gateway 10.0.0.1, mask 255.255.255.0, me 10.0.0.7 is my ip\nIP 10.0.0.7", None, None),
         ("MQTT broker 10.0.0.3 port 1883\n10.0.0.7", None, None),
