@@ -18,7 +18,7 @@ ADDRESS = "I (190) esp_netif_handlers: eth ip: 10.0.2.15, mask: 255.255.255.0, g
 
 @pytest.fixture
 def qemu(tmp_path):
-    def qemu(console=ADDRESS, machines="esp32c3  Espressif", ethernet=True):
+    def qemu(console=ADDRESS, machines="esp32c3  Espressif", ethernet=True, **config):
         program = tmp_path / "qemu"
         program.write_text(f"""#!{sys.executable}
 import json, os, sys, time
@@ -31,7 +31,7 @@ time.sleep(120)
 """)
         program.chmod(0o755)
         build = make_build(
-            tmp_path / "build", "esp32c3", announces=False, config={"ETH_USE_OPENETH": ethernet}
+            tmp_path / "build", "esp32c3", announces=False, config={"ETH_USE_OPENETH": ethernet, **config}
         )
         return {"chip": "esp32c3", "qemu": True, "qemu_prog_path": str(program), "build_dir": build}
 
@@ -67,6 +67,12 @@ def test_the_image_runs_with_its_ports_on_loopback(bench, qemu):
 def test_firmware_that_needs_wifi_is_told_so(bench, qemu, firmware):
     with pytest.raises(BenchError, match="needs Wi-Fi, which QEMU does not emulate"):
         bench(lambda network: False, **qemu(**firmware))
+
+
+@pytest.mark.parametrize("interrupt_watchdog", [False, True])
+def test_the_task_watchdog_runs_unless_the_interrupt_watchdog_would_too(bench, qemu, interrupt_watchdog):
+    bench(lambda network: True, **qemu(ESP_INT_WDT=interrupt_watchdog))
+    assert ("wdt_disable" in " ".join(qemu.started()[1])) == interrupt_watchdog
 
 
 def test_firmware_that_keeps_restarting_is_in_a_boot_loop(bench, qemu):

@@ -124,7 +124,9 @@ def prepare(
     command += ["-drive", f"file={files}/flash.bin,if=mtd,format=raw"]
     command += ["-drive", f"file={files}/efuse.bin,if=none,format=raw,id=efuse"]
     command += ["-global", f"driver=nvram.{chip}.efuse,property=drive,value=efuse"]
-    command += ["-global", f"driver=timer.{chip}.timg,property=wdt_disable,value=true"]
+    # One switch serves both watchdogs, and a pause of the host would trip the interrupt watchdog's 300 ms.
+    if image.config.get("ESP_INT_WDT") or not image.config:
+        command += ["-global", f"driver=timer.{chip}.timg,property=wdt_disable,value=true"]
     if image.config.get("SPIRAM_MODE_OCT"):
         command += ["-global", "driver=ssi_psram,property=is_octal,value=true"]
     # restrict=on: the firmware reaches nothing outside QEMU but `calls`, and only the forwards reach it.
