@@ -54,6 +54,11 @@ class Board:
         self._has_served = False
         self._decoded: dict[int, Crash] = {}
 
+    @property
+    def boots(self) -> int:
+        """How many the console has shown."""
+        return self._watcher.boots
+
     def start(self) -> None:
         """Listen to a board that has just been started, or attached to, until it serves."""
         self._startup.announces = self._backend.announces

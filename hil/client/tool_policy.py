@@ -128,7 +128,10 @@ class ToolPolicy:
         for name in names:
             if isinstance(name, str) and not self.allows(name):
                 if name not in self._read_only:
-                    raise UnlistedTool(f"the device lists no tool {printable(name, 128)}")
+                    raise UnlistedTool(
+                        f"the device lists no tool {printable(name, 128)} "
+                        f"(to call it all the same, add {allow_options([name])})"
+                    )
                 raise SkipCheck(f"the tool {printable(name, 128)} {self._why_not(name)}")
 
     def _why_not(self, name: str) -> str:

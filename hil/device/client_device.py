@@ -91,10 +91,10 @@ class ClientDevice(Device):
             return bool(self.run(Script(), Transcript(), patient=False).calls)
         return False
 
-    def close(self) -> None:
+    def _release(self) -> None:
         if self._listening:
             self.server.close()
-        super().close()
+        super()._release()
 
     def own_timeout(self, requested_firmware: float | None = None) -> float | None:
         """How long the firmware waits for a reply, if that is known."""
@@ -186,7 +186,6 @@ class ClientDevice(Device):
         self.board = open_board(options, self._serves, progress)
         if not self._listening:
             self._listen(ServerUrl(_facing(self._device_address()), 0, QEMU_URL.path))
-        self.console_mark = self.board.console.mark()
 
     def _serves(self, network: Network) -> bool:
         """A client has no port to probe on."""

@@ -7,7 +7,6 @@ from typing import Any, NoReturn, TypeVar
 
 from hil.arguments.generate import valid_arguments
 from hil.bench import Board
-from hil.bench.errors import NoResetLine
 from hil.client.idle import choose_idle_method
 from hil.client.session import ClientSession
 from hil.client.stateless import StatelessSession
@@ -49,7 +48,9 @@ class CheckContext:
         self.transport = route.transport or device.primary
         self.revision = route.revision  # a date, once `begin` has run
         self._is_default = route.revision == NEWEST
-        self.transcript = Transcript(device.board.expect_echo if device.board else None)
+        self.transcript = Transcript(
+            lambda payload: device.requests.add(payload, self.transport, self.revision)
+        )
         self.data: dict[str, Any] = {}  # JSON values that go into results.json with this test
         self._cache = NegotiationCache()
         self._sessions: list[ClientSession] = []
@@ -186,10 +187,8 @@ class CheckContext:
 
     def reset_board(self) -> None:
         """Skips the test if the device cannot be reset."""
-        try:
-            self.board.reset()
-        except NoResetLine:
-            raise SkipCheck("it needs the board's reset line: use a local port or rfc2217://") from None
+        if not self.device.health.reset():
+            raise SkipCheck("it needs a way to reset the device: add --port or --mcp-reset-command")
 
     def release(self, mcp: ClientSession) -> None:
         """Closes a session before the test ends, to free what it holds on the device."""

@@ -12,10 +12,13 @@ from hil.config.firmware import PROFILES, Firmware
 from hil.config.profile import Profile, load_profile
 from hil.config.settings import Settings
 from hil.device.endpoint_table import EndpointTable
+from hil.device.health import HealthMonitor
 from hil.device.probe import probe
+from hil.device.request_log import RequestLog
 from hil.errors import BenchError, Blocked, ConfigError, SkipCheck
 from hil.text import SECRETS
 from hil.transports.base import Endpoint
+from hil.transports.rate_limit import NIGHTLY_BUDGET_S
 from hil.wire.jsonrpc import Json
 
 
@@ -48,11 +51,12 @@ class Device:
         self.policy = ToolPolicy([*settings.allow_tools, *self.profile.allow_tools])
         self._table = EndpointTable(settings, self.profile, firmware, wiring or {}, progress)
         self.credentials, self.capacity = self._table.credentials, self._table.capacity
+        if settings.nightly:
+            self.capacity.rate_limit.budget_s = NIGHTLY_BUDGET_S
         self.endpoints = self._table.endpoints
         self.negotiations: dict[tuple[str, str], NegotiationCache] = {}
         self.server_info: Json = {}
         self.board: Board | None = None
-        self.console_mark = 0  # the console up to here belongs to earlier tests
         self.flooded = False
         self.stalls = 0  # tests in a row after which not even an ordinary request was answered
         self._out_of_reach: dict[str, str] = {}
@@ -60,8 +64,10 @@ class Device:
         try:
             self._bring_up(progress)
         except BaseException:
-            self.close()
+            self._release()
             raise
+        self.health = HealthMonitor(self)
+        self.requests = RequestLog(self.board)
 
     @property
     def address(self) -> str:
@@ -91,7 +97,8 @@ class Device:
 
     def answers(self, transport: str | None = None) -> bool:
         transport = transport or self.primary
-        return probe(transport, self.endpoints[transport], self.settings.timeout).alive
+        endpoint = self.endpoints[transport]
+        return probe(transport, endpoint, endpoint.timeout).alive
 
     @property
     def console_lags(self) -> bool:
@@ -107,6 +114,10 @@ class Device:
             cache.listings.clear()
 
     def close(self) -> None:
+        self.health.close()
+        self._release()
+
+    def _release(self) -> None:
         self._table.close()
         if self.board is not None:
             self.board.close()
@@ -132,7 +143,6 @@ class Device:
             options = replace(options, firmware=self.firmware.name, variant=self.firmware.variant)
         with self._table.explaining():
             self.board = open_board(options, self._table.serves, progress)
-        self.console_mark = self.board.console.mark()
 
 
 def _default_profile(settings: Settings, firmware: Firmware | None) -> Profile:

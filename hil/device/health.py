@@ -1,146 +1,298 @@
-"""After each test: did the device crash or hang, and can the run go on?"""
+"""The one place that decides whether a device is alive, restarted, hung or lost."""
 
+import contextlib
+import re
 import time
-from dataclasses import dataclass, field
-from typing import Literal
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Literal, Protocol
 
 from hil.bench import Board, Crash
-from hil.device.context import CheckContext, Route
-from hil.device.pool import DevicePool
-from hil.errors import BenchError, ConfigError, DeviceError, SkipCheck
+from hil.bench.errors import NoResetLine
+from hil.client.tool_policy import ToolPolicy
+from hil.config.settings import Settings
+from hil.device.capacity import ENOUGH_SOCKETS
+from hil.device.restart_signs import (
+    Greeter,
+    RestartSign,
+    SessionWitness,
+    Uptime,
+    closes_port_when_busy,
+    delete_restarts,
+)
+from hil.errors import BenchError, CheckPrevented, DeviceError
+from hil.text import printable
+from hil.transports.base import Endpoint
 
-CRASH = "robustness.no-crash"
-HANG = "robustness.no-hang"
-FLOOD = "robustness.no-console-flood"
 CONSOLE_LAG_S = 2.0
+ON_DELETE = "The device restarts, or loses every session, when one session is deleted."
 
-_MAX_STALLS = 3
-_SECOND_PROBE_S = 0.5  # sockets that the test has just closed may not be free yet
+_SILENT = "The device stopped answering, on new connections too."
+_CAME_BACK = "The device stopped answering and then came back, as after a reboot."
+_CLOSED = "The device's port refused connections, as after a crash."
+_FIRST_PAUSE_S, _LONGEST_PAUSE_S = 0.05, 0.5  # between probes
+_OUTAGE_S = 0.5  # sockets that we have just closed are free by then
 _RETURN_TIMEOUTS = 3  # how long a device that we cannot reset gets to come back, in reply deadlines
+_DELETE_PAUSES_S = (0.1, 1.0)  # before the first test, and after the first restart
+_EXCERPT_LINES = 12
+_STARVED = re.compile(r"task_wdt: +- (\S.*?)(?: \(CPU[^)]*\))?$")
 
 
-@dataclass
-class HealthCheck:
-    broke: str | None = None  # CRASH or HANG
-    findings: list[str] = field(default_factory=list)
+@dataclass(frozen=True)
+class Health:
+    """A crash counts as "restarted" even if the firmware halts or carries on. "lost" is the bench's fault."""
+
+    state: Literal["alive", "restarted", "hung", "lost"] = "alive"
+    finding: str = ""
     backtrace: list[str] = field(default_factory=list)
-    console: list[str] = field(default_factory=list)
-    bench_fault: str | None = None  # the test's own result means nothing
-    lost: BenchError | None = None  # the device is not coming back
-    abort_reason: str | None = None  # why more tests would only wait for more deadlines
-    revived: bool = False  # resets were not enough, and the pool has brought it up anew
+    crash: Crash | None = None  # if the console showed it
+    is_down: bool = False  # it did not answer at the last try
 
 
-def inspect(
-    context: CheckContext, pool: DevicePool, error: BaseException | None, *, last: bool
-) -> HealthCheck:
-    """Ends the context's sessions, finds out how the device is, and revives it if need be.
+class DeviceGone(CheckPrevented):
+    """The firmware is down for good, and we have no way to reset it."""
 
-    `last` says that no later test will read this console.
-    """
-    device, board = context.device, context.device.board
-    console_due = context.transcript.last_sent_at + CONSOLE_LAG_S
-    context.close_sessions()
-    if last and device.console_lags:
-        time.sleep(CONSOLE_LAG_S)
-    crashes, looked_until = _crashes(context)
-    silent = False
-    if context.transcript.needs_health_check:
-        answer = None if crashes else _answer(context)
-        silent = answer == "never"
-        if board and (device.console_lags or error or answer != "at once"):
-            # Firmware can be back from a crash, or from a second one, before the console has shown it.
-            time.sleep(max(console_due - time.monotonic(), 0))
-        crashes, looked_until = _crashes(context, CONSOLE_LAG_S if silent else 0)
-    health = _from_crashes(crashes)
-    if silent and not crashes:
-        health.broke, health.findings = HANG, ["The device stopped answering, on new connections too."]
-    stalled = context.transcript.needs_health_check and not (silent or crashes) and _stalls(context, health)
-    if board is not None:
-        health.console = board.console.lines(device.console_mark)
-        _watch_for_flood(context, board)
-    if silent or crashes or (stalled and board and not health.abort_reason):
-        _revive(context, health)
-        looked_until = board.console.mark() if board else 0
-    device.console_mark = looked_until
-    if (health.lost or isinstance(error, BenchError)) and pool.can_revive:
+
+class Monitored(Protocol):
+    """What the monitor needs of a device."""
+
+    settings: Settings
+    board: Board | None
+    policy: ToolPolicy
+
+    @property
+    def endpoints(self) -> Mapping[str, Endpoint]: ...
+
+    @property
+    def primary(self) -> str: ...
+
+    def answers(self, transport: str | None = None) -> bool: ...
+
+    def forget_failures(self) -> None: ...
+
+
+class HealthMonitor:
+    """Weighs the console, connections, sessions and uptime of one device, and brings it back."""
+
+    def __init__(self, device: Monitored) -> None:
+        self._device, self._board = device, device.board
+        self.console_mark = self._board.console.mark() if self._board else 0  # all before it is judged
+        self.gone: str | None = None  # why nothing more can run
+        self.restarts = 0
+        self.restarts_on_delete = False
+        self.repeating: set[str] = set()  # reports that the console makes whatever is sent
+        self._has_reset_line = True
+        self._looked_until = self.console_mark
+        self._signs: list[RestartSign] = []
+        self._witness: SessionWitness | None = None
+        self._uptime: Uptime | None = None
+        self._refusals = self._count_refusals()
+        self._delete_pauses = list(_DELETE_PAUSES_S)
+        self._delete_is_suspect = True
+
+    @property
+    def can_reset(self) -> bool:
+        return self._board is not None and self._board.can_reset and self._has_reset_line
+
+    @property
+    def console_vouches(self) -> bool:
+        """A console that shows no restart proves nothing until it has shown a boot."""
+        return self._board is not None and self._board.boots > 0
+
+    def watch(self, *, may_hold_a_connection: bool = False) -> None:
+        """Call it while the device is well, before it is sent anything."""
+        endpoint = self._device.endpoints.get(transport := self._device.primary)
+        if not (self.console_vouches or endpoint is None or endpoint.line):
+            greeter = Greeter(transport, endpoint, self._device.policy)
+            if transport == "streamable-http":
+                self._try_delete(greeter)
+            if transport == "streamable-http" or (transport == "websocket" and may_hold_a_connection):
+                self._witness = self._witness or SessionWitness(greeter)
+                self._witness.arm()
+            self._uptime = self._uptime or Uptime(greeter)
+            self._signs = [self._witness] if self._witness and self._witness.is_placed else [self._uptime]
+            self._signs[0].arm()
+        self._refusals = self._count_refusals()
+
+    def answers(self, transport: str | None = None) -> bool:
+        """A quick look, for a check that must decide whether to go on. `assess` passes the verdict."""
+        return self.from_console() is None and self._probe(transport)
+
+    def from_console(self, wait: float = 0.0) -> Health | None:
+        """What the console has shown since `console_mark`. `wait` gives a crash that long to start."""
+        if (board := self._board) is None or not board.has_console:
+            return None
+        crashes = self._crashes(board, wait)
+        if crashes and crashes[0].kind == "wifi-lost" and not _after_wifi_loss(crashes):
+            board.crashes(self._looked_until, wait=CONSOLE_LAG_S)  # a crash may take the radio down first
+            crashes = self._crashes(board, 0)
+        if not crashes:
+            return None
+        first = _after_wifi_loss(crashes) or crashes[0]  # whatever follows may be its consequence
+        if first.bench_fault:
+            return Health("lost", first.cause, crash=first)
+        finding = f"{first.kind}: {first.cause}"
+        if starved := dict.fromkeys(m[1] for line in self.console_lines() if (m := _STARVED.search(line))):
+            finding += f" {', '.join(starved)}"
+        return Health("restarted", finding, list(first.backtrace), first)
+
+    def console_lines(self) -> list[str]:
+        return self._board.console.lines(self.console_mark) if self._board else []
+
+    def assess(self, transport: str | None, *, disturbed: bool, deadlines: int = 1) -> Health:
+        """Close your connections first. `disturbed` says that one broke, or that a deadline passed."""
+        if health := self.from_console():
+            return health
+        if not disturbed and self._needs_no_probe():
+            return Health()
+        outage = self._outage(transport, deadlines * self._timeout(transport))
+        if health := self.from_console(CONSOLE_LAG_S if outage is None else 0):
+            return health
+        if outage is None:
+            closed = not self.console_vouches and self._count_refusals() > self._refusals
+            return Health("restarted" if closed else "hung", _CLOSED if closed else _SILENT, is_down=True)
+        finding = None if self.console_vouches else self._sign_of_restart(transport, outage * disturbed)
+        self._refusals = self._count_refusals()
+        return Health("restarted", finding) if finding else Health()
+
+    def recover(self, health: Health) -> Health:
+        """Brings the device back, which may tell more of what was wrong. Raises BenchError or DeviceGone."""
+        self._device.forget_failures()
+        board, needs_reset = self._board, health.is_down or health.crash is not None or health.state == "hung"
+        if board and needs_reset and (self.can_reset or health.state == "lost"):
+            board.recover()
+            self.restarts += 1
+        else:
+            if board and health.crash:
+                with contextlib.suppress(BenchError):  # it follows a reboot, to a new address too
+                    board.recover()
+            self._await_return(health)
+            if health.state == "hung" and not self.console_vouches:
+                health = self._after_silence(health)
+            self.restarts += health.state == "restarted"
+        self._delete_is_suspect |= health.crash is None
+        self._start_over()
+        return health
+
+    def reset(self) -> bool:
+        """False if the device cannot be reset."""
+        if self._board is None or not self.can_reset:
+            return False
         try:
-            pool.revive(device)
-            health.lost, health.revived = None, True
-        except BenchError as trouble:
-            health.lost = trouble
-    return health
+            self._board.reset()
+        except NoResetLine:
+            self._has_reset_line = False
+            return False
+        self.restarts += 1
+        self._disarm()
+        return True
 
+    def mark_judged(self) -> None:
+        """A crash that starts after the last look falls to what comes next."""
+        self.console_mark = self._looked_until
 
-def _crashes(context: CheckContext, wait: float = 0) -> tuple[list[Crash], int]:
-    """The mark is taken first, so that a crash which starts this instant falls to the next test."""
-    if (board := context.device.board) is None:
-        return [], 0
-    mark = board.console.mark()
-    return board.crashes(context.device.console_mark, wait=wait), mark
+    def close(self) -> None:
+        if not self.gone:
+            self._disarm()
 
+    def _crashes(self, board: Board, wait: float) -> list[Crash]:
+        self._looked_until = board.console.mark()
+        crashes = board.crashes(self.console_mark, wait=wait)
+        return [crash for crash in crashes if without_numbers(crash.cause) not in self.repeating]
 
-def _answer(context: CheckContext) -> Literal["at once", "late", "never"]:
-    transport = context.transport if context.transport in context.device.endpoints else None
-    started = time.monotonic()
-    if context.device.answers(transport):
-        return "at once"
-    if time.monotonic() - started >= context.settings.timeout:
-        return "never"
-    time.sleep(_SECOND_PROBE_S)
-    return "late" if context.device.answers(transport) else "never"
+    def _needs_no_probe(self) -> bool:
+        if self.console_vouches or not self._device.endpoints:
+            return True
+        return self._witness is not None and self._witness.is_kept()
 
+    def _known(self, transport: str | None) -> str:
+        return transport if transport and transport in self._device.endpoints else self._device.primary
 
-def _stalls(context: CheckContext, health: HealthCheck) -> bool:
-    """A device may greet us and then drag out every reply, which would fail each test after a deadline."""
-    device, probe = context.device, CheckContext(context.device, Route(context.transport, context.revision))
-    finding = ""
-    try:
-        probe.begin(None)
-        probe.connect().fence()
-    except (BenchError, ConfigError, DeviceError, SkipCheck) as error:
-        finding = str(error) if probe.transcript.needs_health_check else ""
-    finally:
-        probe.close_sessions()
-    device.stalls = device.stalls + 1 if finding else 0
-    if device.stalls >= _MAX_STALLS:
-        health.broke, health.abort_reason = HANG, "the device completes no ordinary request"
-        health.findings = [f"After {_MAX_STALLS} tests in a row, no ordinary request completed: {finding}"]
-    return bool(finding)
+    def _probe(self, transport: str | None) -> bool:
+        return self._device.answers(self._known(transport))
 
+    def _timeout(self, transport: str | None) -> float:
+        return self._device.endpoints.get(self._known(transport), self._device.settings).timeout
 
-def _watch_for_flood(context: CheckContext, board: Board) -> None:
-    if not context.device.flooded and board.feed.floods():
-        context.device.flooded = True
-        context.transcript.judge(FLOOD, "idle", "The console floods. The end of console.log shows with what.")
+    def _count_refusals(self) -> int:
+        return sum(endpoint.observed.refusals for endpoint in self._device.endpoints.values())
 
+    def _outage(self, transport: str | None, patience: float) -> float | None:
+        """For how long probes failed. None if they still do."""
+        started, failed_for, pause = time.monotonic(), 0.0, _FIRST_PAUSE_S
+        while not self._probe(transport):
+            failed_for = time.monotonic() - started
+            if failed_for >= patience or (self._board and self._crashes(self._board, 0)):
+                return None
+            time.sleep(pause)
+            pause = min(2 * pause, _LONGEST_PAUSE_S)
+        return failed_for
 
-def _from_crashes(crashes: list[Crash]) -> HealthCheck:
-    if not crashes:
-        return HealthCheck()
-    first = crashes[0]  # whatever follows may be its consequence
-    if first.bench_fault:
-        return HealthCheck(bench_fault=first.cause)
-    return HealthCheck(CRASH, [f"{first.kind}: {first.cause}"], list(first.backtrace))
+    def _sign_of_restart(self, transport: str | None, outage: float) -> str | None:
+        """For a device that answers. A session that was kept outweighs whatever connections suggest."""
+        refused = self._count_refusals() > self._refusals
+        for sign in self._signs:
+            if (restarted := sign.restarted()) is not None:
+                return sign.finding if restarted else None
+        endpoint = self._device.endpoints.get(self._known(transport))
+        if endpoint is None or endpoint.line:
+            return None
+        if refused:
+            return None if closes_port_when_busy(endpoint, ENOUGH_SOCKETS) else _CLOSED
+        # The control: a device may turn clients away for a while after any connection.
+        return _CAME_BACK if outage >= _OUTAGE_S and self._probe(transport) else None
 
+    def _after_silence(self, health: Health) -> Health:
+        finding = self._sign_of_restart(None, 0)
+        return replace(health, state="restarted", finding=finding) if finding else health
 
-def _revive(context: CheckContext, health: HealthCheck) -> None:
-    device = context.device
-    device.forget_failures()
-    if device.board is not None:
-        try:
-            device.board.recover()
-        except BenchError as error:
-            health.lost = error
-        return
-    patience = _RETURN_TIMEOUTS * context.settings.timeout
-    deadline = time.monotonic() + patience
-    while time.monotonic() < deadline:
-        if device.answers():
-            health.findings = ["The device stopped answering and then came back, as after a reboot."]
+    def _await_return(self, health: Health) -> None:
+        deadline = time.monotonic() + _RETURN_TIMEOUTS * self._device.settings.timeout
+        while not self._probe(None):
+            if time.monotonic() > deadline:
+                what = "hangs" if health.state == "hung" else "is down"
+                self.gone = f"the device {what} and cannot be reset: add --port or --mcp-reset-command"
+                raise DeviceGone(self.gone)
+            time.sleep(_LONGEST_PAUSE_S)
+
+    def _try_delete(self, greeter: Greeter) -> None:
+        """Every test ends its sessions, so a DELETE that restarts the device would be laid to them all."""
+        observed = greeter.endpoint.observed
+        if observed.avoid_delete or not (self._delete_is_suspect and self._delete_pauses):
             return
-        time.sleep(_SECOND_PROBE_S)
-    health.lost = BenchError(
-        f"The device at {device.address} stopped answering and was not back within {patience:g} s.",
-        "Reset it. Add --port, so that a crash is read from its console and the run can go on.",
-    )
+        self._delete_is_suspect, pause = False, self._delete_pauses.pop(0)
+        time.sleep(pause)  # the probe that found the device has deleted a session too
+        observed.avoid_delete = True
+        answers = self._outage(None, self._timeout(None)) is not None
+        observed.avoid_delete = False
+        if answers and delete_restarts(greeter, pause):
+            self.restarts_on_delete = True
+            with contextlib.suppress(BenchError, DeviceError, DeviceGone):
+                self.recover(self.from_console() or Health("restarted"))
+
+    def _start_over(self) -> None:
+        self._disarm()
+        self.console_mark = self._looked_until = self._board.console.mark() if self._board else 0
+
+    def _disarm(self) -> None:
+        for sign in self._signs:
+            sign.disarm()
+        self._refusals = self._count_refusals()
+
+
+def console_excerpt(health: Health, lines: list[str]) -> list[str]:
+    """The last lines, or those that lead up to a crash: its dump is in the backtrace and the log."""
+    if crash := health.crash:
+        lines = lines[: next((n + 1 for n, line in enumerate(lines) if crash.cause in line), len(lines))]
+    return [printable(line, 200) for line in lines[-_EXCERPT_LINES:]]
+
+
+def without_numbers(line: str) -> str:
+    """Time stamps and addresses differ between two reports of one crash."""
+    return re.sub(r"0x[0-9a-f]+|\d+", "", line)
+
+
+def _after_wifi_loss(crashes: list[Crash]) -> Crash | None:
+    """The crash that follows. A plain restart does not count: firmware often answers the loss with one."""
+    later = next((crash for crash in crashes if crash.kind != "wifi-lost"), None)
+    return later if later and later.kind != "reset" else None

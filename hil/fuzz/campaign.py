@@ -2,29 +2,33 @@
 
 import contextlib
 import itertools
+import re
 import statistics
 import time
 from collections import Counter, deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field, replace
 
 from hil.fuzz.budget import Budget
 from hil.fuzz.driver import Driver
 from hil.fuzz.leaks import Interrupted, LeakHunt
 from hil.fuzz.shrink import Spent
-from hil.fuzz.steps import Case, Step
+from hil.fuzz.steps import ID, Case, Step
 from hil.fuzz.target import ACCEPTED, INTERNAL, LEAK, Symptom
-from hil.fuzz.traits import Cause, Describer
+from hil.fuzz.traits import HAZARDS, Cause, Describer
 from hil.fuzz.triage import Reproduction, Triage
 
 MAX_FINDINGS = 100
 NOT_REPRODUCED = "not reproduced"
+NOT_ALLOWED = "saved cases that need a tool that is not allowed"
 _LAST_CASES = 8
 _HEAP_EVERY = 150  # cases
 _MAX_SUSPECTS = 3  # for one fall of the heap
 _FALSE_LEAD_SHARE = 0.2
 _PROGRESS_S = 15.0
 _SLOW_S, _SLOW_TIMES = 1.0, 5
+_MAX_PUT_OFF = 1000
+_FILLED_ID = re.compile(rb'(?<="id":)\d{6}\b')
 _MAX_SKIPS_IN_A_ROW = 20_000
 
 
@@ -44,7 +48,15 @@ class Finding:
 
 
 class Campaign:
-    def __init__(self, driver: Driver, budget: Budget, progress: Callable[[str], None]) -> None:
+    """Sends cases, and turns their symptoms into findings."""
+
+    def __init__(
+        self, driver: Driver, budget: Budget, progress: Callable[[str], None], unwanted: Collection[str] = ()
+    ) -> None:
+        """`unwanted` names the causes that must not be provoked."""
+        self.cut_short: str | None = None  # why it did not spend its budget
+        self._unwanted = unwanted
+        self._put_off: list[tuple[int, Case]] = []
         self.findings: list[Finding] = []
         self.tally: Counter[str] = Counter(cases=0)
         self._driver, self._budget, self._progress = driver, budget, progress
@@ -74,7 +86,10 @@ class Campaign:
     def replay(self, cause: str, case: Case) -> None:
         """A saved case is small already, and keeps its name."""
         if not self._driver.allows(case):
-            self.tally["saved cases that need a tool that is not allowed"] += 1
+            self.tally[NOT_ALLOWED] += 1
+            return
+        if cause in self._unwanted:
+            self.tally["saved cases of a known crash or hang"] += 1
             return
         self.tally["saved cases"] += 1
         self._leaks.start_clock()
@@ -101,8 +116,8 @@ class Campaign:
             if self._budget.is_spent(self.tally["cases"], self.seconds) or skipped > _MAX_SKIPS_IN_A_ROW:
                 break
             if driver.reboots >= self._budget.reboots or len(self.findings) >= MAX_FINDINGS:
-                self._progress(
-                    f"fuzz: stopping early, after {driver.reboots} reboots and {len(self.findings)} findings"
+                self.cut_short = (
+                    f"the fuzzer stopped after {driver.reboots} reboots and {len(self.findings)} findings"
                 )
                 break
             skipped += 1
@@ -113,12 +128,33 @@ class Campaign:
             else:
                 skipped = 0
                 self.tally["cases"] += 1
-                self._send(case)
-                self._watch_heap(case)
-                self._show_progress()
+                self._send_in_turn(case)
+        self._send_put_off()
         if self._since_heap:
             self._check_heap()
         self._send((Step("send", driver.surface.idle),))
+
+    def _send_in_turn(self, case: Case) -> None:
+        """With no reset, a hang ends the run, so what is most likely to cause one comes last."""
+        if self._driver.target.can_reset or (hazard := self._describer.hazard(case)) is None:
+            self._send_and_watch(case)
+            return
+        self._put_off.append((HAZARDS.index(hazard), case))
+        if len(self._put_off) >= _MAX_PUT_OFF:
+            self._send_put_off()
+
+    def _send_put_off(self) -> None:
+        cases, self._put_off = sorted(self._put_off, key=lambda each: each[0]), []
+        for _, case in cases:
+            if self._driver.reboots < self._budget.reboots and not self._is_avoided(case):
+                self._send_and_watch(case)
+            else:
+                self.tally.update({"cases": -1, "skipped": 1})
+
+    def _send_and_watch(self, case: Case) -> None:
+        self._send(case)
+        self._watch_heap(case)
+        self._show_progress()
 
     def _send(self, case: Case) -> None:
         driver = self._driver
@@ -151,10 +187,17 @@ class Campaign:
             self._progress(f"fuzz: {symptom.text} Looking for the least input that does it.")
         triage = Triage(self._driver, self._budget, symptom, self._is_avoided)
         try:
-            if (found := triage.reproduce(history)) and not self._is_known_after_all(found):
+            if symptom.is_late and (late := self._late_case()):
+                triage.best = Reproduction(late, symptom, late)
+            elif (found := triage.reproduce(history)) and not self._is_known_after_all(found):
                 triage.shrink(found, statistics.median(self._round_trips))
         finally:  # a device that is lost must not take the finding with it
             self._conclude(symptom, triage.best, history)
+
+    def _late_case(self) -> Case | None:
+        self._driver.restart()
+        payload = self._driver.target.late_input()
+        return None if payload is None else (Step("send", _FILLED_ID.sub(b"%d" % ID, payload)),)
 
     def _is_known_after_all(self, found: Reproduction) -> bool:
         traits = self._describer.traits(found.original)
@@ -165,6 +208,10 @@ class Campaign:
             cause = self._describer.cause(found.case, found.original)
             cause = replace(cause, label=symptom.cause or cause.label)
             self._add(Finding(found.symptom, cause, found.case, confirmed=True), found.original)
+        elif symptom.certain and self._driver.is_down and not self._driver.target.can_reset:
+            # There is no second try, but the device was shown to be well right before this case.
+            case = history[-1]
+            self._add(Finding(symptom, self._describer.unshrunk_cause(case), case, confirmed=True), case)
         elif symptom.certain:
             last = tuple(
                 step for case in history[-_LAST_CASES if symptom.is_fatal else -1 :] for step in case
@@ -190,7 +237,9 @@ class Campaign:
     def _is_avoided(self, case: Case) -> bool:
         costly = [finding.cause for finding in self.findings if finding.is_costly]
         traits = self._describer.traits(case) if costly else {}
-        return any(cause.covers(traits) for cause in costly)
+        if any(cause.covers(traits) for cause in costly):
+            return True
+        return bool(self._unwanted) and self._describer.may_be(self._unwanted, case)
 
     def _is_too_slow(self, case: Case) -> bool:
         slow = [

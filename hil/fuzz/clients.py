@@ -1,6 +1,5 @@
 """The connections of a case, and each kind of step on them. Nothing here judges the device."""
 
-import contextlib
 import functools
 import re
 import time
@@ -8,7 +7,6 @@ import time
 from hil.client.connection import next_id
 from hil.client.reply import Sent
 from hil.client.session import ClientSession
-from hil.errors import Violation
 from hil.fuzz.edges import inside
 from hil.fuzz.model import Model
 from hil.fuzz.request_meta import stamped
@@ -38,14 +36,10 @@ class Clients:
         self._target = target
         self._open: dict[int, ClientSession] = {}
         self._last_id = ID
-        self._witness: ClientSession | None = None
-        self._wants_witness = not target.has_console and target.transport in (StreamableHttp, WebSocket)
 
     def get(self, client: int) -> ClientSession:
         client = self._number(client)
         if client not in self._open:
-            if client == MAIN and self._wants_witness and self._witness is None:
-                self._place_witness()
             capabilities = CLIENT_CAPABILITIES if client == OBLIGING else None
             self._open[client] = self._target.connect(capabilities, greet=client != STRANGER)
         return self._open[client]
@@ -72,9 +66,6 @@ class Clients:
     def close_all(self) -> None:
         self.end_case()
         self.close(MAIN)
-        if self._witness is not None:
-            self._target.release(self._witness)
-            self._witness = None
 
     @property
     def may_be_stuck(self) -> bool:
@@ -82,14 +73,6 @@ class Clients:
         transports = [mcp.transport for mcp in self._open.values()]
         exchanges = sum(len(t.client.open_exchanges) for t in transports if isinstance(t, HttpTransport))
         return exchanges > 2 or OBLIGING in self._open
-
-    def witness_is_gone(self) -> bool:
-        """With no console, a reboot shows in the loss of a session that was never sent anything odd."""
-        if self._witness is None:
-            return False
-        with contextlib.suppress(Violation):
-            return self._witness.request(self._witness.idle_method).is_error
-        return True
 
     def send(self, mcp: ClientSession, step: Step) -> Sent:
         payload, transport = stamped(self._filled(step.payload), mcp.request_fields()), mcp.transport
@@ -178,21 +161,6 @@ class Clients:
 
     def _number(self, client: int) -> int:
         return MAIN if issubclass(self._target.transport, LineTransport) else client
-
-    def _place_witness(self) -> None:
-        """It is of use only on a device that keeps it while two more clients come."""
-        target = self._target
-        self._witness = witness = target.connect()
-        self._wants_witness = False
-        with contextlib.suppress(Violation):
-            other = target.connect()
-            self._wants_witness = target.answers() and not self.witness_is_gone()
-            target.release(other)
-        if not self._wants_witness:
-            target.release(witness)
-            self._witness = None
-        elif isinstance(witness.transport, StreamableHttp):
-            witness.transport.client.drop_idle()
 
 
 def _has_begun(subscription: Sent) -> object:

@@ -8,15 +8,15 @@ from collections.abc import Callable, Iterator
 from hil.client.reply import Sent
 from hil.client.session import ClientSession
 from hil.client.transcript import Breach
-from hil.errors import SkipCheck, Violation
+from hil.errors import Blocked, CheckPrevented, SkipCheck, Violation
 from hil.fuzz import oracles
 from hil.fuzz.clients import Clients
 from hil.fuzz.request_meta import stamped
 from hil.fuzz.screen import Screen
 from hil.fuzz.steps import MAIN, Case, Step
 from hil.fuzz.surface import Surface, Tool
-from hil.fuzz.target import CRASH, HANG, MALFORMED, UNANSWERED, Symptom, Target
-from hil.transports.http.exchange import HttpExchange
+from hil.fuzz.target import MALFORMED, UNANSWERED, Symptom, Target
+from hil.transports.rate_limit import RATE_LIMITED
 from hil.transports.streamable_http import StreamableHttp
 from hil.wire.stateless import LISTEN
 
@@ -24,8 +24,6 @@ MAX_HISTORY = 1000  # cases
 _GLANCE_S = 0.25  # between looks at the console
 _CONSOLE_LAG_S = 0.005
 _BUSY, _BACK_OFF_S = (429, 503), 0.05
-_CLOSED = "The device's port refused connections, as after a crash."
-_REBOOTED = "The device lost a session that was left alone, as in a reboot."
 
 
 class Driver:
@@ -34,18 +32,21 @@ class Driver:
         self.clients = Clients(target)
         self.tools = oracles.ToolOracle(surface)
         self.history: deque[Case] = deque(maxlen=MAX_HISTORY)  # since the last restart
-        self.reboots = 0
         self.examined: Counter[str] = Counter()
         self.ordinary: dict[tuple[str, str], Breach] = {}  # broken rules that need no odd input
         self.learning = False  # the input is plain, so what it breaks is the conformance rules' to report
         self._last_sent: Sent | None = None
         self._full_timeout = target.timeout
-        self._down = False
+        self.is_down = False
         self._stamp_bytes = len(stamped(surface.idle, surface.fields)) - len(surface.idle)
 
     @property
     def last_tool(self) -> Tool | None:
         return self.tools.tool_of(self._last_sent) if self._last_sent else None
+
+    @property
+    def reboots(self) -> int:
+        return self.target.restarts
 
     def allows(self, case: Case) -> bool:
         return all(map(self.screen.allows, case))
@@ -53,6 +54,9 @@ class Driver:
     def run(self, case: Case, *, settle: bool = False) -> Symptom | None:
         """With `settle`, also makes sure that the device is well afterwards."""
         self.revive()
+        with self.hurried(self._full_timeout):
+            self.target.watch()
+        settle = settle or not self.target.can_reset  # there may be no second try to tell which case it was
         self.history.append(case)
         self.target.transcript.end_preamble()
         started, self._last_sent = time.monotonic(), None
@@ -68,6 +72,8 @@ class Driver:
                     self._fence()
         except _Stopped as stopped:
             symptom, traffic = stopped.symptom, self.target.transcript.evidence()
+        except CheckPrevented:
+            raise
         except SkipCheck:  # the case needs more sockets than the device has
             self.clients.end_case()
             self.clients.close(MAIN)
@@ -81,24 +87,23 @@ class Driver:
             wait += self.target.console_lag  # a crash may be what dropped the connection
         symptom = self.target.crash(wait) or symptom
         if symptom is not None:
-            symptom.seconds, self._down = time.monotonic() - started, symptom.is_fatal
+            symptom.seconds, self.is_down = time.monotonic() - started, symptom.is_fatal
             symptom.traffic = [(entry.label, entry.text) for entry in traffic]
         return symptom
 
     def restart(self) -> None:
         """Gives the device a clean start, as far as that is in our power."""
-        if not (self._down or self.history):
+        if not (self.is_down or self.history):
             return
-        with self.hurried(_CONSOLE_LAG_S if self._down else self.target.timeout):
+        with self.hurried(_CONSOLE_LAG_S if self.is_down else self.target.timeout):
             self.clients.close_all()
-        self.reboots += self._down or self.target.has_console
         with self.hurried(self._full_timeout):
-            self.target.restart(down=self._down)
-        self._down = False
+            self.target.restart()
+        self.is_down = False
         self.history.clear()
 
     def revive(self) -> None:
-        if self._down:
+        if self.is_down:
             self.restart()
 
     @contextlib.contextmanager
@@ -119,7 +124,9 @@ class Driver:
                 if step.action == "send":
                     try:
                         symptom = self._send(mcp, step)
-                    except SkipCheck:  # the tool policy has the last word
+                    except CheckPrevented:
+                        raise
+                    except (SkipCheck, Blocked):  # the tool policy has the last word, or it cannot be sent
                         symptom = None
                     if symptom := symptom or self._broken_rule(step):
                         return symptom
@@ -142,15 +149,11 @@ class Driver:
         self.examined[UNANSWERED] += owed
         target.transcript.only_rules = oracles.rules_for(step.payload, plain=owed)
         in_time = self._await(mcp, sent, owed=owed)
-        if not again and (pause := _pause_asked(sent, self._full_timeout)):
-            time.sleep(pause)
-            return self._send(mcp, step, again=True)
+        if sent.delivery.status == 429 and mcp.transport.endpoint.capacity.rate_limit.over_budget:
+            raise CheckPrevented(RATE_LIMITED)
         if sent.delivery.status == 404 and step.client == MAIN and ordinary and not (again or mcp.stateless):
             # A device may end a session at any time, but with no console this is also how a reboot looks.
-            if self.clients.witness_is_gone():
-                return Symptom(CRASH, _REBOOTED)
-            self.clients.close(MAIN)
-            return self._send(self.clients.get(MAIN), step, again=True)
+            return self._examine() or self._send(self.clients.get(MAIN), step, again=True)
         if symptom := self._judge_delivery(mcp, sent, owed=owed, in_time=in_time):
             return symptom
         shares_session = step.client == MAIN or not isinstance(mcp.transport, StreamableHttp)
@@ -181,7 +184,7 @@ class Driver:
     def _await(self, mcp: ClientSession, sent: Sent, *, owed: bool) -> bool:
         """False if the deadline passed. Where silence is an answer, a following request proves it."""
         transport, transcript = mcp.transport, self.target.transcript
-        deadline = time.monotonic() + self.target.timeout
+        deadline = _now(mcp) + self.target.timeout
 
         def decided() -> object:
             answered = sent.replies and not sent.unanswered
@@ -193,7 +196,7 @@ class Driver:
             if undecided and (in_time or (transport.endpoint.line and not self.target.crash())):
                 # It resumes a stream, and allows for a slow line.
                 with contextlib.suppress(Violation, SkipCheck):
-                    mcp.reply_to(sent, max(deadline - time.monotonic(), 0.01), grace=False)
+                    mcp.reply_to(sent, max(deadline - _now(mcp), 0.01), grace=False)
                 in_time = in_time or bool(sent.replies)
         elif transport.finishes_deliveries:
             in_time = self._watch(mcp, lambda: decided() or sent.delivery.status, deadline)
@@ -210,8 +213,8 @@ class Driver:
 
     def _watch(self, mcp: ClientSession, done: Callable[[], object], deadline: float) -> bool:
         """A chip that has crashed closes no connection, so the console is the quicker to tell."""
-        while not mcp.wait(done, min(_GLANCE_S, deadline - time.monotonic())):
-            if time.monotonic() >= deadline or self.target.crash():
+        while not mcp.wait(done, min(_GLANCE_S, deadline - _now(mcp))):
+            if _now(mcp) >= deadline or self.target.crash():
                 return False
         return True
 
@@ -230,14 +233,7 @@ class Driver:
         with self.hurried(_GLANCE_S):  # our own connections may be what keeps it from answering
             self.clients.end_case()
             self.clients.close(MAIN)
-        target.port_was_closed = False
-        is_there = any(target.answers() or target.crash() for _ in range(4 if patient else 1))
-        if target.port_was_closed and not target.has_console:
-            return Symptom(CRASH, _CLOSED, certain=not is_there)
-        if is_there:
-            return Symptom(CRASH, _REBOOTED) if self.clients.witness_is_gone() else target.crash()
-        text = "The device stopped answering, on new connections too."
-        return target.crash(min(target.timeout / 5, 2)) or Symptom(HANG, text, certain=True, timed_out=True)
+        return target.examine(patient=patient)
 
     def _refuses_everyone(self) -> Symptom | None:
         """A device may have room for only one client, or be busy for a moment."""
@@ -262,13 +258,8 @@ class Driver:
         return symptom
 
 
-def _pause_asked(sent: Sent, most: float) -> float:
-    """By a rate limit that the transport has not waited for. The case would go untested."""
-    exchange = sent.delivery
-    if not isinstance(exchange, HttpExchange) or exchange.status != 429 or exchange.retries:
-        return 0
-    asked = exchange.headers.get("retry-after", "")
-    return min(int(asked[:9]) if asked.isdecimal() else 1, most)
+def _now(mcp: ClientSession) -> float:
+    return mcp.transport.endpoint.capacity.rate_limit.clock()
 
 
 class _Stopped(Exception):

@@ -25,6 +25,7 @@ class Symptom:
     cause: str = ""  # where the oracle can tell; else the shrunk input names it
     certain: bool = False  # it is reported even if it does not happen again
     timed_out: bool = False
+    is_late: bool = False  # of a kind that shows seconds after its input
     seconds: float = 0.0  # from the start of its case
     backtrace: list[str] = field(default_factory=list)
     console: list[str] = field(default_factory=list)
@@ -46,11 +47,16 @@ class Symptom:
 class Target(Protocol):
     transport: type[Transport]
     transcript: Transcript  # of all its sessions
-    has_console: bool  # and a reset line
     console_lag: float  # seconds by which a crash may show after its effects on the network
-    port_was_closed: bool  # at any time in `answers`, since this was last set to False
     timeout: float  # for one reply
     request_bytes: int  # the most that a request may hold and still be owed a reply
+
+    @property
+    def can_reset(self) -> bool: ...
+
+    @property
+    def restarts(self) -> int:
+        """Its crashes and our resets."""
 
     def connect(self, capabilities: Json | None = None, *, greet: bool = True) -> ClientSession: ...
 
@@ -62,10 +68,16 @@ class Target(Protocol):
     def crash(self, wait: float = 0.0) -> Symptom | None:
         """What the console has shown since the last restart."""
 
-    def answers(self) -> bool:
-        """On a new connection."""
+    def watch(self) -> None:
+        """Called before each case, so that a restart in it can be told."""
 
-    def restart(self, *, down: bool) -> None:
-        """Resets the device, or waits for one that is `down` to come back. Else raises BenchError."""
+    def examine(self, *, patient: bool) -> Symptom | None:
+        """Whether the device has restarted or hangs. A `patient` look allows for a tool that is slow."""
+
+    def restart(self) -> None:
+        """Brings back a device that has shown a fatal symptom, and resets any other if it can."""
+
+    def late_input(self) -> bytes | None:
+        """After a late symptom and a restart: the message that causes it, if that can be found."""
 
     def free_heap(self, mcp: ClientSession) -> int | None: ...

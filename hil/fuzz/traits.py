@@ -1,7 +1,7 @@
 """How a case differs from the plain messages. That names a finding's cause, and tells cases that share it."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
 from hil.fuzz.spans import Path, kind_of, nesting, spans
@@ -14,6 +14,10 @@ Traits = dict[Trait, int]  # each with its size, where it has one
 
 _SUBJECT = "subject"
 _DEEP, _LONG_MESSAGE, _LEFT_OUT, _OTHER = "deep nesting", "a long message", "left out", "another value"
+_RESPONSE, _FRAMING = "a response to no request", "broken framing"
+# What most often kills firmware. The last ones tend to hang it, where the first ones make it restart.
+HAZARDS = (_LONG_MESSAGE, _FRAMING, _DEEP, _RESPONSE)
+_HAZARDOUS_BYTES = 4096
 _NO_ARGUMENTS = ("arguments", _LEFT_OUT)
 _DEEP_FROM, _LONG_FROM, _MANY_FROM = 8, 16, 4
 _IN_TEXT = {
@@ -98,6 +102,28 @@ class Describer:
         label = " with ".join(filter(None, [names, oddities])) or self._idle
         return Cause(printable(label, 110), subjects | odd)
 
+    def hazard(self, case: Case) -> str | None:
+        """Which of `HAZARDS` the case is, if any."""
+        traits = self.traits(case)
+        if any(step.action in ("send", "post") and _is_response(step.payload) for step in case):
+            return _RESPONSE
+        if ("", _DEEP) in traits:
+            return _DEEP
+        if any(step.action in ("raw", "cut") for step in case):
+            return _FRAMING
+        return _LONG_MESSAGE if traits.get(("", _LONG_MESSAGE), 0) >= _HAZARDOUS_BYTES else None
+
+    def unshrunk_cause(self, case: Case) -> Cause:
+        """For a case that could be sent only once. The kind of message says more than its details do."""
+        hazard = self.hazard(case)
+        return Cause(hazard, {}) if hazard in (_RESPONSE, _DEEP) else self.cause(case, case)
+
+    def may_be(self, labels: Iterable[str], case: Case) -> bool:
+        """Whether the case has all that one of these causes is named for."""
+        names = {what if where == _SUBJECT else _phrase((where, what)) for where, what in self.traits(case)}
+        names.add(self.hazard(case) or "")
+        return any(names.issuperset(re.split(", then |, | with ", label)) for label in labels)
+
     def _subject(self, values: dict[Path, bytes]) -> str:
         method, name = (
             values.get(path, b"")[1:-1].decode(errors="replace") for path in [("method",), ("params", "name")]
@@ -160,6 +186,11 @@ class Describer:
 
 def _values(payload: bytes) -> dict[Path, bytes]:
     return {span.path: span.text(payload) for span in spans(payload)}
+
+
+def _is_response(payload: bytes) -> bool:
+    members = {path[-1] for path in _values(payload) if len(path) == 1 + payload.startswith(b"[")}
+    return "method" not in members and not members.isdisjoint(("result", "error"))
 
 
 def _phrase(trait: Trait) -> str:

@@ -40,7 +40,7 @@ class Triage:
         """`history` is what was sent since the last restart. The symptom showed in its last case."""
         if self._shows(history[-1], afresh=True):
             self.best = Reproduction(history[-1], self._latest, history[-1])
-        elif self._symptom.is_fatal or (self._symptom.certain and self._driver.target.has_console):
+        elif self._symptom.is_fatal or (self._symptom.certain and self._driver.target.can_reset):
             with contextlib.suppress(Spent):
                 self._search(history)
         return self.best

@@ -1,14 +1,16 @@
 """A campaign inside a test: from the options to outcomes and saved cases."""
 
 import contextlib
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+from hil.client.tool_policy import ToolPolicy, allow_options
 from hil.device.context import CheckContext
-from hil.errors import SkipCheck, Violation
+from hil.errors import CheckPrevented, SkipCheck, Violation
 from hil.fuzz import inputs
-from hil.fuzz.campaign import Campaign
+from hil.fuzz.campaign import NOT_ALLOWED, Campaign
 from hil.fuzz.driver import Driver
 from hil.fuzz.screen import Screen
 from hil.fuzz.steps import Case
@@ -18,6 +20,8 @@ from hil.fuzz_runner.corpus import load_corpus, save_case
 from hil.fuzz_runner.options import QUICK_SEED, FuzzOptions
 from hil.fuzz_runner.outcomes import outcome_of
 from hil.fuzz_runner.target import DeviceTarget, Gauge
+from hil.report.results import Outcome
+from hil.verdict.known_failures import fatal_inputs
 from hil.wire.jsonrpc import Json
 
 
@@ -44,12 +48,19 @@ def fuzz(context: CheckContext, options: FuzzOptions, around: Surroundings) -> N
     surface = survey(context, around.describe_tool)
     target = DeviceTarget(context, around.gauge)
     driver = Driver(target, surface, Screen(surface, context.device.policy))
-    campaign = Campaign(driver, options.budget, around.progress)
+    known = () if only_replay or target.can_reset else context.profile.known_failures
+    unwanted = fatal_inputs(
+        known,
+        Outcome(
+            requirement=None, case="", status="passed", transport=context.transport, revision=context.revision
+        ),
+    )
+    campaign = Campaign(driver, options.budget, around.progress, unwanted)
     try:
         campaign.learn()
         for each in saved.values():
             campaign.replay(each.cause, each.case)
-        if unsent := len(saved) - campaign.tally["saved cases"]:
+        if unsent := campaign.tally[NOT_ALLOWED]:
             around.progress(f"fuzz: {unsent} of {len(saved)} saved cases were not sent: see --mcp-allow-tool")
         if not only_replay:
             campaign.explore(inputs.cases(surface, target.transport, options.seed))
@@ -58,8 +69,10 @@ def fuzz(context: CheckContext, options: FuzzOptions, around: Surroundings) -> N
         with driver.hurried(1):
             target.close()
         _report(context, campaign, driver, options, around, {each.case: path for path, each in saved.items()})
-    if only_replay and not campaign.tally["saved cases"]:
-        raise SkipCheck("the saved case needs a tool that is not allowed: add --mcp-allow-tool")
+    if only_replay and campaign.tally[NOT_ALLOWED]:
+        raise CheckPrevented(_why_unsent([each.case for each in saved.values()], context.device.policy))
+    if campaign.cut_short:
+        raise CheckPrevented(campaign.cut_short)
 
 
 def survey(context: CheckContext, describe_tool: Callable[[CheckContext, Json], Tool | None]) -> Surface:
@@ -75,6 +88,14 @@ def survey(context: CheckContext, describe_tool: Callable[[CheckContext, Json], 
     context.release(mcp)
     capabilities = {name: value for name, value in mcp.capabilities.items() if mcp.declares(name)}
     return Surface(context.revision, capabilities, tools, *offers, mcp.idle_method, mcp.request_fields())
+
+
+def _why_unsent(cases: list[Case], policy: ToolPolicy) -> str:
+    payloads = b"".join(step.payload for case in cases for step in case if b"tools/call" in step.payload)
+    named = dict.fromkeys(re.findall(r'"name":\s*"([^"]*)"', payloads.decode(errors="replace")))
+    if tools := [name for name in named if not policy.allows(name)]:
+        return f"a saved case needs a tool that is not allowed: add {allow_options(tools)}"
+    return "a saved case is not safe to send with the tools that are allowed: see --mcp-allow-tool"
 
 
 def _report(

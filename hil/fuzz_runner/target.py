@@ -1,17 +1,14 @@
 """The run's device, as the fuzzer sees it."""
 
-import errno
-import os
 import time
 from collections.abc import Callable
 
-from hil.bench.errors import NoResetLine
 from hil.client.session import ClientSession
 from hil.device.context import CheckContext, Route
-from hil.device.health import CONSOLE_LAG_S
-from hil.device.probe import probe
+from hil.device.health import CONSOLE_LAG_S, Health, console_excerpt
+from hil.device.late_crashes import Tracer, is_starvation
 from hil.errors import BenchError, DeviceError, SkipCheck, Violation
-from hil.fuzz.target import CRASH, Symptom
+from hil.fuzz.target import CRASH, HANG, Symptom
 from hil.text import printable
 from hil.transports import TRANSPORTS
 from hil.transports.duplex import SURELY_FITS_BYTES
@@ -20,10 +17,7 @@ from hil.wire.jsonrpc import Json
 # Given a session, a way to read the free heap. Raises SkipCheck if the device does not tell it.
 Gauge = Callable[[CheckContext, ClientSession], Callable[[], int]]
 
-_CONSOLE_LINES = 12
-_PAUSES_S = (0, 0.05, 0.45)  # before each probe: sockets that we have just closed may not be free yet
-_REFUSED = os.strerror(errno.ECONNREFUSED)
-_RETURN_TIMEOUTS = 3  # how long a device that we cannot reset gets to come back, in reply deadlines
+_SLOW_TOOL_DEADLINES = 4
 
 
 class DeviceTarget:
@@ -34,14 +28,24 @@ class DeviceTarget:
         self._device, self._gauge = outer.device, gauge
         self._read_heap: tuple[ClientSession, Callable[[], int]] | None = None
         self._tells_heap = True
+        self._monitor, self._restarts_before = outer.device.health, outer.device.health.restarts
+        self._health = Health()
+        self._case_started = 0.0
+        self._tracer: Tracer | None = None
         self.transport = TRANSPORTS[outer.transport]
         self.transcript = self._context.transcript
         self.transcript.breaches.clear()
-        self.has_console = outer.device.board is not None
         self.console_lag = CONSOLE_LAG_S if outer.device.console_lags else 0.0
-        self.port_was_closed = False
         self.timeout = outer.settings.timeout
         self.request_bytes = (outer.profile.limits.request_bytes or SURELY_FITS_BYTES + 1) - 1
+
+    @property
+    def can_reset(self) -> bool:
+        return self._monitor.can_reset
+
+    @property
+    def restarts(self) -> int:
+        return self._monitor.restarts - self._restarts_before
 
     def connect(self, capabilities: Json | None = None, *, greet: bool = True) -> ClientSession:
         """Raises Violation if the handshake fails."""
@@ -67,51 +71,36 @@ class DeviceTarget:
     def hurry(self, timeout: float) -> None:
         self.timeout = self._device.endpoints[self._context.transport].timeout = timeout
 
+    def watch(self) -> None:
+        self._case_started = time.monotonic()
+        self._monitor.watch(may_hold_a_connection=True)
+
     def crash(self, wait: float = 0.0) -> Symptom | None:
-        board, mark = self._device.board, self._device.console_mark
-        if board is None or not (crashes := board.crashes(mark, wait=wait)):
-            return None
-        first = crashes[0]  # whatever follows may be its consequence
-        if first.bench_fault:
-            raise BenchError(f"The fuzz run was cut short: {first.cause}", "Mend that, and run it again.")
-        lines = board.console.lines(max(mark, board.console.mark() - 400))
-        end = next((index + 1 for index, line in enumerate(lines) if first.cause in line), len(lines))
-        console = [printable(line, 200) for line in lines[:end][-_CONSOLE_LINES:]]
-        backtrace = [printable(frame) for frame in first.backtrace]
-        return Symptom(
-            CRASH, f"{first.kind}: {first.cause}", certain=True, backtrace=backtrace, console=console
-        )
+        health = self._monitor.from_console(wait)
+        return self._symptom(health) if health else None
 
-    def answers(self) -> bool:
-        started = time.monotonic()
-        for pause in _PAUSES_S:
-            time.sleep(pause)
-            if self._probe():
-                return True
-            if time.monotonic() - started >= self.timeout:
-                break
-        return False
+    def examine(self, *, patient: bool) -> Symptom | None:
+        deadlines = _SLOW_TOOL_DEADLINES if patient else 1
+        health = self._monitor.assess(self._context.transport, disturbed=True, deadlines=deadlines)
+        return None if health.state == "alive" else self._symptom(health)
 
-    def restart(self, *, down: bool) -> None:
-        device, board = self._device, self._device.board
-        if board is not None:
-            device.forget_failures()
-            try:
-                board.recover() if down or board.crashes(device.console_mark) else board.reset()
-            except NoResetLine:
-                pass  # it still serves, and goes on as a device with no --port does
-            except DeviceError:
-                board.recover()
-            device.console_mark = board.console.mark()
+    def restart(self) -> None:
+        health, self._health = self._monitor.from_console() or self._health, Health()
+        if is_starvation(health):
+            self._tracer = Tracer(self._device, health, self._case_started)
+        if health.state != "alive":
+            self._monitor.recover(health)
             return
-        patience = _RETURN_TIMEOUTS * self.timeout
-        deadline = time.monotonic() + patience
-        while down and not self.answers():
-            if time.monotonic() > deadline:
-                raise BenchError(
-                    f"The device at {device.address} went silent for over {patience:g} s.",
-                    "Reset it. With --port, the fuzzer does that itself, shrinks the input and goes on.",
-                )
+        try:
+            if self._monitor.reset():
+                self._device.forget_failures()
+        except DeviceError:  # it crashed as it booted
+            self._monitor.recover(self._monitor.from_console() or Health("hung"))
+
+    def late_input(self) -> bytes | None:
+        tracer, self._tracer = self._tracer, None
+        culprit = tracer.culprit() if tracer else None
+        return culprit.request.payload if culprit and culprit.confirmed else None
 
     def free_heap(self, mcp: ClientSession) -> int | None:
         if self._tells_heap and (self._read_heap is None or self._read_heap[0] is not mcp):
@@ -122,8 +111,16 @@ class DeviceTarget:
                 return None
         return self._read_heap[1]() if self._read_heap else None
 
-    def _probe(self) -> bool:
-        name = self._context.transport
-        result = probe(name, self._device.endpoints[name], self.timeout)
-        self.port_was_closed |= not result.alive and _REFUSED in result.delivery.describe()
-        return result.alive
+    def _symptom(self, health: Health) -> Symptom:
+        if health.state == "lost":
+            raise BenchError(f"The fuzz run was cut short: {health.finding}", "Mend that, and run it again.")
+        self._health = health
+        return Symptom(
+            CRASH if health.state == "restarted" else HANG,
+            health.finding,
+            certain=health.is_down or health.crash is not None,
+            timed_out=health.state == "hung",
+            is_late=is_starvation(health),
+            backtrace=[printable(frame) for frame in health.backtrace],
+            console=console_excerpt(health, self._monitor.console_lines()) if health.crash else [],
+        )

@@ -13,10 +13,12 @@ from _pytest.runner import runtestprotocol
 from hil.bench.options import PORT_PLACEHOLDER
 from hil.config.firmware import DEFAULT_FIRMWARE, Firmware
 from hil.config.settings import Settings, read_settings
-from hil.device import health
+from hil.data import SUITES
+from hil.device import after_test
 from hil.device.context import CheckContext, Route
 from hil.device.pool import DID_NOT_COME_UP, DevicePool
-from hil.errors import BenchError, ConfigError, SkipCheck
+from hil.device.request_log import Sender
+from hil.errors import BenchError, CheckPrevented, ConfigError, SkipCheck
 from hil.fuzz_runner.options import read_fuzz_options
 from hil.plugin import embedded, naming, options, report_folder, reports
 from hil.plugin.fixtures import CONTEXT
@@ -27,8 +29,9 @@ from hil.plugin.signals import end_gracefully
 from hil.plugin.xdist import Controller
 from hil.rack.boards import RackRoute, read_rack
 from hil.text import printable
+from hil.transports.rate_limit import RATE_LIMITED
 from hil.verdict.baseline import read_baseline
-from hil.verdict.judge import Attempt, Verdict, judge, without_device
+from hil.verdict.judge import Attempt, Verdict, judge, known_to_kill, without_device
 from hil.verdict.transcripts import Transcripts
 from hil.wire.requirements import catalogue
 from hil.wire.revisions import NEWEST
@@ -149,12 +152,15 @@ class Runner:
             return None
         pool = self._scheduler.pool(item) if self._scheduler else self._pools[0]
         attempt = Attempt(naming.requirement_of(item), naming.case_of(item), naming.rerun_line(item))
+        attempt.is_packaged = item.path.is_relative_to(SUITES)
         with contextlib.ExitStack() as radio:
-            if context := self._start(item, pool, radio):
+            context = self._start(item, pool, radio)
+            verdict = known_to_kill(attempt, context) if context else None
+            if context and not verdict:
                 phases, verdict = self._run(item, nextitem, pool, context, attempt)
             else:
                 attempt.error, pool.unreported = pool.unreported, None
-                verdict = without_device(attempt, pool.abort_reason or DID_NOT_COME_UP)
+                verdict = verdict or without_device(attempt, pool.abort_reason or DID_NOT_COME_UP)
                 phases = reports.without_running(item, [verdict.outcome])
                 item.session._setupstate.teardown_exact(nextitem)
         for outcome in (verdict.outcome, *verdict.breaches):
@@ -176,7 +182,7 @@ class Runner:
         report = yield
         if attempt.error is None and (raised is not None or call.when == "call"):
             attempt.evidence = item.stash[CONTEXT].transcript.evidence_for(raised)
-            if report.skipped:
+            if report.skipped and not isinstance(raised, CheckPrevented):
                 attempt.error = SkipCheck(getattr(report, "wasxfail", None) or str(raised))
             elif isinstance(raised, pytest.fail.Exception):
                 attempt.error = AssertionError(raised.msg)
@@ -216,13 +222,18 @@ class Runner:
     ) -> tuple[list[pytest.TestReport], Verdict]:
         item.stash[CONTEXT], item.stash[_ATTEMPT] = context, attempt
         item.ihook.pytest_runtest_logstart(nodeid=item.nodeid, location=item.location)
-        started = time.monotonic()
+        device, rate_limit = context.device, context.device.capacity.rate_limit
+        device.health.watch()
+        device.requests.sender = Sender(attempt.case, attempt.rerun)
+        started, over_budget = time.monotonic(), rate_limit.over_budget
         try:
             phases = runtestprotocol(item, log=False, nextitem=nextitem)
         finally:
             del item.stash[CONTEXT], item.stash[_ATTEMPT]
-        last = nextitem is None or (context.device.console_lags and not self._keeps_device(item, pool))
-        after = health.inspect(context, pool, attempt.error, last=last)
+        if rate_limit.over_budget > over_budget:  # whatever the test made of that refusal
+            attempt.error = CheckPrevented(RATE_LIMITED)
+        last = nextitem is None or not self._keeps_device(item, pool)
+        after = after_test.inspect(context, pool, attempt.error, started=started, last=last)
         attempt.seconds = round(time.monotonic() - started, 4)
         verdict = judge(attempt, context, after)
         if verdict.tested:

@@ -30,8 +30,9 @@ class Tcp(ByteStreamTransport):
         if self._socket is None and self.ended is None:
             url = urlsplit(self.endpoint.url)
             try:
-                self._socket = socket.create_connection((url.hostname, url.port or 0), self.endpoint.timeout)
-                self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+                self._socket = self.endpoint.observed.connect(
+                    url.hostname, url.port or 0, self.endpoint.timeout
+                )
             except OSError as error:
                 self._end(f"cannot connect ({error.strerror or error})")
         return self.ended is None

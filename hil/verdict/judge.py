@@ -5,12 +5,13 @@ from dataclasses import dataclass, field, replace
 
 from pydantic import BaseModel, Field
 
-from hil.client.tool_policy import allow_options
-from hil.client.transcript import Breach, Entry
+from hil.client.tool_policy import UnlistedTool, allow_options
+from hil.client.transcript import MAX_ENTRY_CHARS, Breach, Entry
 from hil.config.profile import KnownFailure
+from hil.device.after_test import CRASH, HANG, HealthCheck
 from hil.device.context import CheckContext
 from hil.device.device import Device
-from hil.device.health import CRASH, HealthCheck
+from hil.device.health import console_excerpt
 from hil.errors import (
     BenchError,
     Blocked,
@@ -24,12 +25,11 @@ from hil.errors import (
 from hil.report.results import Outcome, Tested
 from hil.text import printable
 from hil.transports.http.transport import WELL_FORMED
-from hil.verdict.known_failures import applies, apply_known, is_about
+from hil.verdict.known_failures import applies, apply_known, fatal_in, is_about
 from hil.verdict.sdks import recognise_sdk
 from hil.wire.requirements import FAILING_LEVELS, catalogue
 from hil.wire.revisions import LAST_HANDSHAKE, REVISIONS
 
-_CONSOLE_LINES = 12
 _OPENINGS = ("lifecycle.initialize", "discover.implemented")
 
 
@@ -56,6 +56,7 @@ class Attempt:
     error: BaseException | None = None
     evidence: list[Entry] = field(default_factory=list)
     seconds: float = 0.0
+    is_packaged: bool = True  # and not one of the user's own
 
     def outcome(self) -> Outcome:
         return Outcome(requirement=self.requirement, case=self.case, status="passed", rerun=self.rerun)
@@ -75,32 +76,58 @@ def without_device(attempt: Attempt, abort_reason: str) -> Verdict:
     return verdict
 
 
-def judge(attempt: Attempt, context: CheckContext, health: HealthCheck) -> Verdict:
+def known_to_kill(attempt: Attempt, context: CheckContext) -> Verdict | None:
+    """For a test that is not run, as the device could not be reset after its known crash or hang."""
+    outcome = attempt.outcome()
+    outcome.transport = context.transport
+    listed = () if context.device.health.can_reset else context.profile.known_failures
+    # The revision is not settled yet, unless the user has named it.
+    for outcome.revision in [context.revision] if context.revision in REVISIONS else REVISIONS:
+        if known := fatal_in(listed, outcome):
+            break
+    else:
+        return None
+    broke = HANG if known.name.startswith(HANG) else CRASH
+    outcome.status, outcome.broke, outcome.blocked_by = "known", broke, broke
+    outcome.reason = f"it is not sent to a device that cannot be reset: {known.reason}"
+    cite(outcome, broke)
+    return Verdict(outcome=outcome, tested=describe(context.device))
+
+
+def judge(attempt: Attempt, context: CheckContext, after: HealthCheck) -> Verdict:
     outcome = attempt.outcome()
     outcome.perf = context.data.pop("perf", None)
     discoveries = context.data.pop("outcomes", [])
     outcome.transport, outcome.seconds, outcome.data = context.transport, attempt.seconds, context.data
     outcome.revision = context.revision if context.revision in REVISIONS else ""
-    verdict = Verdict(outcome=outcome, tested=describe(context.device, _sdk(context, health)))
+    verdict = Verdict(outcome=outcome, tested=describe(context.device, _sdk(context, after)))
     verdict.listed = [known for known in context.profile.known_failures if outcome.case in known.checks]
-    if health.bench_fault:
+    if after.health.state == "lost":
         outcome.status, outcome.reason = "not-run", "the bench disturbed it"
-        verdict.bench_error = f"{printable(health.bench_fault)} (during {attempt.case})"
-    elif health.broke:
-        outcome.findings = [printable(finding) for finding in health.findings]
-        outcome.backtrace = [printable(frame) for frame in health.backtrace]
-        _mark_failed(outcome, health.broke, strict=False)
+        verdict.bench_error = f"{printable(after.health.finding)} (during {attempt.case})"
+    elif after.broke and not after.is_inherited:
+        _mark_down(outcome, after, attempt.evidence)
+    elif after.broke and attempt.error is not None and not after.survived:
+        _mark_blocked(outcome, after.broke)
+    elif isinstance(attempt.error, UnlistedTool) and not attempt.is_packaged:
+        outcome.status, outcome.findings = (
+            "failed",
+            [printable(f"The test calls a tool, but {attempt.error}.")],
+        )
     elif attempt.error is not None:
         _judge_error(verdict, attempt.error, attempt.evidence, context)
-    if health.lost is not None:
+    if after.is_inherited:
+        verdict.breaches.append(_late_crash(after, context))
+        verdict.examined[CRASH] = 1
+    if after.bench_error is not None:
         verdict.stop = "the device was lost"
-        _note_bench_error(verdict, health.lost)
+        _note_bench_error(verdict, after.bench_error)
     if outcome.status in ("failed", "warning"):
-        outcome.traffic = _traffic(attempt.evidence)
-        outcome.console = _console_excerpt(health)
+        outcome.traffic = outcome.traffic or _traffic(attempt.evidence)
+        outcome.console = console_excerpt(after.health, after.console)
     elif outcome.status == "passed" and outcome.requirement:
         cite(outcome, outcome.requirement)
-    if not health.bench_fault:
+    if after.health.state != "lost":
         _add_rules(verdict, context)
     _add_discoveries(verdict, discoveries, context)
     apply_known(outcome, context.profile.known_failures)
@@ -130,6 +157,7 @@ def describe(device: Device, sdk: str | None = None) -> Tested:
         server=printable(server, 80) or None,
         power_save=(printable(board.network.announced.get("power_save", ""), 20) or None) if board else None,
         sdk=sdk,
+        silent_console=board is not None and board.has_console and not board.console.mark(),
         untested_tools=forbidden,
         allow_line=allow_options(forbidden),
         unmatched_allows=device.policy.unmatched(device.settings.allow_tools),
@@ -195,6 +223,37 @@ def _mark_failed(outcome: Outcome, requirement_id: str | None, *, strict: bool) 
             outcome.status = "warning"
 
 
+def _mark_down(outcome: Outcome, after: HealthCheck, evidence: list[Entry]) -> None:
+    outcome.findings = [printable(after.health.finding)]
+    outcome.backtrace = [printable(frame) for frame in after.health.backtrace]
+    outcome.traffic = _traffic(evidence)
+    if culprit := after.culprit:
+        outcome.traffic = [("sent", printable(culprit.request.payload, MAX_ENTRY_CHARS))]
+        how = "Sending it again brought it back" if culprit.confirmed else "Only the time points to it"
+        outcome.reason = f"This showed seconds after the request. {how}."
+    _mark_failed(outcome, after.broke, strict=False)
+
+
+def _late_crash(after: HealthCheck, context: CheckContext) -> Outcome:
+    """The test that caused it has been reported already, so it is reported as a broken rule is."""
+    assert after.culprit is not None
+    request = after.culprit.request
+    outcome = Outcome(
+        requirement=CRASH,
+        case=request.sender.case,
+        status="failed",
+        rule=True,
+        seen_in=request.sender.case,
+        transport=request.transport,
+        revision=request.revision if request.revision in REVISIONS else "",
+        rerun=request.sender.rerun,
+        console=console_excerpt(after.health, after.console),
+    )
+    _mark_down(outcome, after, [])
+    apply_known(outcome, context.profile.known_failures)
+    return outcome
+
+
 def _mark_blocked(outcome: Outcome, requirement_id: str) -> None:
     outcome.status, outcome.blocked_by = "not-run", requirement_id
     outcome.reason = str(CheckPrevented(blocked_by=requirement_id))
@@ -222,7 +281,7 @@ def _excuse_blocked(verdict: Verdict, context: CheckContext) -> None:
 
 def _add_rules(verdict: Verdict, context: CheckContext) -> None:
     own = verdict.outcome
-    verdict.examined = dict(context.transcript.examined)
+    verdict.examined |= context.transcript.examined
     for whole in context.transcript.breaches.values():
         reported_by_check = whole.requirement == own.broke
         if (
@@ -284,12 +343,3 @@ def _note_bench_error(verdict: Verdict, error: BaseException | None) -> None:
 
 def _traffic(entries: list[Entry]) -> list[tuple[str, str]]:
     return [(entry.label, entry.text) for entry in entries]
-
-
-def _console_excerpt(health: HealthCheck) -> list[str]:
-    """The last lines, or those that lead up to a crash: its dump is in the backtrace and the log."""
-    lines = health.console
-    if health.broke == CRASH:
-        cause = health.findings[0].partition(": ")[2]
-        lines = lines[: next((index + 1 for index, line in enumerate(lines) if cause in line), len(lines))]
-    return [printable(line, 200) for line in lines[-_CONSOLE_LINES:]]

@@ -251,7 +251,9 @@ class _Search:
             failures = failures + 1 if effect.failure and effect.seconds > SLOW_S else 0
             if not effect.failure:
                 self._compare_lists(effect)
-            elif failures < MAX_FAILURES_IN_A_ROW and self.context.device.answers(self.context.transport):
+            elif failures < MAX_FAILURES_IN_A_ROW and self.context.device.health.answers(
+                self.context.transport
+            ):
                 self._start_over()
             else:
                 raise Violation(effect.failure)

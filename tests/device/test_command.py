@@ -33,7 +33,7 @@ def overflow(device):
     endpoint = device.endpoints[device.primary]
     mcp = ClientSession(TRANSPORTS[device.primary], endpoint, Transcript(), ToolPolicy(["*"]))
     mcp.start("tools/call", {"name": "greet", "arguments": {"name": "x" * 99}})
-    crashes = device.board.crashes(device.console_mark, wait=20)
+    crashes = device.board.crashes(device.health.console_mark, wait=20)
     mcp.close()
     return crashes
 

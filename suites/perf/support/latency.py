@@ -102,7 +102,7 @@ def _take_turns(
             rounds[name].append(
                 latest := back_to_back(caller, operation, effort.slice_seconds * share, calls)
             )
-            if (latest.timeouts or not latest.calls) and not context.device.answers(context.transport):
+            if (latest.timeouts or not latest.calls) and not context.device.health.answers(context.transport):
                 return rounds
     return rounds
 

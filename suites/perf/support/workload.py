@@ -123,7 +123,7 @@ def _rehearsed(
         if (
             tried is None
             and context.transcript.needs_health_check
-            and not context.device.answers(context.transport)
+            and not context.device.health.answers(context.transport)
         ):
             break
     return found

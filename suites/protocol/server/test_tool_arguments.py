@@ -88,7 +88,7 @@ class _Caller:
             self._lost[name] = str(error.requirement)
         except NoReply as error:
             self._context.release(self._mcp)
-            if not self._context.device.answers(self._context.transport):
+            if not self._context.device.health.answers(self._context.transport):
                 raise
             self._lost[name] = UNANSWERED
             self._context.report(UNANSWERED, error.findings[0])

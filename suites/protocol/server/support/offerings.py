@@ -41,7 +41,7 @@ def ask_each(
         except NoReply as error:
             silences += not sent.delivery.finished
             context.release(mcp)
-            if silences > MAX_SILENCES or not context.device.answers(context.transport):
+            if silences > MAX_SILENCES or not context.device.health.answers(context.transport):
                 raise NoReply(Finding(_unanswered(sent), sent)) from error
             mcp = connect()
     context.release(mcp)

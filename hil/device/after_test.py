@@ -1,0 +1,122 @@
+"""After each test: what the device's health means for that test, and for the rest of the run."""
+
+import time
+from dataclasses import dataclass, field
+
+from hil.device.context import CheckContext, Route
+from hil.device.health import CONSOLE_LAG_S, ON_DELETE, DeviceGone, Health
+from hil.device.late_crashes import Culprit, Tracer, crash_window, was_survived
+from hil.device.pool import DevicePool
+from hil.errors import BenchError, ConfigError, DeviceError, SkipCheck
+
+CRASH = "robustness.no-crash"
+HANG = "robustness.no-hang"
+FLOOD = "robustness.no-console-flood"
+
+_MAX_STALLS = 3
+_LAST_REPLY_S = 0.3  # firmware may answer first, and restart afterwards
+
+
+@dataclass
+class HealthCheck:
+    """What became of the device in one test."""
+
+    health: Health = field(default_factory=Health)
+    console: list[str] = field(default_factory=list)
+    culprit: Culprit | None = None  # the request behind a crash that showed late
+    is_inherited: bool = False  # that request was an earlier test's
+    survived: bool = False  # the firmware reported a fault, and went on serving
+    bench_error: BenchError | None = None  # the board is not coming back
+    abort_reason: str | None = None  # why more tests would only wait for more deadlines
+    revived: bool = False  # resets were not enough, and the pool has brought it up anew
+
+    @property
+    def broke(self) -> str | None:
+        return {"restarted": CRASH, "hung": HANG}.get(self.health.state)
+
+
+def inspect(
+    context: CheckContext, pool: DevicePool, error: BaseException | None, *, started: float, last: bool
+) -> HealthCheck:
+    """Ends the context's sessions, finds out how the device is, and revives it if need be.
+
+    `last` says that no later test will see what this one has set off.
+    """
+    device, monitor = context.device, context.device.health
+    if monitor.gone:
+        return HealthCheck(abort_reason=monitor.gone)
+    context.close_sessions()
+    check = HealthCheck(_assess(context, error, last=last), monitor.console_lines())
+    if check.health.state == "alive" and context.transcript.needs_health_check:
+        _watch_for_stalls(context, check)
+    _watch_for_flood(context)
+    if monitor.restarts_on_delete:
+        monitor.restarts_on_delete = False
+        evidence = [context.transcript.note("sent", "HTTP DELETE, with the id of a new session")]
+        context.transcript.judge(CRASH, "deleting a session", ON_DELETE, evidence)
+    if check.health.state != "alive" and not check.abort_reason:
+        _recover(context, check, started)
+    monitor.mark_judged()
+    if (check.bench_error or isinstance(error, BenchError)) and pool.can_revive:
+        try:
+            pool.revive(device)
+            check.bench_error, check.revived = None, True
+        except BenchError as trouble:
+            check.bench_error = trouble
+    return check
+
+
+def _assess(context: CheckContext, error: BaseException | None, *, last: bool) -> Health:
+    device, transcript, monitor = context.device, context.transcript, context.device.health
+    if last and not monitor.console_vouches:
+        time.sleep(_LAST_REPLY_S)
+    disturbed = transcript.needs_health_check
+    health = monitor.assess(context.transport, disturbed=disturbed)
+    if disturbed and device.board and device.board.has_console and (device.console_lags or error):
+        # Firmware can be back from a crash, or from a second one, before the console has shown it.
+        time.sleep(max(transcript.last_sent_at + CONSOLE_LAG_S - time.monotonic(), 0))
+    last_wait = max(crash_window(device), CONSOLE_LAG_S * device.console_lags)
+    return monitor.from_console(last_wait if last and health.state == "alive" else 0) or health
+
+
+def _recover(context: CheckContext, check: HealthCheck, started: float) -> None:
+    device = context.device
+    tracer = Tracer(device, check.health, own_since=started)
+    check.survived = was_survived(check.health, check.console)
+    try:
+        check.health = device.health.recover(check.health)
+        check.culprit = tracer.culprit() if check.broke == CRASH else None
+    except DeviceGone as gone:
+        check.abort_reason = str(gone)
+    except BenchError as error:
+        check.bench_error = error
+    check.is_inherited = check.culprit is not None and check.culprit.request.at < started
+
+
+def _watch_for_stalls(context: CheckContext, check: HealthCheck) -> None:
+    """A device may greet us and then drag out every reply, which would fail each test after a deadline."""
+    device, probe = context.device, CheckContext(context.device, Route(context.transport, context.revision))
+    finding = ""
+    try:
+        probe.begin(None)
+        probe.connect().fence()
+    except (BenchError, ConfigError, DeviceError, SkipCheck) as error:
+        finding = str(error) if probe.transcript.needs_health_check else ""
+    finally:
+        probe.close_sessions()
+    device.stalls = device.stalls + 1 if finding else 0
+    if device.stalls >= _MAX_STALLS:
+        finding = f"After {_MAX_STALLS} tests in a row, no ordinary request completed: {finding}"
+        check.health, check.abort_reason = Health("hung", finding), "the device completes no ordinary request"
+    elif finding and device.health.can_reset:
+        try:
+            device.health.recover(Health("hung"))
+        except BenchError as error:
+            check.bench_error = error
+
+
+def _watch_for_flood(context: CheckContext) -> None:
+    board = context.device.board
+    if board and not context.device.flooded and board.feed.floods():
+        context.device.flooded = True
+        context.transcript.judge(FLOOD, "idle", "The console floods. The end of console.log shows with what.")

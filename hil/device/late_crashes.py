@@ -1,0 +1,139 @@
+"""Tracing a crash that shows seconds after its request, as a task watchdog's does, by sending it again."""
+
+import contextlib
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from time import monotonic
+
+from hil.device.context import CheckContext, Route
+from hil.device.device import Device
+from hil.device.health import CONSOLE_LAG_S, Health, without_numbers
+from hil.device.request_log import SentRequest
+from hil.errors import SkipCheck, Violation
+
+_MAX_SEARCHES = 3  # for one device, as each try takes as long as the watchdog does
+_MAX_SUSPECTS = 500
+_TIMING_SLACK_S = 1.5
+_NUMBER_AS_ID = re.compile(rb'"id":\d{4,6}\b')
+
+
+@dataclass(frozen=True)
+class Culprit:
+    """The request behind a late crash."""
+
+    request: SentRequest
+    confirmed: bool  # sending it again brought the crash back; else only the time points to it
+
+
+def crash_window(device: Device) -> float:
+    """How long after a request its crash may still show. The simulator has no watchdog."""
+    if device.board is None or device.board.info.kind == "simulator" or not device.board.has_console:
+        return 0.0
+    return device.profile.limits.watchdog_s + 1
+
+
+def was_survived(health: Health, console: Sequence[str]) -> bool:
+    return is_starvation(health) and not any(line.endswith(("Aborting.", "Rebooting...")) for line in console)
+
+
+def is_starvation(health: Health) -> bool:
+    return "task_wdt" in health.finding
+
+
+class Tracer:
+    """Make it before the device is recovered, and ask it afterwards."""
+
+    def __init__(self, device: Device, health: Health, own_since: float) -> None:
+        """Requests from `own_since` on are those of the test or case in flight."""
+        self._device, self._health, self._own_since = device, health, own_since
+        self._window = crash_window(device)
+        self._survived = was_survived(health, device.health.console_lines())
+        self._key = without_numbers(str(health.crash))
+        self._shown_at = self._time_of(health)
+        recent = device.requests.between(self._shown_at - self._window - CONSOLE_LAG_S, self._shown_at)
+        self._recent = recent if health.crash and self._window else []
+
+    def culprit(self) -> Culprit | None:
+        """None if the crash is prompt, or if nothing points to a request. May raise as `recover` does."""
+        if not (is_starvation(self._health) or any(each.at < self._own_since for each in self._recent)):
+            return None
+        log = self._device.requests
+        if self._key in log.prompt_crashes or not self._recent:
+            return None
+        if again := self._nearest([each for each in self._recent if _shape(each) in log.culprits]):
+            return Culprit(again, confirmed=True)
+        if log.searches >= _MAX_SEARCHES:
+            return self._by_time()
+        with log.searching():
+            found = self._search()
+        if found and found.confirmed:
+            log.culprits.add(_shape(found.request))
+        return found
+
+    def _search(self) -> Culprit | None:
+        own = _distinct([each for each in self._recent if each.at >= self._own_since])
+        earlier = _distinct([each for each in self._recent if each.at < self._own_since])
+        guess, delay = self._by_time(), self._replay(own)
+        if delay is not None and delay <= CONSOLE_LAG_S:
+            self._device.requests.prompt_crashes.add(self._key)
+            return None
+        if delay is not None and self._replay([]) is not None:  # it has never stopped, or needs no request
+            if self._survived and self._health.crash:
+                self._device.health.repeating.add(without_numbers(self._health.crash.cause))
+            return guess
+        suspects = earlier if delay is None else own
+        if guess and self._replay([guess.request]) is not None:
+            return Culprit(guess.request, confirmed=True)
+        if not suspects or (delay is None and self._replay(suspects) is None):
+            return guess
+        shown = True
+        while len(suspects) > 1:
+            half = len(suspects) // 2
+            shown = self._replay(suspects[:half]) is not None
+            suspects = suspects[:half] if shown else suspects[half:]
+        if not shown and self._replay(suspects) is None:
+            return guess
+        alike = [each for each in self._recent if _shape(each) == _shape(suspects[0])]
+        return Culprit(self._nearest(alike) or suspects[0], confirmed=True)
+
+    def _by_time(self) -> Culprit | None:
+        nearest = self._nearest(self._recent) if is_starvation(self._health) else None
+        return Culprit(nearest, False) if nearest and self._miss(nearest) <= _TIMING_SLACK_S else None
+
+    def _nearest(self, requests: list[SentRequest]) -> SentRequest | None:
+        return min(requests, key=self._miss, default=None)
+
+    def _miss(self, request: SentRequest) -> float:
+        return abs(self._shown_at - self._device.profile.limits.watchdog_s - request.at)
+
+    def _time_of(self, health: Health) -> float:
+        cause = health.crash.cause if health.crash else ""
+        return self._device.requests.console_time(cause, self._device.health.console_mark)
+
+    def _replay(self, requests: list[SentRequest]) -> float | None:
+        """How long after the last of them the device crashed. None if it did not."""
+        monitor = self._device.health
+        for request in requests:
+            context = CheckContext(self._device, Route(request.transport, request.revision))
+            with contextlib.suppress(Violation, SkipCheck):
+                context.begin(None)
+                mcp = context.connect()
+                mcp.probe(request.payload)
+            context.close_sessions()
+            if monitor.from_console():
+                break
+        sent_at = monotonic()
+        if (health := monitor.from_console(self._window)) is None:
+            return None
+        shown_at = self._time_of(health)
+        monitor.recover(health)
+        return None if health.state == "lost" else shown_at - sent_at
+
+
+def _shape(request: SentRequest) -> bytes:
+    return _NUMBER_AS_ID.sub(b"", request.payload)
+
+
+def _distinct(requests: list[SentRequest]) -> list[SentRequest]:
+    return list({_shape(request): request for request in requests}.values())[:_MAX_SUSPECTS]

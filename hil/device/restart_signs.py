@@ -1,0 +1,297 @@
+"""Signs on the network that a device has restarted, for when no console tells of it.
+
+Each is tried out before it is believed. All their traffic is off the record.
+"""
+
+import contextlib
+import re
+import socket
+import time
+from collections.abc import Iterator
+from typing import Protocol
+from urllib.parse import urlsplit
+
+from hil.client.session import ClientSession
+from hil.client.tool_policy import ToolPolicy
+from hil.client.transcript import Transcript
+from hil.errors import SkipCheck, Violation
+from hil.transports import TRANSPORTS
+from hil.transports.base import Endpoint
+from hil.transports.streamable_http import DELETE_WAIT_S, StreamableHttp
+from hil.wire.jsonrpc import dig
+from hil.wire.revisions import HANDSHAKE_REVISIONS
+
+Answer = tuple[int | None, bool]  # the HTTP status, and whether a JSON-RPC result came
+
+_BUSY = (429, 500, 503)
+_SESSIONS_BESIDE = (6, 3, 1)  # no check holds more than the first, unless it means to fill the table
+_CONNECTIONS_BESIDE = (2,)
+_RENEW_AFTER_SESSIONS, _RENEW_AFTER_S = 8, 5.0
+_MAX_TRIAL_SESSIONS, _MAX_TRIAL_S = 40, 30.0
+_UPTIME_EVERY_S = 1.0
+_UPTIME_TOOL = re.compile(r"up_?time|(system|device)[._-]?(status|info)$", re.I)
+# The words around the number are kept, so that "59 s" is never compared with "1 min".
+_UPTIME = re.compile(r"(up[_ ]?time\D{0,20}|^\s*)(\d{1,15}(?:\.\d+)?)([^\d,;}\n]{0,12})(?:[,;}\n]|$)", re.I)
+_WRAPS_AT = (2**31, 2**32)
+
+
+class RestartSign(Protocol):
+    """One kind of evidence. A link that the device dials would be another: a new dial is a restart."""
+
+    finding: str
+
+    def arm(self) -> None:
+        """Called while the device is well, before it is sent anything."""
+
+    def restarted(self) -> bool | None:
+        """Since `arm`. None if this sign cannot tell."""
+
+    def disarm(self) -> None:
+        """Called after a restart, and at the end."""
+
+
+class Greeter:
+    """Opens sessions on one endpoint."""
+
+    def __init__(self, transport: str, endpoint: Endpoint, policy: ToolPolicy) -> None:
+        self.transport, self.endpoint, self._policy = transport, endpoint, policy
+        self._revisions = list(reversed(HANDSHAKE_REVISIONS))
+
+    def open(self) -> ClientSession | None:
+        """None if the device does not take a new client."""
+        for revision in self._revisions:
+            mcp = ClientSession(TRANSPORTS[self.transport], self.endpoint, Transcript(), self._policy)
+            try:
+                refused = mcp.initialize(revision).is_error
+            except (Violation, SkipCheck):
+                mcp.close()
+                return None
+            if not refused:
+                self._revisions = [revision]
+                return mcp
+            mcp.close()
+        return None
+
+
+class SessionWitness:
+    """A session that is left alone. A restart loses it, but so may newer sessions, or its age."""
+
+    finding = "The device lost a session that was left alone, as in a reboot."
+
+    def __init__(self, greeter: Greeter) -> None:
+        self._greeter, self._observed = greeter, greeter.endpoint.observed
+        self._mcp: ClientSession | None = None
+        self._usual: Answer | None = None
+        self._placed_at, self._sessions_then = 0.0, 0
+        self._outlasts_sessions, self._outlasts_s = 0, 0.0  # as far as trials have shown
+        self._is_limited = False  # a trial has lost it
+        self._tried_with: str | None = None  # the idle method
+
+    @property
+    def is_placed(self) -> bool:
+        return self._mcp is not None
+
+    def arm(self) -> None:
+        idle_method = self._greeter.endpoint.idle_method
+        if not self._outlasts_sessions and self._tried_with != idle_method:
+            self._tried_with = idle_method
+            self._try_out()
+        sessions, seconds = self._outlived()
+        is_old = sessions >= (1 if self._is_limited else _RENEW_AFTER_SESSIONS) or seconds > _RENEW_AFTER_S
+        if self._outlasts_sessions and (is_old or not self.is_placed):
+            self._place()
+
+    def is_kept(self) -> bool:
+        return self._mcp is not None and _answer(self._mcp) == self._usual
+
+    def restarted(self) -> bool | None:
+        if self._mcp is None:
+            return None
+        if (answer := _answer(self._mcp)) == self._usual:
+            return False
+        sessions, seconds = self._outlived()
+        self.disarm()
+        if answer is None or answer[0] in _BUSY:
+            return None
+        if sessions <= self._outlasts_sessions and seconds <= self._outlasts_s:
+            return True
+        if sessions > _MAX_TRIAL_SESSIONS or seconds > _MAX_TRIAL_S:
+            return None
+        if self._is_limited and sessions > self._outlasts_sessions:
+            return None
+        # The control: as many sessions and as much time, with nothing odd.
+        return self._outlasts(sessions, seconds if seconds > self._outlasts_s else 0) or None
+
+    def disarm(self) -> None:
+        if self._mcp is not None:
+            self._mcp.close()
+            self._mcp = None
+
+    def _outlived(self) -> tuple[int, float]:
+        return self._observed.sessions - self._sessions_then, time.monotonic() - self._placed_at
+
+    def _place(self) -> None:
+        self.disarm()
+        self._placed_at, self._mcp = time.monotonic(), self._greeter.open()
+        self._sessions_then = self._observed.sessions
+        self._usual = _answer(self._mcp) if self._mcp else None
+        if self._usual is None or self._usual[0] in _BUSY:
+            self.disarm()
+
+    def _try_out(self) -> None:
+        self._place()
+        if self._mcp is None:
+            return
+        over_http = isinstance(self._mcp.transport, StreamableHttp)
+        if not over_http or _minds_the_id(self._mcp, self._usual):
+            for count in _SESSIONS_BESIDE if over_http else _CONNECTIONS_BESIDE:
+                if self._outlasts(count, 0, needs_room=True) is not False:
+                    break
+        self.disarm()
+
+    def _outlasts(self, count: int, seconds: float, *, needs_room: bool = False) -> bool | None:
+        """With `needs_room`, None if the device has so few sessions that checks would miss this one."""
+        self._place()
+        if self._mcp is None:
+            return None
+        own_id = getattr(self._mcp.transport, "session_id", self)
+        with contextlib.ExitStack() as others:
+            for _ in range(count):
+                if (other := self._greeter.open()) is not None:
+                    others.callback(other.close)
+                if other is None or getattr(other.transport, "session_id", None) == own_id:
+                    if needs_room:
+                        return None
+                    break
+            time.sleep(seconds)
+            if not self.is_kept():
+                self._is_limited = True
+                return False
+        self._outlasts_sessions = max(self._outlasts_sessions, count)
+        self._outlasts_s = max(self._outlasts_s, self._outlived()[1])
+        return True
+
+
+class Uptime:
+    """What an allowed tool says of the time since the boot."""
+
+    finding = "The device's uptime went back, as after a reboot."
+
+    def __init__(self, greeter: Greeter) -> None:
+        self._greeter = greeter
+        self._tools: list[str] | None = None  # those that may tell it
+        self._reading: tuple[str, float] | None = None
+        self._read_at = 0.0
+        self._rises = False
+
+    def arm(self) -> None:
+        if self._tools != [] and time.monotonic() - self._read_at > _UPTIME_EVERY_S:
+            self._has_fallen()
+
+    def restarted(self) -> bool | None:
+        return True if self._reading and self._has_fallen() else None
+
+    def disarm(self) -> None:
+        self._reading, self._read_at = None, 0.0
+
+    def _has_fallen(self) -> bool:
+        before, self._reading, self._read_at = self._reading, self._read(), time.monotonic()
+        if before is None or self._reading is None or before[0] != self._reading[0]:
+            return False
+        earlier, now = before[1], self._reading[1]
+        self._rises |= now > earlier
+        return self._rises and now < earlier and not any(0.95 < earlier / limit < 1 for limit in _WRAPS_AT)
+
+    def _read(self) -> tuple[str, float] | None:
+        first, self._tools = self._tools is None, self._tools or []
+        if (mcp := self._greeter.open()) is None:
+            return None
+        with contextlib.closing(mcp), contextlib.suppress(Violation, SkipCheck):
+            for name in _uptime_tools(mcp) if first else self._tools:
+                found = _UPTIME.search(mcp.call_tool(name).text[:10_000])
+                if found and (found[1].strip() or "time" in name.lower()):
+                    self._tools = [name]
+                    return found[1] + found[3], float(found[2])
+        return None
+
+
+def delete_restarts(greeter: Greeter, pause: float) -> bool:
+    """Ends one session and looks at another. Later ones are left open if a DELETE does harm."""
+    observed = greeter.endpoint.observed
+    refusals = observed.refusals
+    with contextlib.ExitStack() as stack:
+        sessions = [stack.enter_context(contextlib.closing(mcp)) for mcp in _two_sessions(greeter)]
+        if not sessions or not isinstance(ended := sessions[-1].transport, StreamableHttp):
+            return False
+        if ended.session_id is None or (before := _answer(sessions[0])) is None:
+            return False
+        refused_anyway = observed.refusals > refusals
+        deletion = ended.start("DELETE")
+        in_time = ended.wait(lambda: deletion.finished, min(greeter.endpoint.timeout, DELETE_WAIT_S))
+        deletion.close()
+        time.sleep(pause)
+        after = _answer(sessions[0])
+        is_apart = getattr(sessions[0].transport, "session_id", None) != ended.session_id
+        lost = is_apart and after != before and (after is None or after[0] not in _BUSY)
+        restarts = lost or (observed.refusals > refusals and not refused_anyway)
+        observed.avoid_delete = restarts or not in_time
+        return restarts
+
+
+def closes_port_when_busy(endpoint: Endpoint, connections: int) -> bool:
+    """Some network stacks do, and then a refused connection is no sign of a restart."""
+    url = urlsplit(endpoint.url)
+    address = (url.hostname, url.port or (443 if url.scheme in ("https", "wss") else 80))
+    with contextlib.ExitStack() as stack:
+        try:
+            for _ in range(connections):
+                stack.enter_context(socket.create_connection(address, min(endpoint.timeout, 1)))
+                time.sleep(0.02)
+        except OSError as error:
+            return isinstance(error, ConnectionRefusedError)
+    return False
+
+
+def _two_sessions(greeter: Greeter) -> Iterator[ClientSession]:
+    for _ in range(2):
+        if (mcp := greeter.open()) is None:
+            return
+        yield mcp
+
+
+def _answer(mcp: ClientSession) -> Answer | None:
+    """To a harmless request. None if there was none at all."""
+    if mcp.transport.spent:
+        return None, False
+    try:
+        sent = mcp.start(mcp.transport.endpoint.idle_method)
+    except (Violation, SkipCheck):
+        return None
+    with contextlib.suppress(Violation, SkipCheck):
+        mcp.reply_to(sent, grace=False)
+    if not isinstance(mcp.transport, StreamableHttp):
+        return None, bool(sent.replies)
+    mcp.transport.client.close()  # it would hold one of the device's few sockets
+    return None if sent.delivery.status is None else (sent.delivery.status, bool(sent.replies))
+
+
+def _minds_the_id(mcp: ClientSession, usual: Answer | None) -> bool:
+    """Whether a session that the device does not know gets another answer."""
+    transport = mcp.transport
+    assert isinstance(transport, StreamableHttp)
+    if not (own := transport.session_id):
+        return False
+    transport.session_id = own[:-1] + ("y" if own.endswith("z") else "z")
+    try:
+        return _answer(mcp) not in (usual, None)
+    finally:
+        transport.session_id = own
+
+
+def _uptime_tools(mcp: ClientSession) -> list[str]:
+    return [
+        tool["name"]
+        for tool in mcp.allowed_tools()
+        if not dig(tool, "inputSchema", "required")
+        and (_UPTIME_TOOL.search(tool["name"]) or "uptime" in str(tool.get("description")).lower())
+    ]

@@ -1,0 +1,177 @@
+"""Whether the device restarted or hangs, and whose fault that is, on devices unlike the simulator."""
+
+import threading
+import time
+
+import pytest
+
+from hil.cli.main import main
+from tests.support.fragile_server import PANIC, WATCHDOG, FragileServer
+from tests.support.runs import run_pytest
+from tests.support.scripted_http import http
+
+pytestmark = pytest.mark.slow
+
+CRASH, HANG = "robustness.no-crash", "robustness.no-hang"
+TESTS = """
+import contextlib, time
+from hil.errors import DeviceError
+
+def test_before(mcp):
+    mcp.call_tool("peek")
+
+def test_culprit(mcp):
+    with contextlib.suppress(DeviceError):
+        mcp.call_tool("poke")
+
+def test_after(mcp):
+    for _ in range(20):
+        mcp.request("ping")
+        time.sleep({pause})
+"""
+FUZZ = ["suites/protocol/fuzz", "--mcp-fuzz-budget=500"]
+
+
+@pytest.fixture
+def run(tmp_path):
+    """Runs the three tests, with a watchdog of 2.5 s."""
+
+    def run(server, *options, pause=0):
+        (tmp_path / "test_mine.py").write_text(TESTS.format(pause=pause))
+        if not (profile := tmp_path / "device.toml").exists():
+            profile.write_text("[limits]\nwatchdog_s = 2.5\n")
+        return run_pytest(tmp_path, server.url, f"--mcp-profile={profile}", *options, cwd=tmp_path)
+
+    return run
+
+
+def on_poke(misbehave):
+    return lambda server, _, body: misbehave(server) if b'"name":"poke"' in body else None
+
+
+def later(seconds, act):
+    threading.Timer(seconds, act).start()
+
+
+def failures(done):
+    return [(outcome.case, outcome.broke) for outcome in done.outcomes("failed")]
+
+
+@pytest.mark.parametrize(
+    "device",
+    [{"down_s": 0}, {"down_s": 0, "sessions": 4}, {"sessions": 0}, {"sessions": 1}],
+    ids=["a-lost-session", "one-of-four-sessions", "a-closed-port", "one-session"],
+)
+def test_a_reboot_is_told_with_only_a_url(run, device):
+    with FragileServer(on_poke(FragileServer.reboot), **device) as server:
+        done = run(server)
+    assert (done.code, failures(done), done.outcomes("not-run")) == (1, [("culprit", CRASH)], []), done.output
+
+
+def test_a_reboot_that_shows_only_in_the_uptime(run):
+    with FragileServer(on_poke(FragileServer.reboot), sessions=0, down_s=0, tells_uptime=True) as server:
+        done = run(server)
+    assert (failures(done), "uptime went back" in done.output) == ([("culprit", CRASH)], True), done.output
+
+
+def test_a_dropped_connection_alone_is_no_reboot(run):
+    with FragileServer(on_poke(lambda _: b""), sessions=0, tells_uptime=True) as server:
+        assert run(server).code == 0
+
+
+def test_a_console_that_prints_nothing_vouches_for_nothing(run):
+    with FragileServer(on_poke(FragileServer.reboot)) as server:
+        done = run(server, server.console)
+    assert (failures(done), "printed nothing" in done.output) == ([("culprit", CRASH)], True), done.output
+
+
+@pytest.mark.parametrize("down_s", [0, 0.3])
+def test_a_reboot_on_delete_is_one_crash(run, down_s):
+    with FragileServer(
+        lambda server, verb, _: server.reboot() if verb == "DELETE" else None, down_s=down_s
+    ) as server:
+        done = run(server)
+    assert (failures(done), done.outcomes("not-run")) == ([("deleting a session", CRASH)], []), done.output
+
+
+@pytest.mark.parametrize("pause", [0, 0.2], ids=["after-the-last-test", "in-a-later-test"])
+def test_a_late_watchdog_is_traced_to_its_request(run, pause):
+    with FragileServer(on_poke(lambda server: later(2.5, lambda: server.print(*WATCHDOG)))) as server:
+        done = run(server, server.console, pause=pause)
+    assert failures(done) == [("culprit", CRASH)], done.output
+    [failure] = done.outcomes("failed")
+    assert "sensor_loop" in failure.findings[0]
+    assert '"name":"poke"' in dict(failure.traffic)["sent"]
+    assert "test_culprit" in failure.rerun
+
+
+def test_a_crash_after_a_wifi_disconnect_is_a_crash(run):
+    def crash(server):
+        server.print("I (900) wifi:state: run -> init (6c0)")
+        time.sleep(0.3)
+        return server.reboot(*PANIC)
+
+    with FragileServer(on_poke(crash)) as server:
+        done = run(server, server.console)
+    assert (done.code, failures(done), done.results.bench_errors) == (1, [("culprit", CRASH)], []), (
+        done.output
+    )
+
+
+def test_a_crash_on_deep_nesting_fails_the_check_that_sent_it(tmp_path):
+    with FragileServer(
+        lambda server, _, body: server.reboot() if b"[" * 900 in body else None, sessions=0
+    ) as server:
+        done = run_pytest(tmp_path, server.url, "suites/protocol/server/test_worst_case.py", "-k", "extreme")
+    assert failures(done) == [("extreme_message_is_survived[900-levels]", CRASH)], done.output
+
+
+def test_a_deadlock_loses_checks_until_it_is_accepted_and_then_is_not_provoked(run, tmp_path):
+    with FragileServer(on_poke(FragileServer.hang)) as server:
+        first = run(server, "--mcp-timeout=1")
+    assert (failures(first), first.results.bench_errors) == ([("culprit", HANG)], []), first.output
+    assert [outcome.case for outcome in first.outcomes("not-run")] == ["after"]
+    main(["accept", str(first.folder), str(tmp_path / "device.toml")])
+    with FragileServer(on_poke(FragileServer.hang)) as server:
+        second = run(server, "--mcp-timeout=1")
+    assert (second.code, [outcome.case for outcome in second.outcomes("known")]) == (0, ["culprit"])
+    assert not any(b'"name":"poke"' in body for body in server.bodies)
+
+
+def test_the_fuzzer_names_the_input_of_a_deadlock_and_sends_it_late_and_only_once(tmp_path):
+    def react(server, _, body):
+        if b'"result"' in body and b'"method"' not in body:
+            server.hang()
+
+    profile = tmp_path / "device.toml"
+    options = [*FUZZ, "--mcp-timeout=1"]
+    with FragileServer(react) as server:
+        first = run_pytest(tmp_path, server.url, *options)
+    [hang] = [outcome for outcome in first.outcomes("failed") if outcome.broke == "fuzz.no-hang"]
+    assert (hang.case, first.results.bench_errors) == ("a response to no request", [])
+    assert any('"result"' in text for label, text in hang.traffic if label == "input")
+    assert next(outcome.data["cases"] for outcome in first.outcomes("not-run")) == 500
+    main(["accept", str(first.folder), str(profile)])
+    with FragileServer(react) as server:
+        second = run_pytest(tmp_path, server.url, *options, f"--mcp-profile={profile}")
+    assert not second.outcomes("not-run"), second.output
+
+
+@pytest.mark.parametrize("sessions", [4, 16])
+def test_a_session_that_newer_ones_pushed_out_is_no_reboot(tmp_path, sessions):
+    no_delete = lambda server, verb, _: http(b"", 405) if verb == "DELETE" else None  # noqa: E731
+    with FragileServer(no_delete, sessions=sessions) as server:
+        done = run_pytest(tmp_path, server.url, *FUZZ, server.console)
+    [fuzzing] = [outcome for outcome in done.results.outcomes if "reboots" in outcome.data]
+    assert (done.broken() & {CRASH, "fuzz.no-crash"}, fuzzing.data["reboots"]) == (set(), 0), done.output
+
+
+def test_notifications_that_are_never_answered_cost_one_failure_and_one_deadline(run):
+    def react(server, verb, body):
+        return server.never() if verb == "POST" and b'"id"' not in body else None
+
+    with FragileServer(react) as server:
+        done = run(server, "--mcp-timeout=4")
+    assert failures(done) == [("notifications/initialized", "http.notification-accepted")], done.output
+    assert {"before", "culprit", "after"} <= {outcome.case for outcome in done.outcomes("passed")}
+    assert sum(outcome.seconds for outcome in done.results.outcomes) < 8
