@@ -1,5 +1,6 @@
 """Finding a device's address, port and path. Every address here is on loopback, or is never contacted."""
 
+import re
 import socket
 
 import pytest
@@ -14,6 +15,8 @@ from hil.bench.mentions import Rank, is_private
 from hil.device.scan import paths_to_try
 from hil.errors import BenchError
 from tests.support.host_firmware import Server
+from tests.support.mock_board import MockBoard, mock_board
+from tests.support.mock_build import make_build
 from tests.support.runs import run_pytest
 
 BOARD, OTHER = "127.77.0.2", "127.77.0.9"
@@ -214,3 +217,23 @@ def test_a_refused_accept_header_is_one_failure_that_names_it(tmp_path):
         run = run_pytest(tmp_path, f"--mcp-url=127.0.0.1:{server.port}/mcp", "-k", checks)
     assert (run.code, run.broken()) == (1, {"http.usual-accept"}), run.output
     assert "Accept: application/json, text/event-stream, which clients must send, got HTTP 404" in run.output
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning:serial.rfc2217")
+def test_a_flashed_board_that_words_its_own_lines_is_found_by_its_reset_pin(device, monkeypatch, tmp_path):
+    def reword(mock, data, show=MockBoard.print):
+        *lines, pending[0] = (pending[0] + data).split(b"\n") if mock.mode == "running" else (b"",)
+        for line in lines:
+            if ready := re.match(rb"@hil ready .*streamable-http=:(\d+)", line):
+                line = b"Connected! IP: 127.0.0.1\nServer ready on port " + ready[1]
+            show(mock, b"" if b"sta ip" in line else line + b"\n")
+        if mock.mode != "running":
+            show(mock, data)
+
+    pending = [b""]
+    monkeypatch.setattr(MockBoard, "print", reword)
+    with mock_board() as mock:
+        dut = device(target="esp32s3", port=mock.url, build_dir=make_build(tmp_path / "b", announces=False))
+        assert (dut.answers(), mock.boots, dut.board.crashes(dut.console_mark)) == (True, 2, [])
+        assert "To skip the search" in device.said[-1]
+        dut.close()
