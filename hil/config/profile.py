@@ -3,7 +3,15 @@
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, PositiveFloat, PositiveInt, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    PositiveFloat,
+    PositiveInt,
+    field_validator,
+    model_validator,
+)
 
 from hil.config.addresses import parse_endpoint
 from hil.config.client_profile import Client
@@ -14,6 +22,7 @@ from hil.data import FIXTURES
 from hil.errors import ConfigError
 from hil.transports import TRANSPORTS
 from hil.transports.base import QUIET_S
+from hil.wire.clients import find_client
 from hil.wire.requirements import catalogue
 from hil.wire.revisions import REVISIONS
 
@@ -35,6 +44,7 @@ Endpoints = Annotated[
         lambda addresses: {name: str(parse_endpoint(name, text)) for name, text in addresses.items()}
     ),
 ]
+ClientId = Annotated[str, AfterValidator(find_client)]
 Strings = Annotated[tuple[str, ...], BeforeValidator(_listed)]
 
 
@@ -96,6 +106,7 @@ class Profile(Table):
     format: Literal[1, 2] = 2
     description: str = ""
     allow_tools: Strings = ()
+    clients: Annotated[tuple[ClientId, ...], BeforeValidator(_listed)] = ()  # as --mcp-client
     endpoints: Endpoints = Field(default_factory=dict)
     limits: Limits = Limits()
     hints: Hints = Hints()
@@ -103,6 +114,15 @@ class Profile(Table):
     perf: Perf = Perf()
     client: Client | None = None  # makes the device an MCP client
     known_failures: tuple[KnownFailure, ...] = ()
+
+    @field_validator("client", mode="before")
+    @classmethod
+    def _is_no_name(cls, value: object) -> object:
+        if isinstance(value, str | list):
+            raise ValueError(
+                "this is the table for a device that is a client. To name clients, write clients."
+            )
+        return value
 
 
 def find_profile(name_or_file: str) -> Path:

@@ -18,7 +18,7 @@ from hil.report.series import Series, measured
 from hil.text import printable
 
 # After the verdict, in order. Each is templates/sections/NAME.html, and NAME.md if the summary has it too.
-SECTIONS = ("causes", "comparison", "performance", "coverage")
+SECTIONS = ("causes", "clients", "comparison", "performance", "coverage")
 _PERCENTS = (10, 25, 50, 75, 90, 95, 99, 99.9)
 
 

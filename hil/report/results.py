@@ -8,6 +8,7 @@ from typing import Any, Literal, get_args
 from pydantic import BaseModel, Field, ValidationError, computed_field, model_validator
 
 from hil.errors import ConfigError
+from hil.report.compatibility import Compatibility
 from hil.report.metrics import Comparison, Measurements
 
 FORMAT = 2
@@ -101,6 +102,7 @@ class Cause(BaseModel):
     harm: Harm = "spec"
     effect: str = ""  # on a user
     hint: str = ""
+    clients: list[str] = Field(default_factory=list)  # the real ones that it is known to stop
     sdk: str | None = None  # whose shipped profile lists it
     sdk_reason: str = ""
     reason: str = ""  # from the profile, if it is known
@@ -130,6 +132,7 @@ class Results(BaseModel):
     outcomes: list[Outcome] = Field(default_factory=list)
     bench_errors: list[str] = Field(default_factory=list)
     comparison: Comparison | None = None
+    compatibility: Compatibility | None = None
 
     @computed_field  # type: ignore[prop-decorator]
     @property

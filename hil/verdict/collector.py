@@ -9,6 +9,7 @@ from hil.client.rules.messages import RULES
 from hil.config.profile import KnownFailure
 from hil.report.results import Outcome, Results, Tested
 from hil.verdict.causes import rank
+from hil.verdict.compatibility import add_compatibility
 from hil.verdict.judge import Verdict, cite
 from hil.verdict.known_failures import Review, review
 from hil.verdict.sightings import sightings
@@ -87,6 +88,7 @@ class ResultCollector:
         else:
             code = 0
         results.causes = rank(results, self._reviews)
+        add_compatibility(results)
         results.exit_code, results.seconds = code, round(time.monotonic() - self._started, 3)
         return code
 

@@ -25,6 +25,7 @@ from hil.errors import (
 from hil.report.results import Outcome, Tested
 from hil.text import printable
 from hil.transports.http.transport import WELL_FORMED
+from hil.verdict.compatibility import fail_for_clients
 from hil.verdict.known_failures import applies, apply_known, fatal_in, is_about
 from hil.verdict.sdks import recognise_sdk
 from hil.wire.requirements import FAILING_LEVELS, catalogue
@@ -133,6 +134,7 @@ def judge(attempt: Attempt, context: CheckContext, after: HealthCheck) -> Verdic
     apply_known(outcome, context.profile.known_failures)
     if outcome.blocked_by and not _refuses_clients(outcome, attempt.error, context.device):
         _excuse_blocked(verdict, context)
+    fail_for_clients([outcome, *verdict.breaches], (*context.settings.clients, *context.profile.clients))
     return verdict
 
 

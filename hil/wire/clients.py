@@ -3,8 +3,8 @@
 import re
 import tomllib
 from dataclasses import dataclass, field
-from functools import cache
-from typing import Any
+from functools import cache, cached_property
+from typing import Any, Literal
 
 from hil.data import FIXTURES
 from hil.text import printable
@@ -33,15 +33,16 @@ class ClientRule:
 
     requirements: list[str]
     clients: list[str]
-    effect: str
+    effect: Literal["cannot-connect", "loses-all-tools", "loses-tools", "impaired"]
     sources: Sources
     finding: str = ""
     limit: float | None = None
     in_opening: bool = False
+    not_for: list[str] = field(default_factory=list)
 
-    @property
+    @cached_property
     def affected(self) -> list[str]:
-        return _with_dependents(self.clients)
+        return [name for name in _with_dependents(self.clients) if name not in self.not_for]
 
     def matches(self, requirement: str, finding: str) -> bool:
         found = requirement in self.requirements and re.search(self.finding, finding)
@@ -80,7 +81,9 @@ def openings() -> list[Opening]:
 def client_rules() -> list[ClientRule]:
     """The findings of the opening check name the openings that they stop, so each opening is a rule too."""
     return [ClientRule(**entry) for entry in _load("rules")["rules"]] + [
-        ClientRule([OPENING], each.clients, "cannot-connect", each.sources, re.escape(each.name))
+        ClientRule(
+            [OPENING], each.clients, "cannot-connect", each.sources, f"It stops .*{re.escape(each.name)}"
+        )
         for each in openings()
     ]
 

@@ -28,6 +28,8 @@ class Fault:
     """For a fault that breaks only a rule: requirements whose checks provoke it."""
     also: tuple[str, ...] = ()
     """Requirements that it truly breaks too, and that it is not the proof for. No other may fail."""
+    timeout: float | None = None
+    """The --mcp-timeout that it needs, if a short one would not let it show."""
 
     def __str__(self) -> str:
         needs = ", ".join(filter(None, [self.variant, self.revision, self.transport]))
@@ -47,6 +49,7 @@ def fault(
     transport: str | None = None,
     seen_by: Sequence[str] = (),
     also: Sequence[str] = (),
+    timeout: float | None = None,
 ) -> Callable[[Install], Install]:
     """Register a fault. The first line of its docstring describes it; the options say what shows it."""
 
@@ -72,6 +75,7 @@ def fault(
             transport,
             tuple(seen_by),
             tuple(also),
+            timeout,
         )
         return install
 

@@ -141,7 +141,7 @@ def tool_returns_its_whole_log(device: Device) -> None:
     tools.by_name = {tool.name: tool} | tools.by_name
 
 
-@fault("slow-start", breaks=["compat.start-time"])
+@fault("slow-start", breaks=["compat.start-time"], timeout=2 * START_SECONDS)
 def slow_start(device: Device) -> None:
     """The first initialize after a boot takes over 10 s, as it sets up the sensors."""
     delays = [START_SECONDS]

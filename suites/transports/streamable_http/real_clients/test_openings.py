@@ -30,6 +30,7 @@ class _Openings:
 
     def __init__(self, context: CheckContext) -> None:
         self._context = context
+        self._required = {*context.settings.clients, *context.profile.clients}
         self._plain = Style(context.revision)
         self._remarks = context.data[REMARKS] = []
         self._stops: dict[Trait, Problem] = {}
@@ -53,9 +54,7 @@ class _Openings:
         for trait, problem in self._stops.items():
             stopped = [opening for opening in openings() if trait in traits_of(opening)]
             finding = _finding(trait.what, trait.fix, problem, stopped)
-            is_required = any(
-                name in each.affected for each in stopped for name in self._context.settings.clients
-            )
+            is_required = any(self._required.intersection(each.affected) for each in stopped)
             if trait in self._reported_elsewhere and not is_required:
                 self._remarks.append((trait.checked_by, finding))
             else:
