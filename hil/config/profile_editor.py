@@ -60,7 +60,7 @@ class ProfileEditor:
 
     def save(self) -> None:
         text = tomlkit.dumps(self.document)
-        text = re.sub(rf'(?m)^\n?[ \t]*\[\[.*\n((?:[ \t]*(?:#.*)?\n)*).*"{_REMOVED}".*\n?', r"\1", text)
+        text = re.sub(rf"(?m)^\n?[ \t]*\[\[.*\n((?:[ \t]*(?:#.*)?\n)*).*{_REMOVED}.*\n?", r"\1", text)
         if self._added:
             text = text.rstrip("\n") + "\n" + "".join(self._added)
         Profile.model_validate(tomllib.loads(text))  # never replace a profile with one that does not load

@@ -32,12 +32,20 @@ class _Brevity:
 
     def __init__(self, config: pytest.Config) -> None:
         self._terminal = config.pluginmanager.get_plugin("terminalreporter")
+        self._config = config
         asked = config.getoption("tbstyle", "auto") != "auto" or config.getoption("reportchars", "fE") != "fE"
         self._wants_every_failure = asked or config.get_verbosity() > 0
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         if self._terminal and any(map(naming.requirement_of, session.items)):
             self._terminal.showfspath = False
+
+    def pytest_runtest_logstart(self) -> None:
+        """Without a file's name on it, pytest does not know that a message has to end the line of dots."""
+        if self._terminal and not self._terminal.showfspath and not self._terminal.showlongtestinfo:
+            self._terminal.currentfspath = (
+                -2 if self._config.get_terminal_writer().width_of_current_line else None
+            )
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_terminal_summary(

@@ -6,12 +6,11 @@ import pytest
 
 from hil.errors import BenchError, ConfigError, DeviceError, SkipCheck
 from hil.report.failure import explain
-from hil.report.results import Outcome
+from hil.report.results import WORST_IN_A_CASE, Outcome
 from hil.text import printable, sanitize
 from hil.verdict.judge import Attempt, Verdict
 
 _OURS = (BenchError, ConfigError, DeviceError, SkipCheck)
-_WORST_FIRST = ("failed", "known", "warning", "not-run", "passed", "skipped")
 _MAX_CONSOLE_LINES = 200
 
 
@@ -92,7 +91,7 @@ def _replace(item: pytest.Item, phases: list[pytest.TestReport], outcome: Outcom
 
 
 def _express(item: pytest.Item, report: pytest.TestReport, outcomes: list[Outcome]) -> None:
-    worst = min(outcomes, key=lambda outcome: _WORST_FIRST.index(outcome.status))
+    worst = min(outcomes, key=lambda outcome: WORST_IN_A_CASE.index(outcome.status))
     alike = _collapse([outcome for outcome in outcomes if outcome.status == worst.status])
     if worst.status == "failed":
         report.outcome, report.longrepr = "failed", "\n\n".join(map(explain, alike))

@@ -21,9 +21,9 @@ CHANGE_NAMES = {
     "partly-fixed": "Fixed in part",
     "not-seen": "Intermittent, and not seen this time",
 }
-_ALWAYS_IN_FULL = 3
+_FIRST_IN_FULL = 2
 _MAX_TEXT = 200
-_MOST = {"found": 3, "exchange": 4, "backtrace": 6, "console": 4}
+_MOST = {"found": 2, "exchange": 4, "backtrace": 6, "console": 4}
 
 
 def owner(cause: Cause, results: Results) -> str:
@@ -44,22 +44,25 @@ def clause(cause: Cause, results: Results) -> str:
 def rows(cause: Cause, results: Results, *, cut: bool) -> list[Row]:
     """All that is said of a cause. With `cut`, only so much of each part as fits on a screen."""
 
-    def some(part: str, lines: Sequence[Row], *, last: bool = False) -> list[Row]:
+    def some(part: str, lines: Sequence[str], *, last: bool = False) -> list[Row]:
         most = _MOST[part] if cut else len(lines)
         kept = lines[max(len(lines) - most, 0) :] if last else lines[:most]
-        return [(label, printable(text, _MAX_TEXT) if cut else text) for label, text in kept]
+        return [("" if index else part, shown(text)) for index, text in enumerate(kept)]
 
-    found = some("found", _labelled("found", cause.findings))
+    def shown(text: str) -> str:
+        return printable(text, _MAX_TEXT) if cut else text
+
+    found = some("found", cause.findings)
     if more := len(cause.findings) - len(found):
         found[-1] = (found[-1][0], f"{found[-1][1]} (and {more} more)")
     is_from_rule = results.outcomes[cause.outcomes[0]].rule and cause.subjects not in ([], ["*"])
     lines = [
         ("effect", cause.effect),
         *found,
-        ("in", printable(", ".join(cause.subjects), _MAX_TEXT if cut else 4000) if is_from_rule else ""),
-        *some("exchange", cause.exchange, last=True),
-        *some("backtrace", _labelled("backtrace", cause.backtrace)),
-        *some("console", _labelled("console", cause.console), last=True),
+        ("in", shown(", ".join(cause.subjects)) if is_from_rule else ""),
+        *((label, shown(text)) for label, text in cause.exchange[-_MOST["exchange"] if cut else 0 :]),
+        *some("backtrace", cause.backtrace),
+        *some("console", cause.console, last=True),
         ("breaks", clause(cause, results)),
         ("in the SDK", "" if cut else cause.sdk_reason),
         ("fix", cause.hint),
@@ -77,8 +80,9 @@ def blocks(causes: list[Cause], results: Results, room: int | None) -> list[list
     # What the SDK does wrong, its users can seldom mend.
     order = sorted(range(len(causes)), key=lambda i: i > 0 and causes[i].sdk is not None)
     wishes = [
-        *((i, full[i]) for i in order[:_ALWAYS_IN_FULL]),
+        *((i, full[i]) for i in order[:1]),
         *((i, _brief(causes[i])[:1]) for i in order),
+        *((i, full[i]) for i in order[:_FIRST_IN_FULL]),
         *((i, _brief(causes[i])) for i in order),
         *((i, full[i]) for i in order),
     ]
@@ -98,7 +102,7 @@ def heading(cause: Cause, results: Results) -> str:
 
 def facts(cause: Cause, results: Results) -> str:
     chips = sorted({results.outcomes[index].chip for index in cause.outcomes})
-    listed = ", ".join(filter(None, [*cause.requirements[:1], owner(cause, results), *chips]))
+    listed = ", ".join(filter(None, [*cause.requirements[:3], owner(cause, results), *chips]))
     return listed and f"({listed})"
 
 
@@ -106,7 +110,3 @@ def _brief(cause: Cause) -> list[Row]:
     more = f" (and {len(cause.findings) - 1} more)" if cause.findings[1:] else ""
     lines = [("found", printable(cause.findings[0], _MAX_TEXT) + more), ("fix", cause.hint)]
     return [(label, text) for label, text in lines if text]
-
-
-def _labelled(label: str, lines: Sequence[str]) -> list[Row]:
-    return [("" if index else label, line) for index, line in enumerate(lines)]

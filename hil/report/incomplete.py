@@ -12,7 +12,7 @@ def incomplete_line(results: Results) -> str | None:
     reasons = Counter(outcome.reason for outcome in results.outcomes if outcome.status == "not-run")
     if not reasons:
         return None
-    applicable = sum(outcome.status != "skipped" and not outcome.rule for outcome in results.outcomes)
+    applicable = sum(count for status, count in results.counts.items() if status != "skipped")
     head = f"Incomplete: {reasons.total()} of {max(applicable, reasons.total())} checks did not run"
     if len(reasons) == 1:
         return f"{head}, as {next(iter(reasons))}."

@@ -17,7 +17,7 @@ from hil.text import printable
 Colour = Literal["red", "yellow", "green"] | None
 Lines = Iterator[tuple[str, Colour]]
 
-_ROOM_FOR_FAILURES = 68  # lines
+_ROOM_FOR_FAILURES = 66  # lines
 _ROOM_FOR_WARNINGS = 14
 _FEW = 3
 

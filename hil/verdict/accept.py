@@ -7,12 +7,12 @@ from typing import Any
 from hil.config.profile import KnownFailure
 from hil.config.profile_editor import ProfileEditor
 from hil.report.results import Results
-from hil.verdict.advice import advice_for
+from hil.verdict.advice import advice_for, depends_on_timing
 from hil.verdict.baseline import REGRESSION
 from hil.verdict.causes import Group, groups
 from hil.verdict.known_failures import Review, covers, is_catch_all, is_listed, names_a_cause, review
 from hil.verdict.sdks import defects_of
-from hil.verdict.sightings import FUZZ_CASE
+from hil.verdict.sightings import FUZZ_CASE, Sighting
 
 _LISTS = ("symptoms", "subjects", "inputs", "blocks", "seen_in", "transports", "revisions")
 
@@ -86,8 +86,14 @@ def _entry(group: Group, blockers: set[str]) -> dict[str, Any]:
         "seen_in": checks,
         "transports": _distinct(each.outcome.transport for each in seen),
         "revisions": sorted(_distinct(each.outcome.revision for each in seen)),
-        "intermittent": checks == [FUZZ_CASE] or bool(advice and advice.intermittent),
+        "intermittent": bool(advice and advice.intermittent) or all(map(_is_chance, seen)),
     }
+
+
+def _is_chance(seen: Sighting) -> bool:
+    return seen.is_fuzzed or depends_on_timing(
+        seen.requirement, seen.outcome.case if seen.outcome.rule else ""
+    )
 
 
 def _merge(entry: dict[str, Any], more: dict[str, Any]) -> None:
@@ -119,7 +125,7 @@ def _races(results: Results) -> Iterable[dict[str, Any]]:
 
 def _is_race(known: KnownFailure) -> bool:
     advice = advice_for(known.cause or "")
-    return advice is not None and advice.intermittent and not advice.damages_memory
+    return advice is not None and advice.intermittent
 
 
 def _distinct(texts: Iterable[str]) -> list[str]:

@@ -8,7 +8,7 @@ from functools import cache
 from typing import Any
 
 from hil.data import FIXTURES
-from hil.report.results import Harm
+from hil.report.results import HARMS, Harm
 
 FOLDER = FIXTURES / "causes"
 
@@ -58,17 +58,20 @@ def advice_for(cause: str) -> Advice | None:
 
 
 def harm_of(requirement: str) -> Harm:
-    listed = (
-        name
-        for name, harm in _harms().items()
-        for glob in harm["requirements"]
-        if fnmatchcase(requirement, glob)
+    harms = _read("harms.toml")
+    return next(
+        name for name in HARMS if any(fnmatchcase(requirement, g) for g in harms[name]["requirements"])
     )
-    return next(listed)
+
+
+def depends_on_timing(requirement: str, rule_case: str) -> bool:
+    timing = _read("timing.toml")
+    listed = any(fnmatchcase(requirement, glob) for glob in timing["requirements"])
+    return listed or any(fnmatchcase(rule_case, glob) for glob in timing["rule_cases"])
 
 
 def effect_of(harm: Harm) -> str:
-    return str(_harms()[harm]["effect"])
+    return str(_read("harms.toml")[harm]["effect"])
 
 
 @cache
@@ -78,7 +81,7 @@ def all_advice() -> dict[str, Advice]:
             name, **entry | {"patterns": tuple(Pattern(**each) for each in entry.get("patterns", ()))}
         )
         for path in sorted((FOLDER / "advice").glob("*.toml"))
-        for name, entry in tomllib.loads(path.read_text(encoding="utf-8")).items()
+        for name, entry in _read(f"advice/{path.name}").items()
     }
 
 
@@ -90,6 +93,5 @@ def _patterns() -> list[tuple[Advice, Pattern]]:
 
 
 @cache
-def _harms() -> dict[Harm, Any]:
-    harms: dict[Any, Any] = tomllib.loads((FOLDER / "harms.toml").read_text(encoding="utf-8"))
-    return harms
+def _read(name: str) -> dict[str, Any]:
+    return tomllib.loads((FOLDER / name).read_text(encoding="utf-8"))

@@ -78,9 +78,9 @@ def _by_status(results: Results) -> Iterator[tuple[CauseStatus, Sighting]]:
 def _cause(group: Group, results: Results) -> Cause:
     example = min(group.seen, key=_size)
     outcome, advice = example.outcome, advice_for(example.cause) if example.outcome.broke else None
-    harms = [advice.harm if advice and advice.harm else harm_of(example.cause.partition("/")[0])]
-    harms += [harm_of(seen.requirement) for seen in group.seen if seen.is_fatal]
-    harm: Harm = min(harms, key=HARMS.index)
+    fatal = [harm_of(seen.requirement) for seen in group.seen if seen.is_fatal]
+    usual = advice.harm if advice and advice.harm else harm_of(example.cause.partition("/")[0])
+    harm: Harm = min(fatal, key=HARMS.index) if fatal else usual
     commands = dict(example.exchange)
     own = {id(seen.outcome) for seen in group.seen}
     return Cause(

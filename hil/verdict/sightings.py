@@ -116,7 +116,7 @@ def _of_crash(outcome: Outcome, finding: str) -> Sighting:
     requirement, fuzzed = _FATAL[str(outcome.broke)], outcome.seen_in == FUZZ_CASE
     text = finding.removeprefix(f"{outcome.case}: ")
     crash = signature(text, outcome.backtrace)
-    exchange = outcome.traffic if fuzzed else _exchanges(outcome.traffic)[-1]
+    exchange = outcome.traffic if fuzzed else _last_delivered(_exchanges(outcome.traffic))
     seen, advice = _recognised(
         Sighting(outcome, finding, exchange, requirement, str(crash)), requirement, text
     )
@@ -139,7 +139,7 @@ def _recognised(seen: Sighting, requirement: str, text: str) -> tuple[Sighting, 
     named = replace(
         seen,
         cause="/".join(filter(None, [advice.id, groups.get("kind", "").strip()])),
-        symptom=stable(groups.get("symptom", seen.symptom)),
+        symptom=stable(groups["symptom"]) if "symptom" in groups else seen.symptom,
         subject=groups.get("subject", seen.subject),
         check="" if advice.intermittent else seen.check,
     )
@@ -168,6 +168,13 @@ def _mentioning(finding: str, exchanges: list[Traffic]) -> Traffic:
     """Findings mostly start with the name of their tool or method."""
     name = f'"{finding.partition(" ")[0]}"'
     return next((each for each in exchanges if each and name in each[0][1]), exchanges[-1])
+
+
+def _last_delivered(exchanges: list[Traffic]) -> Traffic:
+    """After a crash, a check may go on to connect again."""
+    later = re.compile(r'cannot connect|"method":"(initialize|notifications/initialized)"|^HTTP DELETE')
+    delivered = (each for each in reversed(exchanges) if not any(later.search(text) for _, text in each))
+    return next(delivered, exchanges[0])
 
 
 def _last_request(exchange: Traffic) -> str:

@@ -42,7 +42,7 @@ def test_the_devices_text_stays_text_in_the_page(show, hostile):
     page = show(hostile / "report.html")
     assert page.locator("script, img, a").count() == 0
     assert MARKUP in page.inner_text(".legend")
-    assert page.locator("summary", has_text=MARKUP).count() == 2
+    assert page.locator("dd", has_text=MARKUP).count() == 5
 
 
 def test_the_devices_text_stays_text_in_the_summary(hostile):
@@ -61,7 +61,9 @@ def test_the_matrix_has_a_column_for_each_route(show, tmp_path):
         outcome("tools.b", "passed", transport="", revision="", rule=True),
     ]
     write_reports(results, tmp_path)
-    row = show(tmp_path / "report.html").locator("tr", has_text="tools").first
+    page = show(tmp_path / "report.html")
+    page.click("summary:has-text('by area')")
+    row = page.locator("tr", has_text="tools").first
     assert [cell.strip() for cell in row.locator("td").all_inner_texts()] == [
         "tools",
         "2 passed",
@@ -75,10 +77,8 @@ def test_the_page_of_a_real_run(show, tmp_path):
     page = show(run.folder / "report.html")
     assert (page.inner_text("h1"), page.locator("figure svg").count()) == ("Failed", 5)
     assert "leak.resources/read" in page.locator("figure", has_text="Free heap").inner_text()
-    details = page.locator("pre", has_text="rerun")
-    assert not details.is_visible()
-    page.click("summary:has-text('perf.no-leak')")
-    assert "16 bytes a call" in details.inner_text()
+    assert "16 bytes a call" in page.inner_text(".cause")
+    assert page.inner_text("h2:has-text('Performance')").endswith("on the simulator")
     page.set_viewport_size({"width": 400, "height": 800})
     assert page.evaluate("document.documentElement.scrollWidth") <= 400
 

@@ -1,0 +1,166 @@
+"""One cause is one finding, and hides no other."""
+
+import re
+from fnmatch import filter as matching
+from pathlib import Path
+
+import pytest
+
+from hil.config.profile import SHIPPED, load_profile
+from hil.report.page import write_reports
+from hil.report.results import HARMS
+from hil.report.terminal import summary
+from hil.verdict.advice import advice_for, all_advice, harm_of
+from hil.verdict.sdks import recognise_sdk
+from hil.wire.requirements import catalogue
+from tests.verdict.made_up import PANIC, check, crash, fuzzed, rule, run_of
+
+DEEP = "[" * 900
+SILENCE = "got no reply (nothing came back) where an error was due."
+FRAMES = ("0x42001000 read_id at rpc.c:10", "0x42002000 serve at rpc.c:90")
+
+ONE_CAUSE = {
+    "a check, a rule and the fuzzer": [
+        check("jsonrpc.response-id", "ids[big]", "The id 4294967297 came back as 2147483647."),
+        rule("jsonrpc.response-id", "number id in a result", "A request's id came back changed.", "ping"),
+        fuzzed("fuzz.well-formed-reply", "a large number in id", "It changed. (jsonrpc.response-id)"),
+    ],
+    "several tools": [
+        check(
+            "tools.validate-input", "bad[type]", "fan accepted rpm as a string.", "led accepted on as null."
+        ),
+        fuzzed("fuzz.invalid-refused", "a tool accepts a wrong type", "vent accepted a wrong type in angle."),
+    ],
+    "silence for anything invalid": [
+        check("jsonrpc.parse-error", "a", f"Text that is not JSON (words) {SILENCE}"),
+        check("jsonrpc.invalid-request", "b", f"An invalid request (null) {SILENCE}"),
+        check("jsonrpc.null-id", "c", f"A request with a null id {SILENCE}", status="warning"),
+    ],
+    "one method that fails in many checks": [
+        check(requirement, "a", "prompts/get got error -32603 where a result was due.")
+        for requirement in ("prompts.get", "prompts.injection", "prompts.media-mime-type")
+    ],
+    "one backtrace": [crash("a", *FRAMES), fuzzed("fuzz.no-crash", "zero in id", PANIC, backtrace=FRAMES)],
+    "one overflow that ends in several ways": [
+        crash("a", *FRAMES, sent=DEEP),
+        crash("b", "0x42003000 tlsf_malloc at tlsf.c:1", sent=DEEP),
+        fuzzed("fuzz.no-hang", "deep nesting", "The device stopped answering."),
+    ],
+    "one tool that crashes, with no console": [
+        crash(case, finding="The device restarted.", sent='{"method":"tools/call","params":{"name":"fan"}}')
+        for case in "ab"
+    ],
+}
+TWO_CAUSES = {
+    "two answers": [
+        check("jsonrpc.parse-error", "a", f"Text that is not JSON (words) {SILENCE}"),
+        check("jsonrpc.parse-error", "b", "Text (junk) got a successful result where an error was due."),
+    ],
+    "two findings of one check": [
+        check("tools.validate-input", "a", "fan accepted rpm as a string.", "fan accepted rpm left out.")
+    ],
+    "two methods' results": [
+        rule("schema.result", f"{method} x", f"{method} x: is missing, expected a string", method)
+        for method in ("tools/list", "prompts/get")
+    ],
+    "two backtraces": [crash("a", *FRAMES), crash("a", "0x42005000 copy_name at tools.c:4")],
+    "two inputs, with no console": [crash(case, finding="The device restarted.") for case in "ab"],
+}
+
+
+@pytest.mark.parametrize("name", [*ONE_CAUSE, *TWO_CAUSES])
+def test_findings_are_grouped_by_cause(name):
+    causes = run_of(*(ONE_CAUSE | TWO_CAUSES)[name]).causes
+    assert [cause.status for cause in causes] == ["failed"] * (1 if name in ONE_CAUSE else 2)
+
+
+def test_causes_are_ranked_by_harm():
+    broken = ["tasks.ttl", "tools.call", "tools.list", "http.origin-checked", "perf.no-leak", "http.churn"]
+    results = run_of(*(check(name, "a", "It is wrong.") for name in broken), crash("a"))
+    assert tuple(cause.harm for cause in results.causes) == HARMS
+
+
+def test_a_cause_shows_its_own_smallest_exchange():
+    exchanges = [("sent", "long one"), ("received", "1"), ("sent", "short"), ("received", "2"), ("sent", "x")]
+    findings = ["a accepted n as null.", "b accepted n as null.", "c accepted n left out."]
+    wrong_type, missing = run_of(check("tools.validate-input", "a", *findings, traffic=exchanges)).causes
+    assert (wrong_type.findings[0], wrong_type.exchange) == (findings[1], exchanges[2:4])
+    assert missing.exchange == exchanges[4:]
+
+
+def test_the_sdks_defects_are_told_from_the_users():
+    results = run_of(
+        check(
+            "tools.validate-input",
+            "a",
+            "fan accepted rpm as a string.",
+            "fan accepted rpm above its maximum.",
+        ),
+        sdk="mcp-c-sdk",
+    )
+    assert [(cause.id, cause.sdk, cause.status) for cause in results.causes] == [
+        ("tools.validate-input/out-of-range", None, "failed"),
+        ("tools.validate-input/wrong-type", "mcp-c-sdk", "failed"),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("options", "output", "sdk"),
+    [
+        ({"MCP_TOOLCALL_STACK_SIZE"}, "", "mcp-c-sdk"),
+        ((), "E (5794) esp_mcp_engine: no", "mcp-c-sdk"),
+        ((), '{"error":{"data":{"method":"a/b","expected":"c","field":"d"}}}', "mcp-c-sdk"),
+        ({"ESP_MCP_ENABLE"}, "", "esp_service"),
+        ((), "I (12) SERVICE_MGR: up", "esp_service"),
+        ({"LWIP_MAX_SOCKETS"}, 'I (12) MCP_SERVER: up\n{"error":{"data":{"method":"ping"}}}', None),
+    ],
+)
+def test_an_sdk_is_recognised(options, output, sdk):
+    assert recognise_sdk(options, output) == sdk
+
+
+def test_every_report_has_the_same_verdict_and_counts(tmp_path):
+    rules = [rule("jsonrpc.error-object", case, "No code.") for case in "ab"]
+    warning = check("tools.name-length", "w", "Too long.", status="warning")
+    results = run_of(*ONE_CAUSE["several tools"], *rules, warning, check("tools.list", "p"))
+    write_reports(results, tmp_path)
+    terminal = "\n".join(line for line, _ in summary(results, tmp_path))
+    for text in (terminal, *((tmp_path / name).read_text("utf-8") for name in ("report.html", "summary.md"))):
+        assert "2 causes." in text
+        assert "Checks: 3 failed, 2 passed (1 with a warning)." in text
+    assert [results.model_dump()["counts"][status] for status in ("failed", "passed", "warning")] == [3, 1, 1]
+
+
+def test_a_run_with_checks_lost_never_reads_as_passed(tmp_path):
+    results = run_of(
+        check("tools.list", "a"), check("tools.call", "b", status="not-run", reason="it was lost")
+    )
+    write_reports(results, tmp_path)
+    assert next(summary(results, tmp_path))[0] == "Incomplete: 1 of 2 checks did not run, as it was lost."
+    assert not any("Passed" in file.read_text("utf-8") for file in tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("count", [1, 20, 60, 300])
+def test_the_summary_fits_a_screen_and_verbose_has_it_all(count):
+    outcomes = [crash("a", *[f"0x4200{n:04x} f{n}_{depth}" for depth in range(30)]) for n in range(count)]
+    brief, verbose = (
+        [line for line, _ in summary(run_of(*outcomes), Path(), verbose=each)] for each in (False, True)
+    )
+    assert len(brief) <= (25 if count == 1 else 78)
+    titles = [sum("[crash]" in line for line in lines) for lines in (brief, verbose)]
+    assert titles == [min(count, 66), count]
+
+
+def test_the_advice_names_real_requirements():
+    for name, advice in all_advice().items():
+        assert name.partition("/")[0] in catalogue()
+        assert (advice.harm or harm_of(name)) in HARMS
+        for pattern in advice.patterns:
+            assert all(matching(catalogue(), glob) for glob in pattern.requirements), name
+            assert set(re.compile(pattern.finding).groupindex) <= {"kind", "subject", "symptom"}
+
+
+@pytest.mark.parametrize("path", sorted(SHIPPED.glob("*.toml")), ids=lambda path: path.stem)
+def test_each_defect_of_a_real_sdk_has_a_hint(path):
+    entries = [known for known in load_profile(str(path)).known_failures if known.cause]
+    assert [known.cause for known in entries if advice_for(known.cause) is None] == []

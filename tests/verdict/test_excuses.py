@@ -1,0 +1,238 @@
+"""What an accepted cause excuses, and what `accept` does to a profile."""
+
+import pytest
+
+from hil.config.profile import load_profile
+from hil.verdict.known_failures import fatal_in, fatal_inputs
+from tests.verdict.made_up import PANIC, accept, check, crash, fuzzed, rule, run_of
+
+DEEP = "[" * 900
+
+
+def wrong_id(subject):
+    return rule("jsonrpc.response-id", "number id in a result", "A request's id came back changed.", subject)
+
+
+def wrong_type(*tools, case="bad[type]"):
+    return check("tools.validate-input", case, *(f"{tool} accepted n as a string." for tool in tools))
+
+
+def echo(sent):
+    return rule("jsonrpc.utf8", "a message", f"In a message, bytes {sent} are not UTF-8.", sent=f"\\x{sent}")
+
+
+def fuzzed_crash(label, *frames):
+    return fuzzed("fuzz.no-crash", label, PANIC, backtrace=frames)
+
+
+def leak(size):
+    return check("perf.no-leak", "leaks", f"resources/read loses {size} bytes a call.")
+
+
+SAME = {
+    "other bytes": (echo("ff"), echo("e6 bc")),
+    "the fuzzer meets a check's cause": (
+        wrong_type("fan"),
+        fuzzed("fuzz.invalid-refused", "a tool accepts a wrong type", "fan accepted a wrong type in m."),
+    ),
+    "a rebuild": (crash("a", "0x42001000 read_id at a.c:10"), crash("a", "0x42001a00 read_id at a.c:14")),
+    "another seed": (
+        fuzzed_crash("zero in id", "0x42001000"),
+        fuzzed_crash("a fraction in id", "0x42001000"),
+    ),
+    "shrunk less far": (
+        fuzzed_crash("fan with long text in name"),
+        fuzzed_crash("fan with long text in name, a NUL in name"),
+    ),
+    "damaged memory": (crash("a", "0x42001000 tlsf_free", sent=DEEP), crash("a", "0x42009000 f", sent=DEEP)),
+    "another measurement": (leak(16), leak(17)),
+}
+OTHER = {
+    "method": (wrong_id("resources/templates/list"), wrong_id("resources/read a://b")),
+    "tool of a rule": (wrong_id("tools/call fan"), wrong_id("tools/call fan_2")),
+    "tool of a check": (wrong_type("fan"), wrong_type("fan", "led")),
+    "tool of the fuzzer": (
+        wrong_type("fan"),
+        fuzzed("fuzz.invalid-refused", "a tool accepts a wrong type", "led accepted a wrong type in n."),
+    ),
+    "check": (wrong_type("fan"), wrong_type("fan", case="bad[null]")),
+    "transport": (wrong_type("fan"), wrong_type("fan").model_copy(update={"transport": "uart"})),
+    "addresses": (crash("a", "0x42001000", "0x42002000"), crash("a", "0x42001000", "0x42007000")),
+    "caller": (crash("a", "0x4000 strlen", "0x4200 log_id"), crash("a", "0x4000 strlen", "0x4200 copy_name")),
+    "assert": tuple(
+        crash("a", "0x4001 panic_abort", "0x4002 esp_system_abort", "0x4003 abort", f"0x4200 {function}")
+        for function in ("f", "g")
+    ),
+    "backtrace of deep input": (crash("a", "0x42001000", sent=DEEP), crash("a", "0x42009000", sent=DEEP)),
+    "fuzzed backtrace": (fuzzed_crash("zero in id", "0x42001000"), fuzzed_crash("zero in id", "0x42002000")),
+    "fuzzed member": (fuzzed_crash("fan with long text in name"), fuzzed_crash("fan with long text in mode")),
+    "crash in a known check": (check("robustness.odd-input", "a", "It is wrong."), crash("a")),
+}
+
+
+@pytest.fixture
+def profile(tmp_path):
+    return tmp_path / "device.toml"
+
+
+def statuses(profile, *outcomes, **more):
+    return [cause.status for cause in run_of(*outcomes, profile=profile, **more).causes]
+
+
+@pytest.mark.parametrize("name", [*SAME, *OTHER])
+def test_an_excuse_covers_its_cause_and_no_other(profile, name):
+    accepted, later = (SAME | OTHER)[name]
+    assert accept(profile, accepted).added == 1
+    assert statuses(profile, accepted) == ["known"]
+    assert ("failed" in statuses(profile, later)) == (name in OTHER)
+    accept(profile, accepted, later)
+    assert set(statuses(profile, accepted, later)) == {"known"}
+
+
+def test_only_what_is_new_in_a_known_check_is_shown_as_new(profile):
+    accept(profile, wrong_type("fan"))
+    causes = run_of(wrong_type("fan", "led"), profile=profile).causes
+    assert [(cause.status, cause.subjects) for cause in causes] == [("failed", ["led"]), ("known", ["fan"])]
+    done = accept(profile, wrong_type("fan", "led"))
+    assert (done.added, done.changed) == (0, 1)
+
+
+@pytest.mark.parametrize(
+    "outcome",
+    [
+        fuzzed("fuzz.no-hang", "not reproduced", "The device stopped answering."),
+        rule("tools.list", *["tools/list got no reply: cannot connect (Connection refused)."] * 2),
+    ],
+)
+def test_a_catch_all_is_neither_written_nor_honoured(profile, outcome):
+    entry = (
+        f"[[known_failures]]\nrequirement = '{outcome.requirement}'\ncase = '{outcome.case}'\nreason = 'r'\n"
+    )
+    profile.write_text(f"format = 1\n{entry}")
+    assert statuses(profile, outcome) == ["failed"]
+    done = accept(profile, outcome)
+    assert (done.added, done.removed, len(done.refused), profile.read_text()) == (0, 1, 1, "format = 1\n")
+
+
+def test_a_fix_is_reported_once_all_its_checks_have_run(profile):
+    first, second = wrong_type("fan", case="a"), wrong_type("led", case="b")
+    passes = [check("tools.validate-input", case) for case in "ab"]
+    accept(profile, first, second)
+    assert statuses(profile, passes[0]) == []
+    assert statuses(profile, *passes) == ["fixed"]
+    assert statuses(profile, passes[0], second) == ["partly-fixed", "known"]
+    assert statuses(profile, passes[0], second, untested_tools=["fan"]) == ["known"]
+    accept(profile, passes[0], second)
+    assert statuses(profile, first, second) == ["failed", "known"]
+    assert (accept(profile, *passes).removed, load_profile(str(profile)).known_failures) == (1, ())
+
+
+def test_what_only_the_fuzzer_finds_is_intermittent(profile):
+    accept(profile, fuzzed_crash("zero in id"))
+    assert statuses(profile, check("fuzz.no-crash", "generated_inputs")) == ["not-seen"]
+
+
+def test_what_depends_on_timing_is_intermittent(profile):
+    accept(
+        profile, rule("schema.result", "tasks/get ttl", "tasks/get ttl: is -1, expected more", "tasks/get")
+    )
+    assert statuses(profile, check("tasks.get", "first")) == ["not-seen"]
+
+
+def test_the_races_of_an_sdk_are_accepted_unseen(profile):
+    accept(profile, wrong_type("fan"), sdk="mcp-c-sdk")
+    race = rule(
+        "schema.result", "tasks/get status", 'tasks/get status: is "cancelling", expected', "tasks/get"
+    )
+    assert statuses(profile, race) == ["known"]
+    assert statuses(profile, crash("a", sent=DEEP)) == ["failed"]
+
+
+def test_a_warning_that_checks_wait_on_is_accepted(profile):
+    warning = check("session.id-unique", "a", "Two sessions have one id.", status="warning")
+    waiting = check("session.isolated", "b", status="not-run", blocked_by="session.id-unique")
+    assert (accept(profile, warning).added, accept(profile, warning, waiting).added) == (0, 1)
+
+
+def test_a_known_crash_names_what_provokes_it(profile):
+    accept(
+        profile,
+        crash("a", "0x42001000"),
+        fuzzed_crash("zero in id", "0x42001000"),
+        wrong_type("fan", case="b"),
+    )
+    known = load_profile(str(profile)).known_failures
+    assert [fatal_in(known, check("tools.list", case)) for case in "ab"] == [known[0], None]
+    assert fatal_inputs(known, check("fuzz.no-crash", "generated_inputs")) == ["zero in id"]
+
+
+FORMAT_1 = """format = 1
+# Mine.
+allow_tools = ['a']  # safe
+
+[[known_failures]]
+requirement = "tools.list"
+case = "fixed"
+reason = "Old."
+
+# Ticket 7.
+[[known_failures]]
+requirement = "jsonrpc.response-id"
+case = "number id in a result"
+reason = "Mine too."  # see above
+
+[[known_failures]]
+requirement = "robustness.odd-input"
+case = "a"
+reason = "It crashes."
+symptoms = ["LoadProhibited"]
+
+# Measured.
+[limits]
+sockets = 3
+"""
+
+
+def test_accept_narrows_the_entries_of_format_1(profile):
+    profile.write_text(FORMAT_1)
+    seen, later = (
+        [wrong_id("ping"), crash("a", "0x42001000")],
+        [wrong_id("tools/list"), crash("a", "0x42002000")],
+    )
+    assert statuses(profile, *later) == ["known", "known"]
+    assert accept(profile, *seen).added == 0
+    assert (statuses(profile, *seen), statuses(profile, *later)) == (["known"] * 2, ["failed"] * 2)
+
+
+@pytest.mark.parametrize(("start", "newline"), [("", "\n"), ("\ufeff", "\r\n")])
+def test_accept_keeps_the_rest_of_the_file(profile, tmp_path, start, newline):
+    target = tmp_path / "shared.toml"
+    target.write_bytes((start + FORMAT_1).replace("\n", newline).encode())
+    target.chmod(0o640)
+    profile.symlink_to(target)
+    accept(profile, check("tools.list", "fixed"), wrong_type("fan"))
+    old_entry = FORMAT_1[FORMAT_1.index("[[") : FORMAT_1.index("# Ticket")]
+    kept = start + FORMAT_1.replace(old_entry, "").replace("format = 1", "format = 2")
+    written = target.read_bytes().decode()
+    assert written.startswith(kept.replace("\n", newline))
+    assert written.count("\n") == written.count(newline)
+    assert (profile.is_symlink(), target.stat().st_mode & 0o777) == (True, 0o640)
+    assert statuses(profile, wrong_type("fan")) == ["known"]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "known_failures = []\n",
+        "known_failures = [{ requirement = 'tools.list', case = 'fixed', reason = 'r' }]\n",
+        "[[known_failures]] # a\n  requirement = 'tools.list'\n  case = 'fixed'\n  reason = '''\nr\n'''",
+        "[[known_failures]]\ncase='fixed'\nrequirement='tools.list'\nreason='r'\n[limits]\nsockets=1\n"
+        "[[known_failures]]\ncase='fixed'\nrequirement='tools.list'\nreason='s'\n",
+    ],
+)
+def test_accept_edits_toml_in_any_style(profile, text):
+    profile.write_text(text)
+    odd = check("tools.call", "a", "x\"\\ [y]? got # é '''.")
+    accept(profile, check("tools.list", "fixed"), odd)
+    assert [known.cause for known in load_profile(str(profile)).known_failures] == ["tools.call"]
+    assert statuses(profile, odd) == ["known"]
