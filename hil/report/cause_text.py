@@ -58,6 +58,7 @@ def rows(cause: Cause, results: Results, *, cut: bool) -> list[Row]:
     is_from_rule = results.outcomes[cause.outcomes[0]].rule and cause.subjects not in ([], ["*"])
     lines = [
         ("effect", cause.effect),
+        ("clients", ", ".join(cause.clients)),
         *found,
         ("in", shown(", ".join(cause.subjects)) if is_from_rule else ""),
         *((label, shown(text)) for label, text in cause.exchange[-_MOST["exchange"] if cut else 0 :]),
@@ -108,5 +109,9 @@ def facts(cause: Cause, results: Results) -> str:
 
 def _brief(cause: Cause) -> list[Row]:
     more = f" (and {len(cause.findings) - 1} more)" if cause.findings[1:] else ""
-    lines = [("found", printable(cause.findings[0], _MAX_TEXT) + more), ("fix", cause.hint)]
+    lines = [
+        ("found", printable(cause.findings[0], _MAX_TEXT) + more),
+        ("clients", ", ".join(cause.clients)),
+        ("fix", cause.hint),
+    ]
     return [(label, text) for label, text in lines if text]

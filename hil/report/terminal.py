@@ -9,6 +9,7 @@ from typing import Literal
 
 from hil.report import overview
 from hil.report.cause_text import CHANGE_NAMES, blocks
+from hil.report.compatibility import table_lines
 from hil.report.results import Cause, Results
 from hil.report.series import measured
 from hil.report.tables import comparison_lines, series_lines
@@ -17,7 +18,7 @@ from hil.text import printable
 Colour = Literal["red", "yellow", "green"] | None
 Lines = Iterator[tuple[str, Colour]]
 
-_ROOM_FOR_FAILURES = 66  # lines
+_ROOM_FOR_FAILURES = 59  # lines
 _ROOM_FOR_WARNINGS = 14
 _FEW = 3
 
@@ -81,6 +82,11 @@ def _causes(screen: Screen, causes: list[Cause], room: int, colour: Colour) -> L
         yield from ((line, None) for line in rest)
     if len(shown) < len(causes):
         yield f"    ... and {len(causes) - len(shown)} more", colour
+
+
+def _clients(screen: Screen) -> Lines:
+    if table := screen.results.compatibility:
+        yield from ((line, None) for line in table_lines(table, verbose=screen.verbose))
 
 
 def _performance(screen: Screen) -> Lines:
@@ -153,6 +159,7 @@ _SECTIONS: tuple[Callable[[Screen], Lines], ...] = (
     _changes,
     _warnings,
     _known,
+    _clients,
     _performance,
     _tested,
     _coverage,

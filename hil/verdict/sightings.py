@@ -165,8 +165,12 @@ def _exchanges(traffic: Traffic) -> list[Traffic]:
 
 
 def _mentioning(finding: str, exchanges: list[Traffic]) -> Traffic:
-    """Findings mostly start with the name of their tool or method."""
-    name = f'"{finding.partition(" ")[0]}"'
+    """Findings mostly start with the name of their tool or method, or quote it."""
+    name = (
+        quoted[0]
+        if (quoted := re.search(r'(?<=^The tool )".*?"', finding))
+        else f'"{finding.partition(" ")[0]}"'
+    )
     return next((each for each in exchanges if each and name in each[0][1]), exchanges[-1])
 
 

@@ -3,12 +3,14 @@
 import itertools
 import time
 from collections.abc import Callable, Iterator
+from types import SimpleNamespace
 
 import pytest
 
 from hil.client.finding import Finding
-from hil.client.reply import objects
+from hil.client.reply import Reply, objects
 from hil.client.session import ClientSession
+from hil.client.transcript import Entry
 from hil.device.context import CheckContext
 from hil.errors import Violation
 from hil.plugin import requirement
@@ -31,8 +33,10 @@ CAPABILITY_MEMBERS = {
 }
 
 
-def _about(tool: Json, obstacle: str, source: object = None) -> Finding:
-    return Finding(f'The tool "{printable(tool["name"], 130)}" {obstacle}.', source or tool)
+def _about(tool: Json, obstacle: str, reply: Reply | None = None) -> Finding:
+    name = f'"{printable(tool["name"], 130)}"'
+    request = SimpleNamespace(traffic=[Entry(0, "sent", f"tools/list, of whose result {name} is shown")])
+    return Finding(f"The tool {name} {obstacle}.", *([reply] if reply else [request, tool]))
 
 
 def _expect_no(obstacles: Callable[[Json], Iterator[str]], mcp: ClientSession) -> None:
