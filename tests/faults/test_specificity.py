@@ -1,0 +1,29 @@
+"""A check stays quiet for every fault but its own, and for all that is poor but legal."""
+
+import pytest
+
+from hil.sim.personalities import PERSONALITIES
+from tests.faults.matrix import SERVER_FAULTS, whole_suite_with
+from tests.support.runs import run_pytest
+from tests.support.sampling import EVERYTHING, sample
+
+pytestmark = pytest.mark.slow
+
+# With 300 ms for each reply, the whole suite takes many minutes.
+AFFORDABLE = [name for name in PERSONALITIES if EVERYTHING or name != "slow"]
+
+
+@pytest.mark.parametrize("fault", sample(SERVER_FAULTS, 1), ids=lambda fault: fault.name)
+def test_fault_fails_only_what_it_declares(fault, tmp_path):
+    run = run_pytest(tmp_path, *whole_suite_with(fault))
+    assert run.code in (0, 1, 11), run.output
+    assert run.broken() <= {*fault.breaks, *fault.also}, run.output
+    assert all(outcome.broke for outcome in run.outcomes("failed")), f"A check itself broke.\n{run.output}"
+
+
+@pytest.mark.parametrize("name", sample(AFFORDABLE, 1))
+def test_personality_is_green(name, tmp_path):
+    arguments = ["-m", "conformance", f"--mcp-sim-personality={name}"]
+    run = run_pytest(tmp_path, *arguments, timeout=1800)
+    assert (run.code, run.broken()) == (0, set()), run.output
+    assert "tools.call" in {outcome.requirement for outcome in run.outcomes("passed")}
