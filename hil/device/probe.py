@@ -57,10 +57,14 @@ class ProbeResult:
 
 
 def probe(transport: str, endpoint: Endpoint, timeout: float) -> ProbeResult:
-    """One request, off the record: initialize, or on a serial line a ping, which leaves its session alone."""
+    """One request, off the record: initialize, or on a serial line one that leaves its session alone."""
     parts = (TRANSPORTS[transport], replace(endpoint, timeout=timeout), Transcript(), ToolPolicy())
-    opening = ("ping", None) if endpoint.line else ("initialize", initialize_params(LAST_HANDSHAKE))
+    opening = (
+        (endpoint.idle_method, None) if endpoint.line else ("initialize", initialize_params(LAST_HANDSHAKE))
+    )
     result = _probe(ClientSession(*parts), *opening)
+    if endpoint.line and not (result.speaks_mcp or endpoint.line.greeting):  # it may ignore ping
+        return _probe(ClientSession(*parts), "tools/list", None)
     if transport not in POSTING or result.speaks_mcp or result.locked or (result.status or 0) < 400:
         return result
     if transport == POSTING[0] and result.status in (400, 404):

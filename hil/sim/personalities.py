@@ -50,7 +50,8 @@ def no_sessions(device: Device) -> None:
         return clean(subject)
 
     def find(clean: Callable[..., HttpSession], session_id: str | None, subject: str | None) -> HttpSession:
-        return next(reversed(sessions.by_id.values()), None) or sessions.create(subject)
+        own = (each for each in reversed(sessions.by_id.values()) if each.subject == subject)
+        return next(own, None) or sessions.create(subject)
 
     async def respond(clean: Respond, request: Request) -> Response:
         request.headers.popall(SESSION_HEADER, None)

@@ -1,4 +1,4 @@
-"""A fault is still found beside another, and on a poor device. If it is not, the run says that it is incomplete."""
+"""A fault is still found beside another, and on a poor device, or else the run is incomplete."""
 
 import pytest
 

@@ -122,8 +122,13 @@ def test_letter_case_matters(mcp: ClientSession) -> None:
 
 @requirement("robustness.odd-input")
 @pytest.mark.parametrize("name", ODD)
-def test_odd_request_is_served_or_refused(mcp: ClientSession, name: str) -> None:
-    expect_served_or_refused(probe(mcp, ODD[name]), f"An odd request ({name})")
+def test_odd_request_is_served_or_refused(mcp: ClientSession, mcp_context: CheckContext, name: str) -> None:
+    sent = probe(mcp, ODD[name])
+    expect_served_or_refused(sent, f"An odd request ({name})")
+    # A refusal may end the connection, and on some firmware the session with it.
+    if sent.delivery.refusal and mcp.settle(mcp.start(mcp.idle_method)).delivery.status == 404:
+        mcp_context.release(mcp)
+        mcp = mcp_context.connect()
     mcp.fence()
 
 
