@@ -65,7 +65,7 @@ def _sessions(first: ClientSession, another: Callable[[], ClientSession]) -> int
             if not all(map(_answers, (newest, *held))):
                 return len(held)
             held.append(newest)
-    return None
+    return None if _answers(first) else 1  # ending the others may have ended it
 
 
 def _answers(mcp: ClientSession) -> bool:

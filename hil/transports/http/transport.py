@@ -131,7 +131,7 @@ class HttpTransport(Transport):
         if exchange.status == 200 and exchange.expects_reply:
             return True
         members = jsonrpc.decode(bytes(exchange.body)).members
-        return any(isinstance(each, dict) and ("jsonrpc" in each or "result" in each) for each in members)
+        return any(isinstance(each, dict) and _resembles_json_rpc(each) for each in members)
 
     def new_exchange(
         self, method: str, data: bytes, payload: bytes | None, *, raw: bool = False
@@ -180,6 +180,10 @@ class HttpTransport(Transport):
                 self.on_message(bytes(exchange.body), exchange)
             elif exchange.status == 200 or not self.is_routine(exchange):
                 self.observer.note("received", bytes(exchange.body))
+
+
+def _resembles_json_rpc(value: jsonrpc.Json) -> bool:
+    return "jsonrpc" in value or "result" in value or ("id" in value and isinstance(value.get("error"), dict))
 
 
 def _describe_request(method: str, headers: Headers, target: str | None) -> str:

@@ -13,6 +13,7 @@ from hil.errors import SkipCheck, Violation
 from hil.plugin import requirement
 from hil.wire.jsonrpc import dig, is_request_id, same_id
 from suites.protocol.server.support.arrivals import PROGRESS, Arrival, Arrivals, pause, setbacks
+from suites.protocol.server.support.probing import require_params
 from suites.protocol.server.support.slow_calls import Call, HeldQuestions, questions, slow_call
 from suites.support.checks import expect_none
 from suites.support.durations import moment
@@ -118,7 +119,8 @@ def test_no_progress_follows_the_response(mcp_context: CheckContext) -> None:
 def test_token_does_not_change_the_answer(mcp: ClientSession, kind: str) -> None:
     reply = mcp.request(mcp.carrier, {"_meta": {"progressToken": TOKENS[kind]}})
     if reply.is_error:
-        raise Violation(f"With a token, {reply.method} got {reply.summary}.")
+        require_params(mcp)
+        raise Violation(Finding(f"With a token, {reply.method} got {reply.summary}.", reply))
 
 
 @requirement("progress.token-accepted")

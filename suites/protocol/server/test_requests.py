@@ -19,6 +19,7 @@ from suites.protocol.server.support.probing import (
     fresh_request,
     harmless_call,
     probe,
+    require_params,
     skip_on_a_line,
     takes_meta,
     was_served,
@@ -72,6 +73,7 @@ def test_request_named_like_a_notification_is_answered(mcp: ClientSession) -> No
 @pytest.mark.parametrize("name", SPELLINGS)
 def test_request_is_served_in_any_spelling(mcp: ClientSession, name: str) -> None:
     if b"_meta" in SPELLINGS[name] and not takes_meta(mcp):
+        require_params(mcp)
         raise CheckPrevented(blocked_by="general.unknown-members")
     expect_served(probe(mcp, SPELLINGS[name]), f"A valid request ({name})")
 

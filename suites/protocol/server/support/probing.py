@@ -83,6 +83,12 @@ def takes_meta(mcp: ClientSession) -> bool:
     return was_served(probe(mcp, with_param(b'"a"')))
 
 
+def require_params(mcp: ClientSession) -> None:
+    """The control for a request that has any params."""
+    if not was_served(probe(mcp, fresh_request(mcp.carrier, {}))):
+        raise CheckPrevented(blocked_by="jsonrpc.params-optional")
+
+
 def expect_served(sent: Sent, what: str) -> None:
     expect(was_served(sent), f"{what} got {sent.summary}.", sent)
 
