@@ -55,10 +55,9 @@ def declares(capabilities: object, *path: str) -> bool:
     return value is not None and value is not False
 
 
-def _was_unreadable(request: Json, error: object) -> bool:
-    """A parser may balk at valid JSON, such as a lone surrogate, and a buffer may be too short for it."""
-    too_long = error is not None and len(jsonrpc.encode(request)) > _LONG_REQUEST_BYTES
-    return too_long or dig(error, "code") == jsonrpc.PARSE_ERROR
+def _was_too_long(request: Json, error: object) -> bool:
+    """A buffer may be too short for the request, so that its id was never read."""
+    return error is not None and len(jsonrpc.encode(request)) > _LONG_REQUEST_BYTES
 
 
 def _without_echoes(result: Any, ours: object) -> Any:
@@ -103,7 +102,8 @@ class Rules:
             self._result(message["result"], request)
 
     def response_id(self, message: Json, request: Json) -> None:
-        if message.get("id") is None and _was_unreadable(request, message.get("error")):
+        unparsed = dig(message, "error", "code") == jsonrpc.PARSE_ERROR  # jsonrpc.unreadable-id judges its id
+        if unparsed or (message.get("id") is None and _was_too_long(request, message.get("error"))):
             return
         kind = f"{'string' if isinstance(request['id'], str) else 'number'} id"
         case = f"{kind} in {'an error' if message.get('error') is not None else 'a result'}"

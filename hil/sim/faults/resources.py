@@ -1,6 +1,7 @@
 """Mistakes in listing and reading resources."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 from hil.sim import seams
 from hil.sim.device import Device
@@ -42,10 +43,10 @@ def methods_missing(device: Device) -> None:
     ],
 )
 def sloppy_table(device: Device) -> None:
-    """Registers one resource twice, one by its path, and a template with a printf format."""
+    """Registers one URI twice, one by its path, and a template with a printf format."""
     resources = device.firmware.resources.all
     resources += [
-        resources[0],
+        replace(resources[0], name="state"),
         Resource("/spiffs/boot log.txt", "log", "txt", lambda: {"text": ""}),
         Resource("device://adc/%d/{unit}", "adc", "text/plain", lambda unit: {"text": "0"}),
     ]

@@ -2,7 +2,6 @@
 
 import contextlib
 import re
-from collections import Counter
 from datetime import datetime
 
 import pytest
@@ -16,7 +15,7 @@ from hil.errors import Blocked, CheckPrevented, SkipCheck
 from hil.plugin import requirement
 from hil.wire.jsonrpc import INVALID_PARAMS, Json, dig
 from suites.protocol.server.support.media import MIME_TYPE
-from suites.protocol.server.support.offerings import expect_replies, undeclared_items
+from suites.protocol.server.support.offerings import expect_replies, sharing_a_name, undeclared_items
 from suites.protocol.server.support.reading import (
     WEB,
     attempted_reads,
@@ -69,12 +68,8 @@ def test_list_is_answered(mcp: ClientSession) -> None:
 @requirement("resources.unique-uris")
 @requires("resources")
 def test_uris_are_unique(mcp: ClientSession) -> None:
-    counts = Counter(resource["uri"] for resource in mcp.resources())
-    expect_none(
-        Finding(f"{uri} is listed more than once.", *(each for each in mcp.resources() if each["uri"] == uri))
-        for uri, count in counts.items()
-        if count > 1
-    )
+    pairs = sharing_a_name(mcp, "resources/list")
+    expect_none(Finding(f"{one.get('uri')} is listed more than once.", one, other) for one, other in pairs)
 
 
 @requirement("resources.read")

@@ -93,14 +93,14 @@ def undeclared_items(mcp: ClientSession, method: str) -> list[Json]:
 
 
 def sharing_a_name(mcp: ClientSession, method: str) -> list[tuple[Json, Json]]:
-    """One item that comes again on a later page is left to pagination.no-repeats."""
-    capability, member, _ = LISTS[method]
+    """Or a URI. One item that comes again on a later page is left to pagination.no-repeats."""
+    capability, member, key = LISTS[method]
     mcp.require(capability)
     first: dict[str, tuple[int, Json]] = {}
     shared = []
     for number, page in enumerate(mcp.pages(method)):
         for item in objects(page.get(member)):
-            page_number, earlier = first.setdefault(str(item.get("name")), (number, item))
+            page_number, earlier = first.setdefault(str(item.get(key)), (number, item))
             if earlier is not item and (page_number == number or earlier != item):
                 shared.append((earlier, item))
     return shared
