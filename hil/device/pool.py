@@ -73,7 +73,9 @@ class DevicePool:
     @property
     def can_revive(self) -> bool:
         bench = self.settings.bench
-        return bench is not None and not (self.settings.running or self.settings.simulated or bench.qemu)
+        return bench is not None and not (
+            self.settings.running or self.settings.simulated or bench.qemu or bench.command
+        )
 
     @property
     def has_power_switch(self) -> bool:

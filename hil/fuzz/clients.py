@@ -18,6 +18,7 @@ from hil.transports.http.transport import HttpTransport
 from hil.transports.serial.transport import LineTransport
 from hil.transports.sse import Sse
 from hil.transports.streamable_http import StreamableHttp
+from hil.transports.tcp import Tcp
 from hil.transports.websocket import WebSocket
 from hil.wire import jsonrpc
 from hil.wire.jsonrpc import INTERNAL_ERROR, Json
@@ -149,6 +150,8 @@ class Clients:
             if isinstance(transport, WebSocket):
                 mcp.wait(lambda: transport.ended, patience)
                 transport.drop()
+            elif isinstance(transport, Tcp):
+                mcp.wait(lambda: transport.ended, patience)
             self.close(step.client)
 
     def _filled(self, payload: bytes) -> bytes:

@@ -13,6 +13,7 @@ from hil.fuzz.surface import Surface
 from hil.transports.base import Transport
 from hil.transports.http.transport import HttpTransport
 from hil.transports.serial.transport import LineTransport
+from hil.transports.tcp import Tcp
 from hil.transports.websocket import WebSocket
 
 _LONGEST_ON_A_LINE = 8192
@@ -67,4 +68,6 @@ def _framing(message: bytes, transport: type[Transport], random: Random) -> Iter
         return framing.over_websocket(message, random)
     if issubclass(transport, LineTransport):
         return framing.over_line(message, transport.terminator, random)
+    if issubclass(transport, Tcp):
+        return framing.over_line(message, b"\n", random)
     return iter(())
