@@ -17,6 +17,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         # These hand all their arguments on, --help included.
         if arguments[:1] == ["run"]:
             return _run(arguments[1:])
+        if arguments[:1] == ["init"] and arguments[1:2] not in (["-h"], ["--help"]):
+            return _init(arguments[1:])
         if arguments[:1] == ["sim"]:
             return _sim(arguments[1:])
         if arguments[1:] and arguments[0] in ("nightly", "replay") and arguments[1] not in ("-h", "--help"):
@@ -42,6 +44,11 @@ def _parser() -> argparse.ArgumentParser:
     commands.add_parser("run", help="run the suites; takes pytest's options")
     commands.add_parser("sim", help="start the simulated device")
 
+    init = commands.add_parser("init", help="write a first profile from what the device offers")
+    init.add_argument(
+        "profile", nargs="?", help="the new file (default: device.toml); `run`'s options follow it"
+    )
+
     replay = commands.add_parser("replay", help="send a saved fuzz case again; exit 1 if it still fails")
     replay.add_argument(
         "case", type=Path, help="a saved case, or a folder of them; `run`'s options follow it"
@@ -62,13 +69,13 @@ def _parser() -> argparse.ArgumentParser:
     doctor.add_argument("--write", type=Path, metavar="FILE", help="list the boards found in a new inventory")
     doctor.set_defaults(handler=_doctor)
 
-    accept = commands.add_parser("accept", help="write a run's failures into a profile, as known failures")
+    accept = commands.add_parser("accept", help="record a run's failures and the API in a profile")
     accept.add_argument("results", type=Path, help="results.json, or the report folder")
     accept.add_argument("profile", type=Path, help="the TOML file to create or update")
     accept.add_argument("--warnings", action="store_true", help="accept warnings too")
     accept.set_defaults(handler=_accept)
 
-    compare = commands.add_parser("compare", help="compare two runs' performance; exit 1 on a regression")
+    compare = commands.add_parser("compare", help="compare two runs' API and performance; exit 1 if worse")
     compare.add_argument("old", type=Path, help="the baseline's results.json, or its report folder")
     compare.add_argument("new", type=Path, help="the same of the run to judge")
     compare.set_defaults(handler=_compare)
@@ -81,12 +88,23 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _run(arguments: list[str]) -> int:
-    # The installed package is never written to. The variable is for xdist's workers.
-    sys.dont_write_bytecode = True
-    os.environ["PYTHONDONTWRITEBYTECODE"] = "1"
+    _write_no_bytecode()
     from hil.plugin.packaged import run_packaged
 
     return run_packaged(arguments)
+
+
+def _init(arguments: list[str]) -> int:
+    _write_no_bytecode()
+    from hil.cli.init import init
+
+    return init(arguments)
+
+
+def _write_no_bytecode() -> None:
+    # The installed package is never written to. The variable is for xdist's workers.
+    sys.dont_write_bytecode = True
+    os.environ["PYTHONDONTWRITEBYTECODE"] = "1"
 
 
 def _nightly(folder: Path, arguments: list[str]) -> int:
@@ -137,18 +155,27 @@ def _doctor(parsed: argparse.Namespace) -> int:
 
 def _accept(parsed: argparse.Namespace) -> int:
     from hil.config.profile_editor import ProfileEditor
+    from hil.report.api import api_of
     from hil.report.results import load_results
     from hil.verdict.accept import accept_failures
+    from hil.verdict.api_record import record_api
 
     results = load_results(parsed.results)
     try:
         editor = ProfileEditor(parsed.profile)
         done = accept_failures(results, editor, warnings=parsed.warnings)
+        recorded = record_api(api, editor) if (api := api_of(results)) else None
         editor.save()
     except OSError as error:
         raise ConfigError(f"{parsed.profile}: cannot write it ({error.strerror}). Name another.") from None
     counts = f"{done.added} known failures added, {done.changed} changed, {done.removed} removed"
     print(f"{parsed.profile}: {counts}.")
+    if recorded is None:
+        print("The API was not recorded, as that run left out its check: run with -m conformance.")
+    else:
+        print(f"{recorded[0]}, beside it, records the API. Commit both.")
+        for change in recorded[1]:
+            print(f"  {change.text}")
     for title in done.refused:
         print(f"Not accepted, as no entry could excuse this cause alone: {title}")
     print(f"Use it with --mcp-profile={parsed.profile}")
@@ -156,15 +183,9 @@ def _accept(parsed: argparse.Namespace) -> int:
 
 
 def _compare(parsed: argparse.Namespace) -> int:
-    from hil.report.compare import compare
-    from hil.report.series import load_measured
-    from hil.report.tables import comparison_lines
+    from hil.cli.compare import compare_runs
 
-    comparison = compare(load_measured(parsed.old), load_measured(parsed.new))
-    if not comparison.changes:
-        raise ConfigError(f"{parsed.old} and {parsed.new} have no figure in common. Use the same transport.")
-    print(*comparison_lines(comparison, every_figure=True), sep="\n")
-    return 1 if comparison.having("regressed") else 0
+    return compare_runs(parsed.old, parsed.new)
 
 
 def _report(parsed: argparse.Namespace) -> int:

@@ -102,14 +102,25 @@ class KnownFailure(Table):
         return self
 
 
+class ApiGuard(Table):
+    """The `[api]` table: where the recorded API is, and which of its parts change at run time."""
+
+    file: str | None = None  # relative to the profile
+    varies: Strings = ()
+
+
 class Profile(Table):
+    """What a user says of a device."""
+
     format: Literal[1, 2] = 2
     description: str = ""
     allow_tools: Strings = ()
+    allow_few_calls: Strings = ()
     clients: Annotated[tuple[ClientId, ...], BeforeValidator(_listed)] = ()  # as --mcp-client
     endpoints: Endpoints = Field(default_factory=dict)
     limits: Limits = Limits()
     hints: Hints = Hints()
+    api: ApiGuard = ApiGuard()
     tokens: TokenVariables = TokenVariables()
     perf: Perf = Perf()
     client: Client | None = None  # makes the device an MCP client

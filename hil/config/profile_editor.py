@@ -22,13 +22,13 @@ class ProfileEditor:
     """A profile, which need not exist. Keeps its comments, line ends, BOM and mode, and follows a link."""
 
     def __init__(self, path: Path) -> None:
-        self._path = path.expanduser().resolve()
-        self._original = self._path.read_bytes() if self._path.is_file() else None
+        self.path = path.expanduser().resolve()
+        self._original = self.path.read_bytes() if self.path.is_file() else None
         self.profile = (
             Profile() if self._original is None else load_profile(str(path.expanduser().absolute()))
         )
         self.document = tomlkit.parse(
-            f"format = {FORMAT}\n" if self._original is None else read_text(self._path)
+            f"format = {FORMAT}\n" if self._original is None else read_text(self.path)
         )
         self._added: list[str] = []
 
@@ -58,6 +58,13 @@ class ProfileEditor:
             else:
                 del tables[index]
 
+    def set_api_file(self, name: str) -> None:
+        if "api" in self.document:
+            self.document["api"]["file"] = name
+        else:
+            self._added.insert(0, f"\n[api]\nfile = {tomlkit.item(name).as_string()}\n")
+        self._upgrade()
+
     def save(self) -> None:
         text = tomlkit.dumps(self.document)
         text = re.sub(rf"(?m)^\n?[ \t]*\[\[.*\n((?:[ \t]*(?:#.*)?\n)*).*{_REMOVED}.*\n?", r"\1", text)
@@ -69,10 +76,10 @@ class ProfileEditor:
             "\n", "\r\n" if b"\r\n" in original else "\n"
         )
         if text.encode() != original:
-            mode = self._path.stat().st_mode if self._original is not None else None
-            write_atomically(self._path, text)
+            mode = self.path.stat().st_mode if self._original is not None else None
+            write_atomically(self.path, text)
             if mode is not None:
-                self._path.chmod(mode)
+                self.path.chmod(mode)
 
     def _upgrade(self) -> None:
         if "format" in self.document:

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
+from hil.api.snapshot import Api, load_api
 from hil.bench import BenchOptions, normalise_chip
 from hil.bench.options import PASSWORD_VARIABLE, PORT_PLACEHOLDER
 from hil.config.addresses import (
@@ -23,7 +24,7 @@ from hil.config.addresses import (
 from hil.config.commands import command_secrets, parse_command
 from hil.config.files import choose
 from hil.config.firmware import DEFAULT_FIRMWARE, Firmware, parse_firmware
-from hil.config.profile import Profile, load_profile
+from hil.config.profile import Profile, find_profile, load_profile
 from hil.config.services import apply_services
 from hil.errors import ConfigError
 from hil.report.folder import DEFAULT_REPORT_DIR
@@ -47,6 +48,7 @@ class Settings:
     endpoint: NetworkAddress | SerialAddress | None = None
     firmware: Firmware | None = None  # only if the user named one
     profile: Profile | None = None  # likewise
+    recorded_api: Api | None = None  # the one that the profile names
     peer: str | None = None  # the port of a second board, which serves client firmware
     transports: tuple[str, ...] = ()
     revisions: tuple[str, ...] = (NEWEST,)
@@ -143,6 +145,7 @@ def read_settings(values: Mapping[str, Any]) -> Settings:
         endpoint=endpoint,
         firmware=firmware,
         profile=profile,
+        recorded_api=options.one("--mcp-profile", lambda name: _recorded_api(name, profile)),
         peer=options.one("--mcp-peer", str.strip),
         transports=transports,
         revisions=revisions or (REVISIONS if nightly else (NEWEST,)),
@@ -155,6 +158,14 @@ def read_settings(values: Mapping[str, Any]) -> Settings:
         clients=options.many("--mcp-client", find_client),
         nightly=nightly,
         report_dir=report_dir,
+    )
+
+
+def _recorded_api(name: str, profile: Profile | None) -> Api | None:
+    return (
+        load_api(find_profile(name).resolve().parent / profile.api.file)
+        if profile and profile.api.file
+        else None
     )
 
 

@@ -107,6 +107,9 @@ class CheckContext:
         known: Discovery | None = self.device.negotiations[key].memos.get(discover)
         return known
 
+    def agreed_revisions(self) -> list[str]:
+        return [revision for revision in REVISIONS if self._negotiated(revision).agreed == revision]
+
     def has_handshake(self) -> bool:
         if self._may_lock_era() and (found := self.discovery()) and found.offers_handshake:
             return True

@@ -48,7 +48,9 @@ class Device:
         self.settings = settings
         self.firmware = firmware
         self.profile = settings.profile or _default_profile(settings, firmware)
-        self.policy = ToolPolicy([*settings.allow_tools, *self.profile.allow_tools])
+        self.policy = ToolPolicy(
+            [*settings.allow_tools, *self.profile.allow_tools], self.profile.allow_few_calls
+        )
         self._table = EndpointTable(settings, self.profile, firmware, wiring or {}, progress)
         self.credentials, self.capacity = self._table.credentials, self._table.capacity
         if settings.nightly:
@@ -81,6 +83,10 @@ class Device:
     def transports(self) -> list[str]:
         """The named ones, or else all whose address is known. Some may turn out not to answer."""
         return list(self.settings.transports or dict.fromkeys([self.primary, *self._table.known()]))
+
+    def profile_endpoints(self) -> dict[str, str]:
+        """The main endpoint as a profile names it. The simulator has none that lasts."""
+        return self._table.for_profile()
 
     def require(self, transport: str) -> Endpoint:
         """Skips the test unless the device answers on this transport."""

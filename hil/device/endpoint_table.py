@@ -88,6 +88,15 @@ class EndpointTable:
         known = {**trusted, **self._configured}
         return {name: known[name] for name in order}
 
+    def for_profile(self) -> dict[str, str]:
+        address = self._found[self.primary]
+        if isinstance(address, Url):
+            parts = urlsplit(address.full)
+            address = NetworkAddress(
+                parts.port or (443 if parts.scheme in ("https", "wss") else 80), parts.path
+            )
+        return {} if self._settings.simulated else {self.primary: str(address)}
+
     def serves(self, network: Network) -> bool:
         """The bench's readiness probe. It is also true for a server that `add` has yet to check."""
         self._network = network

@@ -25,7 +25,7 @@ _MARKERS = (
     "mcp_transports(*names): the only transports that a check is for",
     "mcp_firmware(name): the reference firmware, as NAME[:VARIANT], that a check is best run on",
     "mcp_also_on(name): a variant of a reference firmware on which a nightly run repeats a check",
-    "mcp_first: a check of the device as it boots, which runs first and on its main transport alone",
+    "mcp_once: a check that runs once, on the main transport and the newest revision, before the others",
     "mcp_may_kill: a check that may leave the device dead, and so runs after those that do not",
 )
 

@@ -86,6 +86,8 @@ class Runner:
         if metafunc.definition.get_closest_marker("service"):  # ESP Service has one revision, and no sessions
             revisions, transports = (NEWEST,), [name for name in transports if name != "streamable-http"]
             only = only or pytest.mark.mcp_transports("http").mark
+        if metafunc.definition.get_closest_marker("mcp_once"):
+            transports, revisions = [None], (NEWEST,)
         routes = [Route(name, revision) for name in transports for revision in revisions]
         if not routes and only:
             skip = pytest.mark.skip(reason=f"it is for another transport: add --mcp-transport {only.args[0]}")
@@ -266,10 +268,9 @@ class Runner:
             terminal.flush()
 
 
-def _risk(item: pytest.Item) -> tuple[bool, bool]:
-    if "mcp_context" not in getattr(item, "fixturenames", ()):
-        return False, False
-    return item.get_closest_marker("fuzz") is not None, item.get_closest_marker("mcp_may_kill") is not None
+def _risk(item: pytest.Item) -> tuple[bool, ...]:
+    marks = {mark.name for mark in item.iter_markers() if "mcp_context" in getattr(item, "fixturenames", ())}
+    return "fuzz" in marks, "mcp_may_kill" in marks, "mcp_once" not in marks
 
 
 def _for_this_process(config: pytest.Config, settings: Settings) -> Settings:

@@ -9,6 +9,7 @@ from pathlib import Path
 import jinja2
 
 from hil.report import cause_text, overview, plots, tables
+from hil.report.api import harmless_changes
 from hil.report.failure import explain
 from hil.report.matrix import matrix, tally
 from hil.report.metrics import Metric, percentile, size
@@ -18,7 +19,7 @@ from hil.report.series import Series, measured
 from hil.text import printable
 
 # After the verdict, in order. Each is templates/sections/NAME.html, and NAME.md if the summary has it too.
-SECTIONS = ("causes", "clients", "comparison", "performance", "coverage")
+SECTIONS = ("causes", "api", "clients", "comparison", "performance", "coverage")
 _PERCENTS = (10, 25, 50, 75, 90, 95, 99, 99.9)
 
 
@@ -49,6 +50,7 @@ def write_reports(results: Results, folder: Path) -> None:
     values = {
         "results": results,
         "sections": SECTIONS,
+        "api_changes": harmless_changes(results),
         "matrix": matrix(results),
         "performance": [(series, list(filter(None, _plots(series)))) for series in measured(results)],
     }

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Literal
 
 from hil.report import overview
+from hil.report.api import harmless_changes
 from hil.report.cause_text import CHANGE_NAMES, blocks
 from hil.report.compatibility import table_lines
 from hil.report.results import Cause, Results
@@ -20,6 +21,7 @@ Lines = Iterator[tuple[str, Colour]]
 
 _ROOM_FOR_FAILURES = 59  # lines
 _ROOM_FOR_WARNINGS = 14
+_MAX_API_CHANGES = 8
 _FEW = 3
 
 
@@ -56,6 +58,14 @@ def _changes(screen: Screen) -> Lines:
     if unseen := [cause.title for cause in screen.results.having("not-seen")]:
         more = f"; and {len(unseen) - _FEW} more" if unseen[_FEW:] and not screen.verbose else ""
         yield f"{CHANGE_NAMES['not-seen']}: {'; '.join(unseen[:_FEW] if more else unseen)}{more}", None
+
+
+def _api(screen: Screen) -> Lines:
+    changes = harmless_changes(screen.results)
+    shown = changes if screen.verbose else changes[:_MAX_API_CHANGES]
+    yield from ((f"API, compatible: {text}", None) for text in shown)
+    if len(shown) < len(changes):
+        yield f"API, compatible: ... and {len(changes) - len(shown)} more changes", None
 
 
 def _warnings(screen: Screen) -> Lines:
@@ -138,7 +148,9 @@ def _untested_tools(screen: Screen) -> Lines:
         yield f"--mcp-allow-tool={printable(pattern, 128)} matches no tool that was listed.", "yellow"
     for device in {device.allow_line: device for device in devices}.values():
         if tools := device.untested_tools:
-            yield f"Tools not allowed, so never called: {len(tools)}. Add those that are safe:", "yellow"
+            advice = "Add those that are safe:" if device.allow_line else "They look destructive."
+            yield f"Tools not allowed, so never called: {len(tools)}. {advice}", "yellow"
+        if device.allow_line:
             yield f"  {device.allow_line}", None
 
 
@@ -157,6 +169,7 @@ _SECTIONS: tuple[Callable[[Screen], Lines], ...] = (
     _verdict,
     _failures,
     _changes,
+    _api,
     _warnings,
     _known,
     _clients,

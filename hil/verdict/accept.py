@@ -6,6 +6,7 @@ from typing import Any
 
 from hil.config.profile import KnownFailure
 from hil.config.profile_editor import ProfileEditor
+from hil.report.api import API_REQUIREMENT
 from hil.report.results import Results
 from hil.verdict.advice import advice_for, depends_on_timing
 from hil.verdict.baseline import REGRESSION
@@ -38,6 +39,8 @@ def accept_failures(results: Results, editor: ProfileEditor, *, warnings: bool) 
     new: dict[tuple[str, str], dict[str, Any]] = {}
 
     for group in groups(results):
+        if group.seen[0].requirement == API_REQUIREMENT:  # accepted by recording the API anew
+            continue
         # Checks that wait on a warning leave the run incomplete until that is known.
         if (
             group.status == "warning"

@@ -150,7 +150,7 @@ def describe(device: Device, sdk: str | None = None) -> Tested:
     server = " ".join(
         str(device.server_info[key]) for key in ("name", "version") if key in device.server_info
     )
-    forbidden = [printable(name, 128) for name in device.policy.forbidden]
+    forbidden = [printable(name, 128) for name in device.policy.untested]
     board = device.board
     return Tested(
         **(vars(board.info) if board else {"kind": "url"}),
@@ -161,7 +161,7 @@ def describe(device: Device, sdk: str | None = None) -> Tested:
         sdk=sdk,
         silent_console=board is not None and board.has_console and not board.console.mark(),
         untested_tools=forbidden,
-        allow_line=allow_options(forbidden),
+        allow_line=allow_options(device.policy.suggested),
         unmatched_allows=device.policy.unmatched(device.settings.allow_tools),
     )
 

@@ -146,6 +146,6 @@ def test_a_tool_that_is_not_allowed_is_never_sent():
             lambda: mcp.transport.request("POST", json.dumps(call).encode()),
             lambda: mcp.transport.start_raw(b"POST /mcp HTTP/1.1\r\n\r\n" + json.dumps(call).encode()),
         ):
-            with pytest.raises(SkipCheck, match="--mcp-allow-tool"):
+            with pytest.raises(SkipCheck, match=r"is not allowed|lists no tool"):
                 attempt()
     assert called == ["look", "led.on"]

@@ -8,7 +8,7 @@ from hil.wire.revisions import LAST_HANDSHAKE, STATELESS
 from tests.support.suite_index import files_by_requirement
 
 # Those need a baseline, a profile or a seed, and have tests of their own in tests/perf and tests/fuzz.
-FAULTS = [fault for fault in all_faults() if not fault.breaks[0].startswith(("perf.", "fuzz."))]
+FAULTS = [fault for fault in all_faults() if not fault.breaks[0].startswith(("perf.", "fuzz.", "api."))]
 SERVER_FAULTS = [f for f in FAULTS if not (f.seen_by or f.breaks)[0].startswith(("client.", "service."))]
 BY_NAME = {fault.name: fault for fault in FAULTS}
 

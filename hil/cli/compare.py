@@ -1,0 +1,28 @@
+"""`mcp-hil compare`: what changed between two runs, in the API and in performance."""
+
+from pathlib import Path
+
+from hil.api.changes import api_changes
+from hil.errors import ConfigError
+from hil.report.api import api_of, varying
+from hil.report.compare import compare
+from hil.report.results import load_results
+from hil.report.tables import comparison_lines
+
+
+def compare_runs(old_path: Path, new_path: Path) -> int:
+    old, new = load_results(old_path), load_results(new_path)
+    before, after, comparison = api_of(old), api_of(new), compare(old, new)
+    if not (comparison.changes or (before and after)):
+        raise ConfigError(
+            f"{old_path} and {new_path} have no figure and no API in common. "
+            "Make both runs with -m perf on one transport, or with -m conformance."
+        )
+    changes = []
+    if before and after:
+        changes = api_changes(before, after, varying(new))
+        lines = [f"API, {'breaking' if each.breaks else 'compatible'}: {each.text}" for each in changes]
+        print(*lines or ["The API is unchanged."], sep="\n")
+    if comparison.changes:
+        print(*comparison_lines(comparison, every_figure=True), sep="\n")
+    return int(bool(comparison.having("regressed")) or any(each.breaks for each in changes))
