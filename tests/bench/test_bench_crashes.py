@@ -13,6 +13,7 @@ from hil.bench.console.crashes import CrashWatcher
 from hil.bench.console.patterns import PORT_RETURNED
 from hil.bench.network import Network
 from hil.bench.source_paths import source_path
+from hil.verdict.advice import recognise
 
 GURU = "Guru Meditation Error: Core  1 panic'ed (LoadProhibited). Exception was unhandled."
 ABORT = "abort() was called at PC 0x42001234 on core 0"
@@ -238,6 +239,7 @@ def test_a_task_watchdog_during_a_long_log_message_names_the_logging(watch, end_
     [(kind, cause)] = watch(f"I (8001) esp_mcp: Received message: {'x' * 57_600}{end_of_body}{report}")
     assert kind == "watchdog"
     assert "logging: esp_mcp had just printed 57 KB in one message, which takes 5.0 s" in cause
+    assert recognise("robustness.no-crash", f"{kind}: {cause}", "", "")[0].id.endswith("/slow-logging")
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """The example workflows' commands, on a runner that is set up as docs/nightly.md says."""
 
+import json
 import os
 import re
 import shutil
@@ -52,7 +53,8 @@ def test_two_nights(tmp_path):
     assert {"trends.html", "report.html", "summary.md", "junit.xml"} <= set(
         os.listdir(project / "mcp-report")
     )
-    assert len(calls.read_text().splitlines()) == 2  # one for each chip, as the second night changed nothing
+    folders = [json.loads(line)["arguments"][3] for line in calls.read_text().splitlines()]
+    assert (len(folders), len(set(folders))) == (4, 2)  # each chip's second build goes on from its first
 
     slower = nights[0].model_copy(update={"started": "2999-01-01T00:00:00+00:00", "exit_code": 1})
     slower.outcomes.append(Outcome(requirement="perf.no-regression", case="every figure", status="failed"))
