@@ -4,11 +4,6 @@
 #include "freertos/FreeRTOS.h"
 #include "freertos/task.h"
 
-void hil_command_start(void)
-{
-    console_input_start();
-}
-
 static char next_byte(void)
 {
     char byte;

@@ -131,7 +131,6 @@ char *hil_console_ask(const char *name, size_t min_length, size_t max_length)
         lines[port] = (line_t) {.text = allocate_string(capacity), .capacity = capacity};
     }
 
-    console_input_start();
     char *value = NULL;
     while (!value) {
         hil_console_report("need %s", name);

@@ -51,7 +51,7 @@ static void obey_commands(void *unused)
 
 void app_main(void)
 {
-    hil_command_start(); // first, as the bench may type once it has seen an address
+    hil_console_start();
     hil_network_connect();
     const BaseType_t created =
         xTaskCreate(obey_commands, "mcp_client", CLIENT_STACK_BYTES, NULL, tskIDLE_PRIORITY + 1, NULL);

@@ -2,6 +2,7 @@
 #include "auth.h"
 #include "esp_http_server.h"
 #include "esp_mcp_mgr.h"
+#include "hil_console.h"
 #include "hil_network.h"
 #include "sdkconfig.h"
 #include "server.h"
@@ -35,6 +36,7 @@ static void serve_http(void)
 
 void app_main(void)
 {
+    hil_console_start();
     hil_network_connect();
     auth_ask_for_settings();
 

@@ -1,4 +1,5 @@
 // The reference ESP Service device: several services under one manager, served over every transport.
+#include "hil_console.h"
 #include "hil_network.h"
 #include "hub.h"
 
@@ -7,6 +8,7 @@ esp_service_manager_t *g_manager;
 void app_main(void)
 {
     servers_prepare_console();
+    hil_console_start();
     hil_network_connect();
 
     ESP_ERROR_CHECK(esp_service_manager_create(NULL, &g_manager));

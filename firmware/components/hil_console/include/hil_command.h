@@ -3,8 +3,5 @@
 
 #include <stddef.h>
 
-// From now on, what is typed is kept until it is read.
-void hil_command_start(void);
-
 // Blocks until a line arrives that is not empty and fits in `size` bytes with its NUL.
 void hil_command_read(char *line, size_t size);

@@ -3,6 +3,10 @@
 
 #include <stddef.h>
 
+// Call before the rest. From now on what is typed is kept until it is read, long log messages are cut
+// short, and a task that waits for the UART lets others run. A UART driver that is installed is kept.
+void hil_console_start(void);
+
 // Prints "@hil " and the formatted text on a line of its own, whatever the log level.
 void hil_console_report(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
