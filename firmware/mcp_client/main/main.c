@@ -9,11 +9,10 @@
 #include "hil_command.h"
 #include "hil_console.h"
 #include "hil_network.h"
+#include "sdkconfig.h"
 #include "tour.h"
 
 #define MAX_COMMAND_BYTES 512
-// What mcp_server gives the SDK too.
-#define CLIENT_STACK_BYTES 8192
 
 static void visit(const char *url, int timeout_ms, const char *token)
 {
@@ -53,8 +52,8 @@ void app_main(void)
 {
     hil_console_start();
     hil_network_connect();
-    const BaseType_t created =
-        xTaskCreate(obey_commands, "mcp_client", CLIENT_STACK_BYTES, NULL, tskIDLE_PRIORITY + 1, NULL);
+    const BaseType_t created = xTaskCreate(obey_commands, "mcp_client", CONFIG_HIL_JSON_STACK_BYTES, NULL,
+                                           tskIDLE_PRIORITY + 1, NULL);
     ESP_ERROR_CHECK(created == pdPASS ? ESP_OK : ESP_ERR_NO_MEM);
     hil_network_report_ready("role=client");
 }

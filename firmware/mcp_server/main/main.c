@@ -8,8 +8,6 @@
 #include "server.h"
 
 #define ENDPOINT "mcp_server"
-// As in Espressif's example. More would hide the overflows that products built on it have.
-#define HTTP_STACK_BYTES 8192
 
 #if CONFIG_MCP_HTTP_SSE_ENABLE
 #define READY_ENDPOINTS "streamable-http=:80/" ENDPOINT " sse=:80/" ENDPOINT "_sse"
@@ -22,7 +20,7 @@ esp_mcp_t *g_server;
 static void serve_http(void)
 {
     httpd_config_t http_config = HTTPD_DEFAULT_CONFIG();
-    http_config.stack_size = HTTP_STACK_BYTES;
+    http_config.stack_size = CONFIG_HIL_JSON_STACK_BYTES;
     const esp_mcp_mgr_config_t config = {
         .transport = esp_mcp_transport_http_server,
         .config = &http_config,

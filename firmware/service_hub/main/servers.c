@@ -18,8 +18,8 @@
 #error "The stdio transport needs the console on a UART"
 #endif
 
-// The default of the SSE transport. The others' 4096 leaves a tool next to nothing.
-#define STACK_BYTES 8192
+// Most transports default to 4096, which leaves a tool next to nothing.
+#define STACK_BYTES CONFIG_HIL_JSON_STACK_BYTES
 // By default, SSE would take the port of plain HTTP.
 #define SSE_PORT 80
 #define CONSOLE_RECEIVE_BYTES 8192
@@ -50,6 +50,7 @@ static void serve_network(void)
 
     esp_service_mcp_sse_config_t sse = ESP_SERVICE_MCP_SSE_CONFIG_DEFAULT();
     sse.port = SSE_PORT;
+    sse.stack_size = STACK_BYTES;
     ESP_ERROR_CHECK(esp_service_mcp_trans_sse_create(&sse, &transport));
     serve(transport);
 
