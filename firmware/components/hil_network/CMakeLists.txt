@@ -6,4 +6,4 @@ endif()
 
 idf_component_register(SRCS "network.c" "${link_source}"
                        INCLUDE_DIRS "include"
-                       PRIV_REQUIRES esp_eth esp_event esp_netif esp_wifi hil_console nvs_flash)
+                       PRIV_REQUIRES esp_eth esp_event esp_netif esp_timer esp_wifi hil_console nvs_flash)
