@@ -18,7 +18,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        idf: [release-v5.4, release-v5.5]
+        idf: [release-v5.4, release-v5.5, release-v6.0]
         chip: [esp32, esp32c2, esp32c3, esp32c6, esp32s3]
     steps:
       - uses: actions/checkout@v5

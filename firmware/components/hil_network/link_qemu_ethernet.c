@@ -1,8 +1,16 @@
 #include "esp_eth.h"
+#include "esp_idf_version.h"
 #include "link.h"
 
 // The emulated PHY negotiates at once; the default wait is for real cables.
 #define NEGOTIATION_TIMEOUT_MS 100
+
+// With this controller, each version of ESP-IDF builds only one PHY driver.
+#if ESP_IDF_VERSION_MAJOR >= 6
+#define new_phy esp_eth_phy_new_generic
+#else
+#define new_phy esp_eth_phy_new_dp83848
+#endif
 
 esp_netif_t *link_start(void)
 {
@@ -12,7 +20,7 @@ esp_netif_t *link_start(void)
     phy_config.reset_gpio_num = -1;
 
     esp_eth_mac_t *mac = esp_eth_mac_new_openeth(&mac_config);
-    esp_eth_phy_t *phy = esp_eth_phy_new_dp83848(&phy_config);
+    esp_eth_phy_t *phy = new_phy(&phy_config);
     const esp_eth_config_t driver_config = ETH_DEFAULT_CONFIG(mac, phy);
     esp_eth_handle_t driver;
     ESP_ERROR_CHECK(esp_eth_driver_install(&driver_config, &driver));
