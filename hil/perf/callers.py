@@ -86,14 +86,13 @@ class HttpCaller(Caller):
         head = self._transport.head("POST", body=payload)[:-2] if self.mcp.stateless else self._head
         request = b"%bContent-Length: %d\r\n\r\n%b" % (head, len(payload), payload)
         exchange = HttpExchange("POST", lambda _: None)
+        exchange.timed = True
         exchange.quick_ack &= self._quick_ack
         exchange.retries = 0 if self._waits else MAX_RETRIES
         if new_connection:
             self._client.drop_idle()
         started = perf_counter()
         self._client.start(exchange, request)
-        if not exchange.finished:
-            self._client.read(exchange, self.timeout)  # at once, as every step up to here is timed
         timing = Timing(started)
         self._await_reply(exchange, timing)
         if not new_connection:

@@ -41,6 +41,10 @@ class HttpExchange(Delivery):
         self.retry: Callable[[], bool] | None = None  # called on status 429; true if it has sent it again
         self.retries = 0
         self.quick_ack = hasattr(socket, "TCP_QUICKACK")
+        self.timed = (
+            False  # `write` then waits for the first bytes, so that none of our code is in their time
+        )
+        self._unread: bytes | None = None
         self.written_at = self.first_read_at = self.read_at = 0.0  # readings of perf_counter
         self._on_progress = on_progress
         self._bytes_read = 0
@@ -82,6 +86,9 @@ class HttpExchange(Delivery):
                 self.socket.settimeout(timeout)
                 self.written_at, self.first_read_at = perf_counter(), 0.0
                 self.socket.sendall(data)
+                if self.timed:
+                    self._unread = self.socket.recv(_READ_BYTES)
+                    self.read_at = perf_counter()
 
     def close(self, *, reset: bool = False) -> None:
         """Ends the connection with a FIN, or with a RST."""
@@ -121,8 +128,10 @@ class HttpExchange(Delivery):
         try:
             if self.socket.timeout != timeout:
                 self.socket.settimeout(timeout)
-            data = self.socket.recv(_READ_BYTES)
-            self.read_at = perf_counter()
+            data, self._unread = self._unread, None
+            if data is None:
+                data = self.socket.recv(_READ_BYTES)
+                self.read_at = perf_counter()
             self.first_read_at = self.first_read_at or self.read_at
             if self.quick_ack:
                 # Firmware that replies in several small writes waits 40 ms for each delayed ACK.
