@@ -56,7 +56,7 @@ class Limits(Table):
     session_ttl_s: PositiveFloat | None = None
     heartbeat_s: PositiveFloat | None = None
     quiet_s: float = Field(default=QUIET_S, gt=0, le=60)
-    watchdog_s: PositiveFloat = 5.0
+    watchdog_s: PositiveFloat | None = None
 
 
 class Hints(Table):

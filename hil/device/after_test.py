@@ -43,6 +43,10 @@ def inspect(
     `last` says that no later test will see what this one has set off.
     """
     device, monitor = context.device, context.device.health
+    if monitor.restarts_on_delete:
+        monitor.restarts_on_delete = False
+        evidence = [context.transcript.note("sent", "HTTP DELETE, with the id of a new session")]
+        context.transcript.judge(CRASH, "deleting a session", ON_DELETE, evidence)
     if monitor.gone:
         return HealthCheck(abort_reason=monitor.gone)
     context.close_sessions()
@@ -50,10 +54,6 @@ def inspect(
     if check.health.state == "alive" and context.transcript.needs_health_check:
         _watch_for_stalls(context, check)
     _watch_for_flood(context)
-    if monitor.restarts_on_delete:
-        monitor.restarts_on_delete = False
-        evidence = [context.transcript.note("sent", "HTTP DELETE, with the id of a new session")]
-        context.transcript.judge(CRASH, "deleting a session", ON_DELETE, evidence)
     if check.health.state != "alive" and not check.abort_reason:
         _recover(context, check, started)
     monitor.mark_judged()

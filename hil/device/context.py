@@ -102,6 +102,9 @@ class CheckContext:
                 # Only a cache with a revision outlasts a reset, and a probe that kills must not come again.
                 cache.agreed = STATELESS if found else _HANDSHAKE
                 self.release(mcp)
+            except CheckPrevented:
+                del self.device.negotiations[key]
+                raise
             finally:
                 self.transcript.only_rules = None
         known: Discovery | None = self.device.negotiations[key].memos.get(discover)
@@ -321,6 +324,9 @@ class CheckContext:
                 (self._discover if is_stateless(wanted) else self._negotiate)(wanted, cache)
             except Blocked as error:
                 cache.failure = error
+            except CheckPrevented:  # which says nothing of the revision, so the next test asks again
+                del self.device.negotiations[key]
+                raise
         return self.device.negotiations[key]
 
     def _discover(self, wanted: str, cache: NegotiationCache) -> None:

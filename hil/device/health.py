@@ -25,7 +25,7 @@ from hil.text import printable
 from hil.transports.base import Endpoint
 
 CONSOLE_LAG_S = 2.0
-ON_DELETE = "The device restarts, or loses every session, when one session is deleted."
+ON_DELETE = "The device goes down, or loses every session, when one session is deleted."
 
 _SILENT = "The device stopped answering, on new connections too."
 _CAME_BACK = "The device stopped answering and then came back, as after a reboot."

@@ -12,6 +12,7 @@ from hil.device.health import CONSOLE_LAG_S, Health, without_numbers
 from hil.device.request_log import SentRequest
 from hil.errors import SkipCheck, Violation
 
+USUAL_WATCHDOG_S = 5.0  # ESP-IDF's
 _MAX_SEARCHES = 3  # for one device, as each try takes as long as the watchdog does
 _MAX_SUSPECTS = 500
 _TIMING_SLACK_S = 1.5
@@ -30,7 +31,7 @@ def crash_window(device: Device) -> float:
     """How long after a request its crash may still show. The simulator has no watchdog."""
     if device.board is None or device.board.info.kind == "simulator" or not device.board.has_console:
         return 0.0
-    return device.profile.limits.watchdog_s + 1
+    return _watchdog_s(device) + 1
 
 
 def was_survived(health: Health, console: Sequence[str]) -> bool:
@@ -105,7 +106,7 @@ class Tracer:
         return min(requests, key=self._miss, default=None)
 
     def _miss(self, request: SentRequest) -> float:
-        return abs(self._shown_at - self._device.profile.limits.watchdog_s - request.at)
+        return abs(self._shown_at - _watchdog_s(self._device) - request.at)
 
     def _time_of(self, health: Health) -> float:
         cause = health.crash.cause if health.crash else ""
@@ -129,6 +130,10 @@ class Tracer:
         shown_at = self._time_of(health)
         monitor.recover(health)
         return None if health.state == "lost" else shown_at - sent_at
+
+
+def _watchdog_s(device: Device) -> float:
+    return device.profile.limits.watchdog_s or USUAL_WATCHDOG_S
 
 
 def _shape(request: SentRequest) -> bytes:

@@ -7,7 +7,7 @@ from hil.client.session import ClientSession, initialize_params
 from hil.client.stateless import StatelessSession
 from hil.client.tool_policy import ToolPolicy
 from hil.client.transcript import Transcript
-from hil.errors import BenchError, Blocked, Violation
+from hil.errors import BenchError, Blocked, CheckPrevented, Violation
 from hil.text import printable
 from hil.transports import TRANSPORTS
 from hil.transports.base import Delivery, Endpoint
@@ -101,6 +101,8 @@ def _probe(mcp: ClientSession, method: str, params: object) -> ProbeResult:
             return ProbeResult(transport, Delivery(), False)
         try:
             reply = mcp.reply_to(sent, grace=False)
+        except CheckPrevented:  # a rate limit, which shows that a server is there
+            return ProbeResult(transport, sent.delivery, True)
         except Violation:
             if isinstance(sent.delivery, HttpExchange):
                 return ProbeResult(transport, sent.delivery, _attempts_mcp(sent.delivery))

@@ -232,7 +232,8 @@ def delete_restarts(greeter: Greeter, pause: float) -> bool:
         time.sleep(pause)
         after = _answer(sessions[0])
         is_apart = getattr(sessions[0].transport, "session_id", None) != ended.session_id
-        lost = is_apart and after != before and (after is None or after[0] not in _BUSY)
+        was_served = before == (200, True)  # not so if the second session has pushed it out
+        lost = is_apart and was_served and after != before and (after is None or after[0] not in _BUSY)
         restarts = lost or (observed.refusals > refusals and not refused_anyway)
         observed.avoid_delete = restarts or not in_time
         return restarts

@@ -56,14 +56,18 @@ def fuzz(context: CheckContext, options: FuzzOptions, around: Surroundings) -> N
         ),
     )
     campaign = Campaign(driver, options.budget, around.progress, unwanted)
+    generated = inputs.cases(surface, target.transport, options.seed)
     try:
         campaign.learn()
+        # A saved case may well be a hang, which would end the run if there is no reset.
+        if saved_go_last := not target.can_reset and not only_replay:
+            campaign.explore(generated)
         for each in saved.values():
             campaign.replay(each.cause, each.case)
         if unsent := campaign.tally[NOT_ALLOWED]:
             around.progress(f"fuzz: {unsent} of {len(saved)} saved cases were not sent: see --mcp-allow-tool")
-        if not only_replay:
-            campaign.explore(inputs.cases(surface, target.transport, options.seed))
+        if not (only_replay or saved_go_last):
+            campaign.explore(generated)
         driver.revive()
     finally:
         with driver.hurried(1):

@@ -234,6 +234,8 @@ class Runner:
             del item.stash[CONTEXT], item.stash[_ATTEMPT]
         if rate_limit.over_budget > over_budget:  # whatever the test made of that refusal
             attempt.error = CheckPrevented(RATE_LIMITED)
+        if device.health.gone:
+            attempt.error = CheckPrevented(device.health.gone)
         last = nextitem is None or not self._keeps_device(item, pool)
         after = after_test.inspect(context, pool, attempt.error, started=started, last=last)
         attempt.seconds = round(time.monotonic() - started, 4)

@@ -19,7 +19,7 @@ from suites.transports.support.transports import (
     still_answers,
 )
 
-pytestmark = only_on(*BYTE_STREAMS)
+pytestmark = [*only_on(*BYTE_STREAMS), pytest.mark.mcp_may_kill]
 
 PAUSE_S = 0.02  # long enough for the device to read what has come so far
 LONG_PAUSE_S = 1.2  # longer than the read timeouts that firmware commonly takes for the end of a message

@@ -22,7 +22,7 @@ from suites.transports.support.transports import (
     still_answers,
 )
 
-pytestmark = only_on("http", "sse", *BYTE_STREAMS)
+pytestmark = [*only_on("http", "sse", *BYTE_STREAMS), pytest.mark.mcp_may_kill]
 
 EDGES = (512, 1024, 2048, 4096)
 NIGHTLY_EDGES = (256, 8192, 16384, 32768, 65536)

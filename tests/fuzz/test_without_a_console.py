@@ -34,10 +34,10 @@ def test_the_curl_line_reproduces_a_finding(tmp_path):
     assert b"ESP_FAIL" in printed
 
 
-def test_a_device_that_stays_dead_leaves_its_last_requests(tmp_path):
+def test_a_device_that_stays_dead_leaves_the_input_that_did_it(tmp_path):
     with simulator("--fault=hang-on-ping-with-empty-id") as url:
         run = fuzz(tmp_path, url, "--mcp-timeout=2")
     (finding,) = run.outcomes("failed")
     assert (run.code, finding.requirement) == (1, "fuzz.no-hang")
-    assert '"id":""' in [text for label, text in finding.traffic if label == "last sent"][-1]
-    assert "Reset it" in run.results.bench_errors[0]
+    assert '"id":""' in [text for label, text in finding.traffic if label == "input"][-1]
+    assert (run.results.bench_errors, "--mcp-reset-command" in run.output) == ([], True)

@@ -1,14 +1,16 @@
 """Whether the device restarted or hangs, and whose fault that is, on devices unlike the simulator."""
 
+import secrets
 import threading
 import time
+from types import SimpleNamespace
 
 import pytest
 
 from hil.cli.main import main
-from tests.support.fragile_server import PANIC, WATCHDOG, FragileServer
+from tests.support.fragile_server import PANIC, TOOLS, WATCHDOG, FragileServer
 from tests.support.runs import run_pytest
-from tests.support.scripted_http import http
+from tests.support.scripted_http import http, minimal_mcp, scripted
 
 pytestmark = pytest.mark.slow
 
@@ -77,6 +79,24 @@ def test_a_reboot_that_shows_only_in_the_uptime(run):
 def test_a_dropped_connection_alone_is_no_reboot(run):
     with FragileServer(on_poke(lambda _: b""), sessions=0, tells_uptime=True) as server:
         assert run(server).code == 0
+
+
+def test_a_device_with_one_session_that_serves_any_id_without_it_has_not_rebooted(run):
+    current = []
+
+    def answer(message, headers):
+        if message is None:  # a DELETE
+            current.clear()
+        elif message.get("method") == "initialize":
+            current[:] = [secrets.token_hex(8)]
+            return minimal_mcp(message).replace(b"\r\n", f"\r\nMcp-Session-Id: {current[0]}\r\n".encode(), 1)
+        elif current and headers["Mcp-Session-Id"] not in current:
+            return http(b"", 404)
+        return minimal_mcp(message, TOOLS)
+
+    with scripted(answer) as url:
+        done = run(SimpleNamespace(url=f"--mcp-url={url}"))
+    assert done.code == 0, done.output
 
 
 def test_a_console_that_prints_nothing_vouches_for_nothing(run):

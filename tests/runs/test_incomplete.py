@@ -1,15 +1,23 @@
 """Green means tested: a run in which checks were prevented never exits 0."""
 
+import itertools
 import textwrap
+import time
+from email.utils import formatdate
+from unittest.mock import Mock, call
 
 import pytest
 
 from hil.cli.main import main
+from hil.fuzz.steps import Step
+from hil.fuzz_runner.corpus import save_case
+from hil.transports.rate_limit import RateLimit
 from tests.support.runs import run_pytest
 from tests.support.scripted_http import http, minimal_mcp, scripted
 
 pytestmark = pytest.mark.slow
 
+MOTOR = {"name": "motor", "inputSchema": {"type": "object"}}
 IMPORTS = (
     "import pytest\nfrom hil.errors import CheckPrevented, SkipCheck\nfrom hil.plugin import requirement\n"
 )
@@ -51,7 +59,10 @@ def test_a_prevented_check_makes_the_run_incomplete(run):
     done = run(source, refusing(None))
     counts = done.results.counts
     first_line = f"Incomplete: 1 of {counts['passed'] + 1} checks did not run, as the moon is down."
-    assert (done.code, f"=\n{first_line}\n" in done.output) == (11, True), done.output
+    assert (done.code, done.output.partition("= MCP =")[2].lstrip("=\n").startswith(first_line)) == (
+        11,
+        True,
+    ), done.output
     for name in ("report.html", "summary.md"):
         text = (done.folder / name).read_text()
         assert (first_line in text, "Passed" in text) == (True, False)
@@ -65,3 +76,62 @@ def test_checks_that_wait_on_a_known_failure_count_as_known(run):
 def test_checks_lost_to_a_device_that_refuses_clients_are_never_known(run):
     done = run("def test_it(mcp): pass", refusing("initialize"), accepting=True)
     assert (done.code, [outcome.case for outcome in done.outcomes("not-run")]) == (11, ["it"]), done.output
+
+
+def limited(retry_after, refusals):
+    """After 12 requests, it refuses that many."""
+    numbers = itertools.count()
+
+    def answer(message, _):
+        if 12 <= next(numbers) < 12 + refusals:
+            return http(b"", 429, **{"Retry-After": retry_after})
+        return minimal_mcp(message)
+
+    return answer
+
+
+PINGS = """
+    @pytest.mark.parametrize("n", range(6))
+    def test_it(mcp, n):
+        assert mcp.transport.request("POST", b'{"jsonrpc":"2.0","id":1,"method":"ping"}').status == 200
+"""
+
+
+def test_a_rate_limit_is_waited_for_even_past_the_deadline_of_a_reply(run):
+    done = run(PINGS, limited(3, 1), "--mcp-timeout=2")
+    assert (done.code, sum(not o.rule for o in done.outcomes("passed"))) == (0, 6), done.output
+
+
+def test_a_rate_limit_that_outlasts_the_budget_makes_the_run_incomplete(run):
+    done = run(PINGS, limited(121, 10**6))
+    lost = [outcome for outcome in done.results.outcomes if not outcome.rule and outcome.status != "passed"]
+    assert (done.code, {outcome.status for outcome in lost}) == (11, {"not-run"}), done.output
+    assert "checks did not run, as the device's rate limit" in done.output
+
+
+def test_waits_add_up_to_the_budget(monkeypatch):
+    monkeypatch.setattr("time.sleep", slept := Mock())
+    limit, in_an_hour = RateLimit(), formatdate(time.time() + 3600, usegmt=True)
+    assert [limit.wait(each) for each in (in_an_hour, "60", "60", "60")] == [False, True, True, False]
+    assert slept.call_args_list == [call(60), call(60)]
+
+
+def test_a_users_test_fails_without_its_tool_and_is_skipped_if_that_is_not_allowed(run):
+    source = """
+        def test_missing(mcp): mcp.call_tool("mootor")
+        def test_forbidden(mcp): mcp.call_tool("motor")
+    """
+    done = run(source, lambda message, _: minimal_mcp(message, [MOTOR]))
+    statuses = {outcome.case: outcome.status for outcome in done.results.outcomes if not outcome.rule}
+    assert (done.code, statuses) == (1, {"missing": "failed", "forbidden": "skipped"}), done.output
+    assert "the device lists no tool mootor" in done.output
+
+
+def test_a_replay_that_sends_nothing_names_the_option_to_add(tmp_path):
+    step = Step(payload=b'{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"motor"}}')
+    case = save_case(tmp_path, "fuzz.no-crash", "motor", "streamable-http", "2025-11-25", (step,))
+    replay = ["suites/protocol/fuzz", f"--mcp-fuzz-corpus={case}", "--mcp-fuzz-budget=0"]
+    with scripted(lambda message, _: minimal_mcp(message, [MOTOR])) as url:
+        refused = run_pytest(tmp_path, f"--mcp-url={url}", *replay)
+        assert (refused.code, "allowed: add --mcp-allow-tool=motor" in refused.output) == (11, True)
+        assert run_pytest(tmp_path, f"--mcp-url={url}", *replay, "--mcp-allow-tool=motor").code == 0

@@ -51,4 +51,4 @@ def test_a_device_that_stays_dead_ends_the_run_with_the_blame_on_its_killer(tmp_
     with simulator("--fault=hang-on-ping-with-empty-id") as url:
         run = run_pytest(tmp_path, f"--mcp-url={url}", "--mcp-timeout=1", IDS)
     assert [outcome.case for outcome in run.outcomes("failed")] == ["reply_carries_the_request_id[empty]"]
-    assert (run.code, bool(run.outcomes("not-run")), "Add --port" in run.output) == (1, True, True)
+    assert (run.code, bool(run.outcomes("not-run")), "add --port" in run.output) == (1, True, True)

@@ -8,6 +8,7 @@ import sys
 import hil
 import suites
 from hil.data import ROOT
+from hil.device import late_crashes
 from hil.report.page import load_template
 from hil.wire.requirements import catalogue
 from hil.wire.revisions import REVISIONS
@@ -29,6 +30,7 @@ for package in (hil, suites):
         # pytest imports test files itself, to rewrite their assertions.
         if not module.name.rpartition(".")[2].startswith(("test_", "conftest", "__main__")):
             importlib.import_module(module.name)
+late_crashes.USUAL_WATCHDOG_S = 1.0  # each run on a mock board waits for it
 catalogue()
 for revision in REVISIONS:
     result_problems(revision, "ping", {})

@@ -22,7 +22,7 @@ from suites.protocol.server.support.probing import (
 )
 from suites.support.checks import expect
 
-pytestmark = pytest.mark.conformance
+pytestmark = [pytest.mark.conformance, pytest.mark.mcp_may_kill]
 
 NOTICE = notification("notifications/cancelled", {"requestId": "mcp-hil-never-sent"})
 

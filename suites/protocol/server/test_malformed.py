@@ -23,7 +23,7 @@ from suites.protocol.server.support.probing import (
 )
 from suites.support.checks import expect_none
 
-pytestmark = pytest.mark.conformance
+pytestmark = [pytest.mark.conformance, pytest.mark.mcp_may_kill]
 
 SERVER_ERRORS = range(-32099, -31999)
 

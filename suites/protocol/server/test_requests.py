@@ -169,6 +169,7 @@ def test_notification_gets_no_response(mcp: ClientSession, name: str) -> None:
 
 @requirement("jsonrpc.response-unanswered")
 @pytest.mark.parametrize("name", STRAY_RESPONSES)
+@pytest.mark.mcp_may_kill
 def test_stray_response_gets_no_response(mcp: ClientSession, name: str) -> None:
     sent = probe(mcp, {"jsonrpc": "2.0", "id": NEVER_ASKED, **STRAY_RESPONSES[name]})
     assert sent.delivery.refusal or not sent.replies, f"A stray {name} response got {sent.summary}."

@@ -17,7 +17,7 @@ from suites.transports.streamable_http.support.exchanges import (
     send_raw,
 )
 
-pytestmark = ANY_HTTP
+pytestmark = [*ANY_HTTP, pytest.mark.mcp_may_kill]
 
 STALL_PATIENCE_S = 12  # a server with one task may sit out two of ESP-IDF's 5 s receive timeouts
 

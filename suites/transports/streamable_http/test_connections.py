@@ -28,7 +28,7 @@ from suites.transports.streamable_http.support.exchanges import (
 )
 from suites.transports.streamable_http.support.watching import asks_client, calls_that_send, start_call
 
-pytestmark = ANY_HTTP
+pytestmark = [*ANY_HTTP, pytest.mark.mcp_may_kill]
 
 USUAL_SOCKETS = 10  # all that lwIP has by default
 QUICK_CHURN_S = 8  # a server with one task sits out a read timeout for each half request

@@ -90,6 +90,7 @@ def test_initialized_is_not_refused(mcp_context: CheckContext) -> None:
 
 @requirement("http.response-accepted")
 @RAW_POSTS
+@pytest.mark.mcp_may_kill
 def test_response_gets_202(mcp_context: CheckContext) -> None:
     responses = map(_as_answer, watched(mcp_context).responses)
     awaited = dict(zip(["An answer to the device's request"], responses, strict=False))
@@ -98,6 +99,7 @@ def test_response_gets_202(mcp_context: CheckContext) -> None:
 
 @requirement("http.refusal-status")
 @RAW_POSTS
+@pytest.mark.mcp_may_kill
 def test_refusal_has_an_error_status(mcp: ClientSession) -> None:
     expect_none(
         Finding(f"{what} was refused with a JSON-RPC error, but under {brief(answer.exchange)}.", answer)
