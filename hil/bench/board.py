@@ -39,6 +39,7 @@ class Board:
         self._networked = bool(options.guest_ports)  # if not, the firmware is reached over serial lines alone
         self._backend, self._options, self._probe = backend, options, probe
         self._elf = backend.image.elf if backend.image else None
+        self.sdkconfig = backend.image.config if backend.image else {}
         self._resources = resources
         resources.callback(self.feed.close)
         resources.callback(backend.close)

@@ -289,7 +289,7 @@ class Campaign:
         self._leaks.has_fallen()
 
     def _show_progress(self) -> None:
-        if time.monotonic() - self._reported >= _PROGRESS_S:
+        if time.monotonic() - self._reported >= max(_PROGRESS_S, self.seconds / 2):
             self._reported = time.monotonic()
             done = f"{self.tally['cases']} cases in {self.seconds:.0f} s, of {self._budget}"
             self._progress(f"fuzz: {done}; {len(self.findings)} findings, {self._driver.reboots} reboots")

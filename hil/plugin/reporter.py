@@ -51,6 +51,7 @@ class _Brevity:
     def pytest_terminal_summary(
         self, terminalreporter: pytest.TerminalReporter
     ) -> Generator[None, None, None]:
+        terminalreporter.currentfspath = None
         failed = terminalreporter.stats.get("failed", [])
         if failed and not self._wants_every_failure:
             terminalreporter.stats["failed"] = [report for report in failed if not _is_in_summary(report)]

@@ -1,5 +1,6 @@
 """A cause as lines of text, as long as there is room for."""
 
+import re
 from collections.abc import Sequence
 
 from hil.report.results import Cause, Harm, Results
@@ -23,6 +24,7 @@ CHANGE_NAMES = {
 }
 _FIRST_IN_FULL = 2
 _MAX_TEXT = 200
+_FOLDERS = re.compile(r" at \S*/(?=[^/ ]+/[^/ ]+:\d)")  # all but the last
 _MOST = {"found": 2, "exchange": 4, "backtrace": 6, "console": 4}
 
 
@@ -62,7 +64,7 @@ def rows(cause: Cause, results: Results, *, cut: bool) -> list[Row]:
         *found,
         ("in", shown(", ".join(cause.subjects)) if is_from_rule else ""),
         *((label, shown(text)) for label, text in cause.exchange[-_MOST["exchange"] if cut else 0 :]),
-        *some("backtrace", cause.backtrace),
+        *some("backtrace", [_FOLDERS.sub(" at ", frame) for frame in cause.backtrace]),
         *some("console", cause.console, last=True),
         ("breaks", clause(cause, results)),
         ("in the SDK", "" if cut else cause.sdk_reason),

@@ -8,6 +8,7 @@ _BARE_FRAMES = 8  # without names, the panic handler's own frames cannot be left
 _FRAME = re.compile(r"(0x[0-9a-f]+)(?: (?!\(on the stack)(.+?)(?: at |, inlined|\(| \(|$))?")
 _PANIC_HANDLER = re.compile(r"panic_abort|esp_system_abort|abort|__assert\w*|_esp_error_check_failed\w*")
 _ALLOCATOR = re.compile(r"tlsf|multi_heap|heap_caps|^block_|_free_block|search_suitable")
+_LIBRARY = re.compile(r"0x400[0-5]|_\w+_r$|(str|mem)[a-z]+$|\w*printf$")
 _CONSOLE_KIND = re.compile(r"([a-z-]+): (.+)")
 _DAMAGE = ("stack-overflow", "heap-corruption")
 
@@ -19,6 +20,11 @@ class Signature:
     exception: str = ""  # empty without a console
     frames: tuple[str, ...] = ()  # innermost first; empty where they say nothing about the cause
     damaged: bool = False  # memory was damaged earlier, so the place of the crash is chance
+
+    @property
+    def is_distinct(self) -> bool:
+        """RISC-V names only two frames. In the ROM or the C library, any null string leads to them."""
+        return len(self.frames) > 2 or (bool(self.frames) and not _LIBRARY.match(self.frames[0]))
 
     def __str__(self) -> str:
         return " in ".join(filter(None, [self.exception, " < ".join(self.frames)]))

@@ -53,6 +53,7 @@ def groups(results: Results) -> list[Group]:
 def rank(results: Results, reviews: Iterable[Review] = ()) -> list[Cause]:
     untested = [tool for device in results.devices for tool in device.untested_tools]
     causes = [_cause(group, results) for group in groups(results)]
+    causes += _not_provoked(results, {cause.reason for cause in causes})
     causes += filter(None, (_change(review, untested) for review in reviews))
     return sorted(
         causes, key=lambda cause: (CAUSE_ORDER.index(cause.status), HARMS.index(cause.harm), bool(cause.sdk))
@@ -108,6 +109,23 @@ def _cause(group: Group, results: Results) -> Cause:
             key=lambda index: results.outcomes[index] is not outcome,
         ),
     )
+
+
+def _not_provoked(results: Results, seen_reasons: set[str]) -> Iterator[Cause]:
+    """Known crashes that were spared a device which cannot be reset. Their reason ends with the profile's."""
+    for index, outcome in enumerate(results.outcomes):
+        reason = outcome.reason.partition(": ")[2]
+        spared = outcome.status == "known" and outcome.broke in (CRASH, HANG) and not outcome.findings
+        if spared and reason and reason not in seen_reasons:
+            seen_reasons.add(reason)
+            yield Cause(
+                id=str(outcome.broke),
+                status="known",
+                harm=harm_of(str(outcome.broke)),
+                title=reason,
+                findings=["It was not provoked again, as the device cannot be reset."],
+                outcomes=[index],
+            )
 
 
 def _size(seen: Sighting) -> tuple[bool, bool, bool, int]:

@@ -30,6 +30,7 @@ class ResultCollector:
         self._started = time.monotonic()
         self._breaches: dict[tuple[object, ...], Outcome] = {}
         self._listed: dict[KnownFailure, None] = {}
+        self._measurements: set[str] = set()
         self._reviews: list[Review] = []
         self._examined: Counter[str] = Counter()
         self._bench_errors: dict[str, set[str]] = {}  # the boards that each message is about
@@ -39,8 +40,12 @@ class ResultCollector:
         for outcome in (verdict.outcome, *verdict.breaches):
             outcome.device = device
         self.results.outcomes.append(verdict.outcome)
+        if verdict.outcome.perf:
+            self._measurements.add(verdict.outcome.case)
         for breach in verdict.breaches:
             if (first := self._breaches.setdefault(_identity(breach), breach)) is not breach:
+                if first.seen_in in self._measurements:  # a check shows it sooner
+                    first.seen_in, first.rerun = breach.seen_in, breach.rerun
                 first.count += breach.count
                 first.findings = [*dict.fromkeys(first.findings + breach.findings)][:_MAX_MERGED]
                 first.subjects = [*dict.fromkeys(first.subjects + breach.subjects)][:_MAX_MERGED]

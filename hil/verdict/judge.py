@@ -170,7 +170,8 @@ def _sdk(context: CheckContext, health: HealthCheck) -> str | None:
     if context.settings.simulated:
         return None
     replies = (entry.text for entry in context.transcript.entries if entry.label == "received")
-    return recognise_sdk((), "\n".join([*replies, *health.console]))
+    options = context.device.board.sdkconfig if context.device.board else {}
+    return recognise_sdk([name for name in options if options[name]], "\n".join([*replies, *health.console]))
 
 
 def _judge_error(

@@ -124,7 +124,7 @@ def _of_crash(outcome: Outcome, finding: str) -> Sighting:
         return replace(seen, symptom="", damaged=True)
     if advice:
         return seen
-    if crash.frames:
+    if crash.is_distinct:
         return replace(seen, cause=f"{requirement}/in {crash.frames[0]}")
     if fuzzed:
         return replace(seen, cause=f"{requirement}/{outcome.case}")

@@ -63,6 +63,7 @@ OTHER = {
         crash("a", "0x4001 panic_abort", "0x4002 esp_system_abort", "0x4003 abort", f"0x4200 {function}")
         for function in ("f", "g")
     ),
+    "null string": tuple(crash(case, "0x40058eb6", "0x420491b8 _vfprintf_r") for case in "ab"),
     "backtrace of deep input": (crash("a", "0x42001000", sent=DEEP), crash("a", "0x42009000", sent=DEEP)),
     "fuzzed backtrace": (fuzzed_crash("zero in id", "0x42001000"), fuzzed_crash("zero in id", "0x42002000")),
     "fuzzed member": (fuzzed_crash("fan with long text in name"), fuzzed_crash("fan with long text in mode")),
