@@ -283,7 +283,8 @@ class HealthMonitor:
 def console_excerpt(health: Health, lines: list[str]) -> list[str]:
     """The last lines, or those that lead up to a crash: its dump is in the backtrace and the log."""
     if crash := health.crash:
-        lines = lines[: next((n + 1 for n, line in enumerate(lines) if crash.cause in line), len(lines))]
+        start = crash.cause[:80]  # the bench may have added an explanation to the line
+        lines = lines[: next((n + 1 for n, line in enumerate(lines) if start in line), len(lines))]
     return [printable(line, 200) for line in lines[-_EXCERPT_LINES:]]
 
 
