@@ -3,7 +3,7 @@
 import pytest
 
 from hil.sim.personalities import PERSONALITIES
-from tests.faults.matrix import SERVER_FAULTS, whole_suite_with
+from tests.faults.matrix import BY_NAME, SERVER_FAULTS, whole_suite_with
 from tests.support.runs import run_pytest
 from tests.support.sampling import EVERYTHING, sample
 
@@ -11,9 +11,25 @@ pytestmark = pytest.mark.slow
 
 # With 300 ms for each reply, the whole suite takes many minutes.
 AFFORDABLE = [name for name in PERSONALITIES if EVERYTHING or name != "slow"]
+# Those most like the defects of public firmware. One run takes several seconds, so CI draws from these.
+COMMON = [
+    BY_NAME[name]
+    for name in (
+        *("no-ping", "ping-gets-empty-stream", "string-ids-dropped", "meta-refused", "id-kept-in-int32"),
+        *("large-resource-unanswered", "every-tool-fails", "bad-params-succeed", "everything-answered"),
+        *(
+            "client-capabilities-refused",
+            "error-code-in-quotes",
+            "session-only-one",
+            "http-closes-unannounced",
+        ),
+    )
+]
 
 
-@pytest.mark.parametrize("fault", sample(SERVER_FAULTS, 1), ids=lambda fault: fault.name)
+@pytest.mark.parametrize(
+    "fault", SERVER_FAULTS if EVERYTHING else sample(COMMON, 1), ids=lambda fault: fault.name
+)
 def test_fault_fails_only_what_it_declares(fault, tmp_path):
     run = run_pytest(tmp_path, *whole_suite_with(fault))
     assert run.code in (0, 1, 11), run.output

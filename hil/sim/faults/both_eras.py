@@ -39,6 +39,7 @@ for name, broken, install in (
 @fault(
     "capabilities-remembered",
     breaks=["lifecycle.negotiated-only"],
+    also=["async.needs-extension", "async.declared-clients-only"],
     seen_by=["stateless.missing-capability"],
     revision=JUL_2026,
 )
@@ -129,7 +130,9 @@ def notifications_of_old(result: Json, call: Call) -> None:
         seams.device().engine.notify(call, method, {})
 
 
-@fault("progress-buffer-not-cleared", breaks=["stream.post-related"], revision=JUL_2026)
+@fault(
+    "progress-buffer-not-cleared", breaks=["stream.post-related"], also=["progress.stops"], revision=JUL_2026
+)
 def progress_buffer_not_cleared(device: Device) -> None:
     """The last progress of one call is sent again on the stream of the next that reports any."""
     latest: list[tuple[Call, Json]] = []

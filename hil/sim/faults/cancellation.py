@@ -64,7 +64,12 @@ async def cancellation_crosses_sessions(clean: Handler, call: Call) -> Json:
     return {}
 
 
-@fault("late-cancellation-hits-next", breaks=["cancellation.race"], revision=NOV_2025)
+@fault(
+    "late-cancellation-hits-next",
+    breaks=["cancellation.race"],
+    also=["cancellation.invalid-ignored"],
+    revision=NOV_2025,
+)
 def late_cancellation_hits_next(device: Device) -> None:
     """A cancellation that comes too late leaves its flag set, which fails the next request."""
     flagged: set[Session] = set()

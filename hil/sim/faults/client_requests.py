@@ -34,7 +34,12 @@ async def answers_lost(clean: Ask, call: Call, method: str, params: Json) -> Jso
     return await _forever()
 
 
-@fault("refusals-lost", breaks=["sampling.refused", "elicitation.refused"], revision=NOV_2025)
+@fault(
+    "refusals-lost",
+    breaks=["sampling.refused", "elicitation.refused"],
+    also=["roots.answered"],
+    revision=NOV_2025,
+)
 @seams.wrap("firmware.requests.ask")
 async def refusals_lost(clean: Ask, call: Call, method: str, params: Json) -> Json:
     """A tool that the client refuses waits on for a result."""
@@ -46,7 +51,11 @@ async def refusals_lost(clean: Ask, call: Call, method: str, params: Json) -> Js
         return await _forever()
 
 
-@fault("empty-answer-awaited", breaks=["roots.unavailable", "sampling.validate-reply"])
+@fault(
+    "empty-answer-awaited",
+    breaks=["roots.unavailable", "sampling.validate-reply"],
+    also=["elicitation.validate-reply"],
+)
 @seams.wrap("firmware.requests.ask")
 async def empty_answer_awaited(clean: Ask, call: Call, method: str, params: Json) -> Json:
     """Takes an empty result for none, and waits on."""

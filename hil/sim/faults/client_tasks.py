@@ -56,7 +56,11 @@ def client_task_awaits_notification(device: Device) -> None:
     seams.wrap("firmware.client_tasks.follow")(follow)(device)
 
 
-@fault("client-task-cancelled-by-notification", breaks=["cancellation.not-for-tasks"])
+@fault(
+    "client-task-cancelled-by-notification",
+    breaks=["cancellation.not-for-tasks"],
+    also=["tasks.polls-client"],
+)
 @seams.wrap("firmware.client_tasks.follow")
 async def client_task_cancelled_by_notification(clean: Follow, call: Call, task: Json) -> Json:
     """A client's task that is not done at once is given up with notifications/cancelled."""

@@ -70,7 +70,11 @@ async def delete_not_implemented(clean: Respond, request: Request) -> Response:
     return await clean(request)
 
 
-@fault("session-ends-with-its-socket", breaks=["session.outlives-connection"])
+@fault(
+    "session-ends-with-its-socket",
+    breaks=["session.outlives-connection"],
+    also=["stream.disconnect-not-cancel"],
+)
 @seams.wrap("web.release")
 def ends_with_its_socket(clean: Callable[[Connection], None], connection: Connection) -> None:
     """Sessions end when the last connection closes."""
@@ -81,7 +85,7 @@ def ends_with_its_socket(clean: Callable[[Connection], None], connection: Connec
             device.sessions.end(session)
 
 
-@fault("session-notifications-reach-all", breaks=["session.isolated"])
+@fault("session-notifications-reach-all", breaks=["session.isolated"], also=["resources.own-subscriptions"])
 @seams.wrap("engine.announce")
 def notifications_reach_all(clean: Any, session: Session, method: str, params: Json | None = None) -> None:
     """A notification for one session is sent to every session."""
@@ -89,7 +93,11 @@ def notifications_reach_all(clean: Any, session: Session, method: str, params: J
         clean(each, method, params)
 
 
-@fault("session-table-stays-full", breaks=["session.table-recovers"])
+@fault(
+    "session-table-stays-full",
+    breaks=["session.table-recovers"],
+    also=["lifecycle.initialize", "jsonrpc.request-answered"],
+)
 @seams.wrap("sessions.end")
 def table_stays_full(clean: Callable[[HttpSession], None], ended: HttpSession) -> None:
     """An ended session keeps its place in the table."""

@@ -25,7 +25,7 @@ async def chunked_refused(clean: Respond, request: Request) -> Response:
     return await clean(request)
 
 
-@fault("http-202-for-body-without-length", breaks=["http.never-swallowed"])
+@fault("http-202-for-body-without-length", breaks=["http.never-swallowed"], also=["jsonrpc.parse-error"])
 @seams.http
 async def unread_body_accepted(clean: Respond, request: Request) -> Response:
     """A chunked or empty body is not read, and gets 202."""

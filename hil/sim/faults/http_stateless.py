@@ -15,7 +15,7 @@ from hil.sim.http.messages import Request, Response
 Expect = Callable[[Request, str, Any], None]
 
 
-@fault("mirrored-headers-optional", breaks=["headers.required"])
+@fault("mirrored-headers-optional", breaks=["headers.required"], also=["headers.params-checked"])
 @seams.wrap("http.stateless.mirrors.expect")
 def optional(clean: Expect, request: Request, header: str, value: Any) -> None:
     """Compares a header with the body only if it is there."""

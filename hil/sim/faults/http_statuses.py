@@ -37,7 +37,11 @@ def no_reply_is_an_error(response: Response, request: Request) -> None:
         response.status = 500
 
 
-@fault("http-error-under-200-for-unknown-notification", breaks=["http.refusal-status"])
+@fault(
+    "http-error-under-200-for-unknown-notification",
+    breaks=["http.refusal-status"],
+    also=["jsonrpc.notification-unanswered"],
+)
 @seams.http
 async def refusal_under_200(clean: Respond, request: Request) -> Response:
     """An unknown notification gets status 200 and a JSON-RPC error."""

@@ -38,21 +38,35 @@ def _owner(request: Request) -> HttpSession | None:
     return seams.device().sessions.by_id.get(request.headers.get(SESSION_HEADER, ""))
 
 
-@fault("stream-without-data-field", breaks=["stream.framing"], revision=NOV_2025)
+@fault(
+    "stream-without-data-field",
+    breaks=["stream.framing"],
+    also=["prompts.list-changed", "resources.updated", "tools.list-changed"],
+    revision=NOV_2025,
+)
 @seams.sse_event
 def without_data_field(event: Event, stream: Stream) -> bytes | None:
     """Messages on a GET stream are written as bare JSON."""
     return event.data + b"\n\n" if event.data and stream.standalone else None
 
 
-@fault("stream-without-blank-lines", breaks=["stream.framing"])
+@fault(
+    "stream-without-blank-lines",
+    breaks=["stream.framing"],
+    also=["prompts.list-changed", "resources.updated", "tools.list-changed"],
+)
 @seams.sse_event
 def without_blank_lines(event: Event, stream: Stream) -> bytes | None:
     """Events on a GET stream, or on any stream of 2026-07-28, end with one newline."""
     return event.encode()[:-1] if stream.standalone or stream.number is None else None
 
 
-@fault("stream-own-event-type", breaks=["stream.event-type"], revision=NOV_2025)
+@fault(
+    "stream-own-event-type",
+    breaks=["stream.event-type"],
+    also=["prompts.list-changed", "resources.updated", "tools.list-changed"],
+    revision=NOV_2025,
+)
 @seams.sse_event
 def own_event_type(event: Event, stream: Stream) -> None:
     """Messages on a GET stream have the event type "notification"."""
@@ -120,7 +134,12 @@ async def disconnect_cancels(chunks: Chunks, request: Request) -> Chunks:
         raise
 
 
-@fault("stream-progress-sent-late", breaks=["stream.post-related"], revision=NOV_2025)
+@fault(
+    "stream-progress-sent-late",
+    breaks=["stream.post-related"],
+    also=["progress.increases", "progress.task-stops", "progress.stops"],
+    revision=NOV_2025,
+)
 def progress_sent_late(device: Device) -> None:
     """Progress waits in a queue until another request of the session has something to send."""
     held: dict[Session, list[tuple[Json, Channel]]] = {}
@@ -139,7 +158,7 @@ def progress_sent_late(device: Device) -> None:
     seams.wrap("engine.send")(send)(device)
 
 
-@fault("stream-progress-on-get", breaks=["stream.get-unrelated"])
+@fault("stream-progress-on-get", breaks=["stream.get-unrelated"], also=["tasks.related-metadata"])
 @seams.wrap("engine.notify")
 def progress_on_get(clean: Any, call: Call, method: str, params: Json) -> None:
     """A request's notifications go to the GET stream."""
@@ -214,7 +233,11 @@ async def past_the_limit_dropped(clean: Respond, request: Request) -> Response:
     return await clean(request)
 
 
-@fault("stream-slots-leak", breaks=["stream.slots-recover"])
+@fault(
+    "stream-slots-leak",
+    breaks=["stream.slots-recover"],
+    also=["http.get-stream-or-405", "session.unknown-404", "session.ended-404"],
+)
 def slots_leak(device: Device) -> None:
     """There are four slots for GET streams, and none is ever given back."""
     free = [object()] * 4

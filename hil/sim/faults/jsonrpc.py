@@ -55,6 +55,7 @@ def notification_by_name(message: Json, session: Session) -> None:
 @fault(
     "everything-answered",
     breaks=["jsonrpc.notification-unanswered", "jsonrpc.response-unanswered"],
+    also=["cancellation.no-response", "http.refusal-status"],
     revision=NOV_2025,
 )
 @seams.wrap("engine.answer_message")
@@ -74,6 +75,20 @@ async def everything_answered(clean: Any, message: Any, *context: Any) -> Any:
         "jsonrpc.invalid-request",
         "jsonrpc.refusal-code",
         "jsonrpc.invalid-params-code",
+    ],
+    also=[
+        "tasks.cancel-ended",
+        "tasks.unknown-task",
+        "tasks.list-invalid-cursor",
+        "tasks.forbidden-tool",
+        "tasks.required-tool",
+        "completion.unknown-prompt",
+        "completion.missing-argument",
+        "logging.invalid-level",
+        "pagination.invalid-cursor",
+        "prompts.unknown-prompt",
+        "prompts.missing-argument",
+        "resources.not-found",
     ],
 )
 @seams.outgoing
@@ -144,7 +159,11 @@ def ping_takes_no_params(clean: Any, message: Any) -> None:
         raise RpcError(INVALID_PARAMS, "Invalid params")
 
 
-@fault("unknown-params-refused", breaks=["general.unknown-members"])
+@fault(
+    "unknown-params-refused",
+    breaks=["general.unknown-members"],
+    also=["tasks.undeclared-ignored", "compat.opening"],
+)
 @seams.handler("tools/list")
 async def unknown_params_refused(clean: Handler, call: Call) -> Json:
     """tools/list refuses any member of params but cursor."""
@@ -171,7 +190,11 @@ def pong(result: Json, call: Call) -> None:
     result["pong"] = True
 
 
-@fault("unreadable-input-dropped", breaks=["robustness.odd-input", "robustness.extreme-input"])
+@fault(
+    "unreadable-input-dropped",
+    breaks=["robustness.odd-input", "robustness.extreme-input"],
+    also=["jsonrpc.parse-error", "http.never-swallowed"],
+)
 @seams.http_response
 def unreadable_dropped(response: Response, request: Request) -> None:
     """What the parser cannot take is accepted with 202, and never answered."""

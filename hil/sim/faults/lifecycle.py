@@ -67,6 +67,19 @@ async def ping_needs_initialized(clean: Handler, call: Call) -> Json:
 @fault(
     "handshake-errors-dropped",
     breaks=["lifecycle.early-request", "lifecycle.second-initialize", "lifecycle.bad-initialize"],
+    also=[
+        "batch.empty",
+        "batch.served-or-refused",
+        "jsonrpc.null-id",
+        "lifecycle.early-ping",
+        "jsonrpc.parse-error",
+        "jsonrpc.invalid-request",
+        "robustness.odd-input",
+        "http.never-swallowed",
+        "session.missing-id",
+        "http.version-header-invalid",
+        "robustness.extreme-input",
+    ],
 )
 @seams.http_response
 def handshake_errors_dropped(response: Response, request: Request) -> None:
@@ -76,7 +89,7 @@ def handshake_errors_dropped(response: Response, request: Request) -> None:
         response.status, response.body = 202, b""
 
 
-@fault("first-call-after-boot-fails", breaks=["lifecycle.cold-boot"])
+@fault("first-call-after-boot-fails", breaks=["lifecycle.cold-boot"], also=["tools.execution-error"])
 def first_call_fails(device: Device) -> None:
     """The first tools/call after a boot fails, and sets up what later ones need."""
     clean = device.engine.handlers["tools/call"]

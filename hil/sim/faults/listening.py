@@ -28,7 +28,12 @@ def grants_by_presence(clean: Granted, call: Call, wanted: Json) -> Json:
     return clean(call, {name: True if value is False else value for name, value in wanted.items()})
 
 
-@fault("listen-drops-resources", breaks=["resources.subscribe"], revision=JUL_2026)
+@fault(
+    "listen-drops-resources",
+    breaks=["resources.subscribe"],
+    also=["subscriptions.granted"],
+    revision=JUL_2026,
+)
 @seams.wrap("engine.listening.granted")
 def drops_resources(clean: Granted, call: Call, wanted: Json) -> Json:
     """Declares subscribe, but grants no resource."""
@@ -56,7 +61,9 @@ def every_resource(clean: Callable[[Session, str], bool], session: Session, uri:
     return bool(session.subscriptions)
 
 
-@fault("only-newest-subscription-told", breaks=["subscriptions.concurrent"])
+@fault(
+    "only-newest-subscription-told", breaks=["subscriptions.concurrent"], also=["resources.own-subscriptions"]
+)
 @seams.wrap("engine.listening.wants")
 def only_newest(clean: Callable[[Session, str], bool], session: Session, method: str) -> bool:
     """Has room for one subscription, which the next takes over."""
@@ -84,7 +91,11 @@ def slots_lost(device: Device) -> None:
     seams.stateless_handler("subscriptions/listen")(listen)(device)
 
 
-@fault("subscription-dropped", breaks=["subscriptions.graceful-end"])
+@fault(
+    "subscription-dropped",
+    breaks=["subscriptions.graceful-end"],
+    also=["prompts.list-changed", "resources.updated", "tools.list-changed"],
+)
 @seams.wrap("engine.listening.tell")
 def dropped(clean: Callable[..., None], session: Session, method: str, params: Json | None) -> None:
     """Ends the stream of a subscription straight after its acknowledgement."""

@@ -14,7 +14,12 @@ AN_ERROR = ["jsonrpc.method-not-found"]
 EVERY_TOOL = ["general.schemas-valid"]
 
 
-@fault("replies-in-latin-1", breaks=["jsonrpc.utf8"], seen_by=["jsonrpc.response-id"])
+@fault(
+    "replies-in-latin-1",
+    breaks=["jsonrpc.utf8"],
+    also=["tasks.client-cursors-opaque", "jsonrpc.response-id", "progress.known-token", "reference.echo"],
+    seen_by=["jsonrpc.response-id"],
+)
 @seams.outgoing_bytes
 def latin_1(data: bytes) -> bytes:
     """An é goes out as one Latin-1 byte."""
@@ -52,7 +57,28 @@ def code_in_quotes(message: Json) -> None:
 
 
 @fault(
-    "home-made-errors", breaks=["jsonrpc.reserved-codes", "jsonrpc.error-message-concise"], seen_by=AN_ERROR
+    "home-made-errors",
+    breaks=["jsonrpc.reserved-codes", "jsonrpc.error-message-concise"],
+    also=[
+        "tasks.cancel-ended",
+        "tasks.unknown-task",
+        "tasks.list-invalid-cursor",
+        "tasks.forbidden-tool",
+        "tasks.required-tool",
+        "completion.unknown-prompt",
+        "completion.missing-argument",
+        "logging.invalid-level",
+        "jsonrpc.parse-error",
+        "jsonrpc.invalid-request",
+        "jsonrpc.refusal-code",
+        "pagination.invalid-cursor",
+        "prompts.unknown-prompt",
+        "prompts.missing-argument",
+        "jsonrpc.method-not-found",
+        "jsonrpc.invalid-params-code",
+        "resources.not-found",
+    ],
+    seen_by=AN_ERROR,
 )
 @seams.outgoing
 def home_made_errors(message: Json) -> None:

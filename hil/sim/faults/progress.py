@@ -39,7 +39,7 @@ def progress_stands_still(clean: Report, call: Call, done: int, total: int) -> N
     clean(call, done // 2, total // 2)
 
 
-@fault("progress-after-response", breaks=["progress.stops"], revision=NOV_2025)
+@fault("progress-after-response", breaks=["progress.stops"], also=["progress.task-stops"], revision=NOV_2025)
 @seams.wrap("firmware.reporting.progress")
 def progress_after_response(clean: Report, call: Call, done: int, total: int) -> None:
     """The last step is reported by a timer, when the request has been answered."""

@@ -28,6 +28,7 @@ def prompt_demands_arguments(result: Json, call: Call) -> None:
         "completion.unknown-prompt",
         "completion.missing-argument",
     ],
+    also=["jsonrpc.invalid-params-code"],
 )
 @seams.error("prompts/get", "completion/complete")
 def callback_errors_are_internal(error: RpcError, call: Call) -> None:
@@ -61,7 +62,7 @@ def embedded_resource_unlabelled(result: Json, call: Call) -> None:
         message["content"].get("resource", {}).pop("mimeType", None)
 
 
-@fault("templates-not-completed", breaks=["completion.complete"])
+@fault("templates-not-completed", breaks=["completion.complete"], also=["completion.validate-input"])
 @seams.wrap("firmware.completions.check_reference")
 def templates_not_completed(clean: Any, reference: Json) -> None:
     """Every reference is taken for a prompt's."""

@@ -41,7 +41,13 @@ def asks_for_password(message: Json) -> None:
         params["message"] += " For help, open https://device.invalid/help"
 
 
-@fault("form-with-old-names", breaks=["schema.params"], seen_by=["elicitation.answered"], revision=NOV_2025)
+@fault(
+    "form-with-old-names",
+    breaks=["schema.params"],
+    also=["tasks.related-metadata"],
+    seen_by=["elicitation.answered"],
+    revision=NOV_2025,
+)
 @seams.question
 def old_names(message: Json) -> None:
     """Sends prompt and schema in place of message and requestedSchema."""

@@ -12,7 +12,11 @@ from hil.sim.engine.session import Call
 from hil.sim.faults import fault
 
 
-@fault("resources-undeclared", breaks=["resources.capability"])
+@fault(
+    "resources-undeclared",
+    breaks=["resources.capability"],
+    also=["tools.embedded-capability", "lifecycle.negotiated-only"],
+)
 def undeclared(device: Device) -> None:
     """Serves resources, but leaves them out of its capabilities."""
     del device.engine.capabilities["resources"]
@@ -78,7 +82,11 @@ def blob_not_base64(result: Json, call: Call) -> None:
             item["blob"] = f"data:{item['mimeType']};base64,{item['blob']}"
 
 
-@fault("resource-errors-swallowed", breaks=["resources.validate-uri", "resources.not-found"])
+@fault(
+    "resource-errors-swallowed",
+    breaks=["resources.validate-uri", "resources.not-found"],
+    also=["jsonrpc.invalid-params"],
+)
 @seams.error("resources/read")
 def errors_swallowed(error: RpcError, call: Call) -> Json | None:
     """Answers a read that fails with empty contents."""

@@ -27,7 +27,12 @@ def for_any_client(clean: Callable[[Session], bool], session: Session) -> bool:
     return True
 
 
-@fault("read-returns-a-task", breaks=["async.tool-calls-only"], seen_by=["resources.read"])
+@fault(
+    "read-returns-a-task",
+    breaks=["async.tool-calls-only"],
+    also=["async.declared-clients-only"],
+    seen_by=["resources.read"],
+)
 @seams.stateless_result("resources/read")
 def read_returns_a_task(result: Json, call: Call) -> None:
     """Answers resources/read with a task."""

@@ -39,7 +39,7 @@ def task_support_unchecked(*_: Any) -> None:
     """Any tool runs with or without a task, whatever its taskSupport."""
 
 
-@fault("task-runs-as-plain-call", breaks=["tasks.create"])
+@fault("task-runs-as-plain-call", breaks=["tasks.create"], also=["tasks.forbidden-tool"])
 @seams.handler("tools/call")
 async def task_runs_as_plain_call(clean: Handler, call: Call) -> Json:
     """The task member is dropped, so the tool's result comes in place of a task."""
@@ -47,7 +47,7 @@ async def task_runs_as_plain_call(clean: Handler, call: Call) -> Json:
     return await clean(call)
 
 
-@fault("task-runs-before-reply", breaks=["tasks.create-promptly"])
+@fault("task-runs-before-reply", breaks=["tasks.create-promptly"], also=["jsonrpc.server-request-id"])
 @seams.handler("tools/call")
 async def task_runs_before_reply(clean: Handler, call: Call) -> Json:
     """With no worker thread, a task is returned only when its work is done."""
@@ -164,7 +164,7 @@ def tasks_kept_forever(device: Device) -> None:
     seams.wrap("firmware.tasks.expire")(lambda clean, task_id: None)(device)
 
 
-@fault("task-cancelling-status", breaks=["tasks.cancel"])
+@fault("task-cancelling-status", breaks=["tasks.cancel"], also=["schema.result"])
 @seams.result("tasks/cancel")
 def task_cancelling_status(result: Json, call: Call) -> None:
     """tasks/cancel answers before the worker has stopped, with a status of its own."""

@@ -28,7 +28,7 @@ def _editing(tool: str) -> Callable[[Callable[[Json], None]], Install]:
     return seam
 
 
-@fault("listed-tool-not-registered", breaks=["tools.call"])
+@fault("listed-tool-not-registered", breaks=["tools.call"], also=["reference.read-back"])
 @seams.handler("tools/call")
 async def listed_tool_not_registered(clean: Handler, call: Call) -> Json:
     """One listed tool is missing from the table that calls are looked up in."""
@@ -73,7 +73,11 @@ def default_never_applied(result: Json, call: Call) -> None:
             del schema["required"]
 
 
-@fault("tool-errors-become-rpc-errors", breaks=["tools.execution-error", "tools.input-error-kind"])
+@fault(
+    "tool-errors-become-rpc-errors",
+    breaks=["tools.execution-error", "tools.input-error-kind"],
+    also=["tasks.result"],
+)
 @seams.result("tools/call")
 def tool_errors_become_rpc_errors(result: Json, call: Call) -> None:
     """Whatever goes wrong in a tool gives -32603."""

@@ -54,7 +54,11 @@ def registered_twice(result: Json, call: Call) -> None:
         items.append(items[0])
 
 
-@fault("sentence-for-a-tool-name", breaks=["tools.name-length", "tools.name-characters"])
+@fault(
+    "sentence-for-a-tool-name",
+    breaks=["tools.name-length", "tools.name-characters"],
+    also=["compat.name-length", "tools.call"],
+)
 @seams.result("tools/list")
 def sentence_for_a_tool_name(result: Json, call: Call) -> None:
     """One tool's name has no terminator, and runs on into other text."""
@@ -77,7 +81,11 @@ def last_page_has_empty_cursor(result: Json, call: Call) -> None:
     result.setdefault("nextCursor", "")
 
 
-@fault("cursor-ignored", breaks=["pagination.ends", "pagination.invalid-cursor"])
+@fault(
+    "cursor-ignored",
+    breaks=["pagination.ends", "pagination.invalid-cursor"],
+    also=["tasks.list-complete", "tasks.list-invalid-cursor"],
+)
 @seams.wrap("firmware.pages.position")
 def cursor_ignored(clean: Any, member: str, cursor: str) -> int:
     """Any cursor gives the first page."""

@@ -39,7 +39,11 @@ def image_as_data_url(result: Json, call: Call) -> None:
             block["data"] = f"data:image/png;base64,{block['data']}"
 
 
-@fault("embeds-without-resources", breaks=["tools.embedded-capability"])
+@fault(
+    "embeds-without-resources",
+    breaks=["tools.embedded-capability"],
+    also=["resources.capability", "lifecycle.negotiated-only"],
+)
 @seams.result("initialize", "server/discover")
 def embeds_without_resources(result: Json, call: Call) -> None:
     """A tool embeds a resource, but resources are not declared."""
@@ -71,7 +75,11 @@ def echo_cut_short(result: Json, call: Call) -> None:
         result["content"][0]["text"] = result["content"][0]["text"][:1023]
 
 
-@fault("is-error-never-set", breaks=["reference.failure-flagged", "tools.validate-input"])
+@fault(
+    "is-error-never-set",
+    breaks=["reference.failure-flagged", "tools.validate-input"],
+    also=["tasks.result", "tools.schema-enforced"],
+)
 @seams.result("tools/call")
 def is_error_never_set(result: Json, call: Call) -> None:
     """A tool's failure comes as ordinary text."""

@@ -191,7 +191,8 @@ def test_task_requests_need_the_extension(mcp: ClientSession, mcp_context: Check
     ]
     if mcp.transport.listen():
         sent = stateless(mcp).open_subscription({"taskIds": [task_id]})
-        if not codes(sent) & {MISSING_CAPABILITY, METHOD_NOT_FOUND}:
+        no_room = sent.refused and client.open_subscription({"taskIds": [task_id]}).refused
+        if not (no_room or codes(sent) & {MISSING_CAPABILITY, METHOD_NOT_FOUND}):
             text = f"Without the extension, a subscription to a task gets no {MISSING_CAPABILITY}."
             findings.append(Finding(text, sent))
     expect_none(findings)

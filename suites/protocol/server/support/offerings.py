@@ -7,6 +7,7 @@ from hil.client.reply import Reply, Sent, objects
 from hil.client.session import LISTS, ClientSession
 from hil.device.context import UNANSWERED, CheckContext
 from hil.errors import Blocked, CheckPrevented, NoReply
+from hil.transports.http.transport import WELL_FORMED
 from hil.wire.jsonrpc import INVALID_PARAMS, Json, dig
 from hil.wire.stateless import MISSING_CAPABILITY
 from suites.support.checks import expect_none, some
@@ -50,13 +51,20 @@ def ask_each(
 
 def expect_replies(context: CheckContext, asked: list[Sent], findings: Iterable[str]) -> None:
     """As `expect_none`. A request without a readable reply is reported as that, and prevents a pass."""
-    lost = [sent for sent in asked if not sent.replies]
-    for sent in lost:
-        if not sent.unreadable:
+    lost = {sent: _why_lost(sent) for sent in asked if not sent.replies}
+    for sent, broken in lost.items():
+        if broken == UNANSWERED:
             context.report(UNANSWERED, Finding(_unanswered(sent), sent))
     expect_none(findings)
-    if lost:
-        raise CheckPrevented(blocked_by="jsonrpc.valid-json" if lost[0].unreadable else UNANSWERED)
+    for broken in lost.values():
+        raise CheckPrevented(blocked_by=broken)
+
+
+def _why_lost(sent: Sent) -> str:
+    if sent.unreadable:
+        return "jsonrpc.valid-json"
+    garbled = sent.delivery.status is None and (sent.delivery.failure or "").startswith("invalid HTTP")
+    return WELL_FORMED if garbled else UNANSWERED
 
 
 def _unanswered(sent: Sent) -> str:

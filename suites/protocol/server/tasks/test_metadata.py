@@ -57,12 +57,12 @@ def test_task_id_outranks_the_metadata(mcp_context: CheckContext, mcp: ClientSes
     wanted, other = ended_task(mcp_context, mcp), ended_task(mcp_context, mcp)
     findings = []
     for method in ("tasks/get", "tasks/result"):
-        plain = mcp.request(method, {"taskId": wanted})
         for decoy in (other, "mcp-hil-no-such-task"):
             reply = mcp.request(method, {"taskId": wanted, "_meta": {RELATED_TASK: {"taskId": decoy}}})
             result = reply.message.get("result")
             named = dig(result if method == "tasks/get" else related_task(result), "taskId")
-            if (named == decoy != wanted) or (reply.is_error and not plain.is_error):
+            refused_for_it = reply.is_error and not mcp.request(method, {"taskId": wanted}).is_error
+            if (named == decoy != wanted) or refused_for_it:
                 text = f"{method} heeds the related-task metadata, though taskId names another task."
                 findings.append(Finding(text, reply))
     expect_none(findings)
