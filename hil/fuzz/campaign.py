@@ -193,6 +193,10 @@ class Campaign:
                 triage.shrink(found, statistics.median(self._round_trips))
         finally:  # a device that is lost must not take the finding with it
             self._conclude(symptom, triage.best, history)
+            if triage.worse and self._driver.target.is_gone:
+                self._conclude(triage.worse.symptom, None, [triage.worse.case])
+        if triage.worse and not self._is_avoided(triage.worse.case):
+            self._send(triage.worse.case)
 
     def _late_case(self) -> Case | None:
         self._driver.restart()
@@ -208,7 +212,7 @@ class Campaign:
             cause = self._describer.cause(found.case, found.original)
             cause = replace(cause, label=symptom.cause or cause.label)
             self._add(Finding(found.symptom, cause, found.case, confirmed=True), found.original)
-        elif symptom.certain and self._driver.is_down and not self._driver.target.can_reset:
+        elif symptom.is_fatal and self._driver.target.is_gone:
             # There is no second try, but the device was shown to be well right before this case.
             case = history[-1]
             self._add(Finding(symptom, self._describer.unshrunk_cause(case), case, confirmed=True), case)

@@ -37,7 +37,7 @@ class Driver:
         self.learning = False  # the input is plain, so what it breaks is the conformance rules' to report
         self._last_sent: Sent | None = None
         self._full_timeout = target.timeout
-        self.is_down = False
+        self._down = False
         self._stamp_bytes = len(stamped(surface.idle, surface.fields)) - len(surface.idle)
 
     @property
@@ -87,23 +87,23 @@ class Driver:
             wait += self.target.console_lag  # a crash may be what dropped the connection
         symptom = self.target.crash(wait) or symptom
         if symptom is not None:
-            symptom.seconds, self.is_down = time.monotonic() - started, symptom.is_fatal
+            symptom.seconds, self._down = time.monotonic() - started, symptom.is_fatal
             symptom.traffic = [(entry.label, entry.text) for entry in traffic]
         return symptom
 
     def restart(self) -> None:
         """Gives the device a clean start, as far as that is in our power."""
-        if not (self.is_down or self.history):
+        if not (self._down or self.history):
             return
-        with self.hurried(_CONSOLE_LAG_S if self.is_down else self.target.timeout):
+        with self.hurried(_CONSOLE_LAG_S if self._down else self.target.timeout):
             self.clients.close_all()
         with self.hurried(self._full_timeout):
             self.target.restart()
-        self.is_down = False
+        self._down = False
         self.history.clear()
 
     def revive(self) -> None:
-        if self.is_down:
+        if self._down:
             self.restart()
 
     @contextlib.contextmanager

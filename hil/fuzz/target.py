@@ -55,6 +55,10 @@ class Target(Protocol):
     def can_reset(self) -> bool: ...
 
     @property
+    def is_gone(self) -> bool:
+        """It is down for good, and cannot be reset."""
+
+    @property
     def restarts(self) -> int:
         """Its crashes and our resets."""
 

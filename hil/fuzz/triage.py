@@ -30,6 +30,7 @@ class Triage:
     ) -> None:
         """`avoid` tells cases that fail for a cause that is already known."""
         self.best: Reproduction | None = None  # what there is, should the device be lost midway
+        self.worse: Reproduction | None = None  # a crash or hang that one of the attempts ran into
         self._driver, self._avoid = driver, avoid
         self._symptom = self._latest = symptom
         self._last_reboot = min(driver.reboots + budget.reboots_per_finding, budget.reboots)
@@ -90,6 +91,8 @@ class Triage:
         if afresh:
             self._driver.restart()
         symptom = self._driver.run(case, settle=True)
+        if symptom and symptom.is_fatal and not self._symptom.is_fatal:
+            self.worse = Reproduction(case, symptom, case)
         if symptom is None or not symptom.is_like(self._symptom):
             return False
         self._latest = symptom

@@ -44,6 +44,10 @@ class DeviceTarget:
         return self._monitor.can_reset
 
     @property
+    def is_gone(self) -> bool:
+        return self._monitor.gone is not None
+
+    @property
     def restarts(self) -> int:
         return self._monitor.restarts - self._restarts_before
 

@@ -65,7 +65,7 @@ def test_a_prevented_check_makes_the_run_incomplete(run):
     ), done.output
     for name in ("report.html", "summary.md"):
         text = (done.folder / name).read_text()
-        assert (first_line in text, "Passed" in text) == (True, False)
+        assert ("Incomplete" in text and "as the moon is down" in text, "Passed" in text) == (True, False)
 
 
 def test_checks_that_wait_on_a_known_failure_count_as_known(run):
