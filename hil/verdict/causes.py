@@ -137,7 +137,9 @@ def _size(seen: Sighting) -> tuple[bool, bool, bool, int]:
 def _occasion(seen: Sighting, kind: str) -> str:
     if kind.startswith("in ") and not kind.startswith("in 0x"):
         return kind
-    if seen.is_fuzzed:
+    if not seen.outcome.transport:
+        return "before it serves"
+    if seen.outcome.rule and seen.outcome.case != seen.outcome.seen_in:  # the case names an input
         return "during fuzzing" if seen.outcome.case == "not reproduced" else f"on {seen.outcome.case}"
     if seen.trigger not in ("", seen.outcome.case):
         return f"on {seen.trigger}"

@@ -46,6 +46,10 @@ ONE_CAUSE = {
         crash("b", "0x42003000 tlsf_malloc at tlsf.c:1", sent=DEEP),
         fuzzed("fuzz.no-hang", "deep nesting", "The device stopped answering."),
     ],
+    "any response that the device cannot place": [
+        fuzzed("fuzz.no-hang", label, "The device stopped answering.", traffic=[("input", text)])
+        for label, text in [("a", '{"id":1,"result":"x"}'), ("b", '{"id":1e309,"result":{}}')]
+    ],
     "one tool that crashes, with no console": [
         crash(case, finding="The device restarted.", sent='{"method":"tools/call","params":{"name":"fan"}}')
         for case in "ab"
