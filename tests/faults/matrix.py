@@ -36,7 +36,8 @@ def checks_for(*faults):
 def device_with(*faults, revision=None):
     variant, usual_revision, transport = setting_of(faults[0])
     arguments = [f"--mcp-sim-fault={fault.name}" for fault in faults]
-    arguments += ["--mcp-timeout=2", f"--mcp-revision={revision or usual_revision}"]
+    timeout = max(fault.timeout or 2 for fault in faults)
+    arguments += [f"--mcp-timeout={timeout}", f"--mcp-revision={revision or usual_revision}"]
     arguments += [f"--mcp-firmware=mcp_server:{variant}"] if variant else []
     return arguments + ([f"--mcp-transport={transport}"] if transport else [])
 
