@@ -14,15 +14,14 @@ from hil.sim.firmware.mcp_server import McpServer
 
 START_SECONDS = 10.2
 _PLAIN = {
-    "name": "board_read",
     "description": "Reads the board.",
     "inputSchema": {"type": "object", "properties": {}},
 }
 
 
 def _tool_fault(name: str, breaks: str, description: str, /, **members: object) -> None:
-    """One more tool, which is plain but for these members, and runs as the status tool does."""
-    listing: Json = _PLAIN | members
+    """One more tool, named for the fault and plain but for these members. It runs as the status tool does."""
+    listing: Json = {"name": name.replace("-", "_")} | _PLAIN | members
 
     def install(device: Device) -> None:
         tools = _server(device).tools
@@ -166,3 +165,10 @@ def responses_carry_the_uptime(message: Json) -> None:
 def capability_lists_its_methods(result: Json, call: Call) -> None:
     """The capability tools has "list": true."""
     result["capabilities"]["tools"]["list"] = True
+
+
+@fault("null-for-no-cursor", breaks=["schema.result"], seen_by=["tools.list"])
+@seams.result("tools/list")
+def null_for_no_cursor(result: Json, call: Call) -> None:
+    """The first page of tools is the last, and has null as its nextCursor."""
+    result["nextCursor"] = None

@@ -13,7 +13,6 @@ from hil.transports.http.exchange import HttpExchange
 # The requirement, the case, and the problem if there is one.
 Judgement = tuple[str, str, str | None]
 
-_SINGLE = ("Mcp-Session-Id", "Content-Type")
 _SYNTAX_FIXES = (
     (rb"(?<!\r)\n", "a line ends with LF alone: end each with CR LF"),
     (rb"(?is)\ncontent-length:.*\ncontent-length:", "Content-Length is sent twice: send it once"),
@@ -28,7 +27,8 @@ def judge_head(exchange: HttpExchange) -> Iterator[Judgement]:
     refused = (exchange.status or 0) >= 300
     is_reply = exchange.method == "POST" and not refused
     names = [name.lower() for name in exchange.header_names]
-    for name in _SINGLE:
+    has_reply = is_reply and exchange.expects_reply
+    for name in ("Mcp-Session-Id", "Content-Type") if has_reply else ("Mcp-Session-Id",):
         problem = f"{name} is sent twice, and clients join the two with a comma: send it once."
         yield "http.single-headers", name, problem if names.count(name.lower()) > 1 else None
 
@@ -36,7 +36,7 @@ def judge_head(exchange: HttpExchange) -> Iterator[Judgement]:
     what = "A reply" if is_reply else "A refusal" if refused else f"The response to {exchange.method}"
     yield "http.strict-syntax", f"{what}: {flaw}", flaw and f"{what} fails Node's HTTP parser, as {flaw}."
 
-    if is_reply and exchange.expects_reply:  # a raw request may itself be of HTTP/1.0
+    if has_reply:  # a raw request may itself be of HTTP/1.0
         unannounced = exchange.raw_head.startswith(b"HTTP/1.0") and "connection" not in names
         problem = "A reply is in HTTP/1.0 with no Connection header: send Connection: close, or use HTTP/1.1."
         yield "http.close-announced", "HTTP/1.0", problem if unannounced else None

@@ -1,6 +1,7 @@
-// Connects with the official TypeScript SDK, lists the tools and pings. Prints "ok" or the error, for each URL.
+// For each line "URL SECONDS": connects with the official TypeScript SDK, and prints its error or null as JSON.
 import { createRequire } from "node:module";
 import { createInterface } from "node:readline";
+import { setTimeout } from "node:timers/promises";
 
 const require = createRequire(`${process.env.MCP_NODE_DIR}/`);
 const { Client } = require("@modelcontextprotocol/sdk/client/index.js");
@@ -13,8 +14,9 @@ for await (const line of createInterface({ input: process.stdin })) {
   try {
     await client.connect(new StreamableHTTPClientTransport(new URL(url)), options);
     await client.listTools(undefined, options);
-    await client.listTools(undefined, options); // by now its GET stream is open
-    console.log("ok");
+    await setTimeout(100); // for its GET stream to open
+    await client.listTools(undefined, options);
+    console.log(null);
   } catch (error) {
     console.log(JSON.stringify(`${error} ${error.cause ?? ""}`));
   }
