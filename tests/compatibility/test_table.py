@@ -5,11 +5,13 @@ import pytest
 from hil.config.profile import load_profile
 from hil.config.settings import read_settings
 from hil.errors import ConfigError
+from hil.sim.faults.refused_http import CORS
 from hil.verdict.advice import advice_for
 from hil.wire.clients import client_rules, clients, openings
 from hil.wire.requirements import catalogue
 from suites.transports.streamable_http.support.traits import HABITS
 from tests.support.runs import run_pytest
+from tests.support.scripted_http import http, minimal_mcp, scripted
 
 TOOL_CHECKS = "suites/protocol/server/test_compatibility.py"
 HTTP_CHECKS = "suites/transports/streamable_http/real_clients"
@@ -124,6 +126,26 @@ def test_the_clean_simulator_clears_the_clients_that_take_its_tools(tmp_path):
         "csharp-sdk",
     ]
     assert (statuses(run)["claude-desktop"], statuses(run)["browser"]) == ("loses-all-tools", "unchecked")
+
+
+@pytest.mark.slow
+def test_a_poor_but_legal_device_stops_no_opening(tmp_path):
+    poor = [f"--mcp-sim-personality={name}" for name in ("one-socket", "small-requests", "oldest-revision")]
+    run = run_pytest(tmp_path, HTTP_CHECKS, *poor, "--mcp-strict")
+    obstacles = [obstacle for row in run.results.compatibility.clients for obstacle in row.obstacles]
+    assert (run.code, obstacles) == (0, []), run.output
+
+
+@pytest.mark.slow
+def test_whole_cors_is_no_finding(tmp_path):
+    def answer(message, _):
+        response = http(b"", 204) if message is None else minimal_mcp(message)
+        headers = "".join(f"{name}: {value}\r\n" for name, value in CORS.items())
+        return response.replace(b"\r\n", f"\r\n{headers}Mcp-Session-Id: a\r\n".encode(), 1)
+
+    with scripted(answer) as url:
+        run = run_pytest(tmp_path, f"{HTTP_CHECKS}/test_cors.py", f"--mcp-url={url}")
+    assert [each.status for each in run.results.outcomes if each.requirement == "compat.cors"] == ["passed"]
 
 
 @pytest.mark.slow

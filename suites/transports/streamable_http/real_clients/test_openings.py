@@ -19,6 +19,7 @@ pytestmark = pytest.mark.conformance
 
 Problem = tuple[str, Sent]  # such as "initialize got HTTP 400", with its exchange
 
+PROBES = HABITS["probes"]
 TOGETHER = (
     "all that it sends together, though with no part of that alone",
     "enlarge the buffers for headers and bodies",
@@ -48,6 +49,9 @@ class _Openings:
             control.last_request()
             self._control = set(control.problems)
             self._try_single_requests(control)
+        with stock_session(self._context, self._plain) as fresh:  # the control may have held the only socket
+            fresh.probe()
+        self._leave_to_its_check(PROBES, fresh)
         whole = [(opening, problem) for opening in openings() if (problem := self._try_whole(opening))]
         for opening, problem in whole:
             yield _finding(*TOGETHER, problem, [opening])
@@ -63,18 +67,17 @@ class _Openings:
     def _try_single_requests(self, control: StockSession) -> None:
         """What fails even so is its own check's to report, and is left out of the openings."""
         for trait in HABITS.values():
-            control.style, control.problems = self._plain.having(trait), {}
-            if trait.checked_by and control.style.probes:
-                with stock_session(self._context, control.style) as fresh:
-                    fresh.probe()
-                control.problems = fresh.problems
-            elif trait.checked_by:
+            if trait.checked_by and trait is not PROBES:
+                control.style, control.problems = self._plain.having(trait), {}
                 control.last_request()
-            if (problem := self._first_problem(control)) and problem[1].delivery.status == 101:
-                self._left_out.add(trait)  # the device does speak HTTP/2, which httpx then cannot
-            elif problem:
-                self._stops[trait] = problem
-                self._reported_elsewhere.add(trait)
+                self._leave_to_its_check(trait, control)
+
+    def _leave_to_its_check(self, trait: Trait, session: StockSession) -> None:
+        if (problem := self._first_problem(session)) and problem[1].delivery.status == 101:
+            self._left_out.add(trait)  # the device does speak HTTP/2, which httpx then cannot
+        elif problem:
+            self._stops[trait] = problem
+            self._reported_elsewhere.add(trait)
 
     def _try_whole(self, opening: Opening) -> Problem | None:
         """The problem that is left once the traits that fail alone are taken out."""
