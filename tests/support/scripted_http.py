@@ -50,7 +50,7 @@ def scripted(answer, tls=None):
                 for piece in [pieces] if isinstance(pieces, bytes) else pieces:
                     self.wfile.write(piece)
 
-        do_GET = do_DELETE = do_POST
+        do_GET = do_DELETE = do_OPTIONS = do_POST
 
     with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Handler) as server:
         server.daemon_threads = True
