@@ -38,7 +38,7 @@ class Sighting:
     symptom: str = ""  # how it showed
     subject: str = ""  # the method or tool that showed it
     check: str = ""  # the case that showed it
-    trigger: str = ""  # tells apart crashes that left no backtrace
+    trigger: str = ""  # tells apart crashes whose cause has one name
     damaged: bool = False  # a crash whose backtrace is chance
 
     @property
@@ -122,8 +122,12 @@ def _of_crash(outcome: Outcome, finding: str) -> Sighting:
     )
     if advice and advice.damages_memory and (crash.damaged or not crash.frames):
         return replace(seen, symptom="", damaged=True)
-    if advice:
+    if advice and advice.damages_memory:
         return seen
+    if advice and crash.is_distinct:
+        return replace(seen, trigger=seen.symptom)
+    if advice:
+        return replace(seen, check="" if fuzzed else outcome.case)
     if crash.is_distinct:
         return replace(seen, cause=f"{requirement}/in {crash.frames[0]}")
     if fuzzed:

@@ -50,6 +50,10 @@ ONE_CAUSE = {
         fuzzed("fuzz.no-hang", label, "The device stopped answering.", traffic=[("input", text)])
         for label, text in [("a", '{"id":1,"result":"x"}'), ("b", '{"id":1e309,"result":{}}')]
     ],
+    "any long message": [
+        crash("a", finding="The device restarted.", sent='{"method":"ping","x... (70000 in all)'),
+        fuzzed("fuzz.no-crash", "a long message", "The device restarted."),
+    ],
     "one tool that crashes, with no console": [
         crash(case, finding="The device restarted.", sent='{"method":"tools/call","params":{"name":"fan"}}')
         for case in "ab"
@@ -68,6 +72,7 @@ TWO_CAUSES = {
         for method in ("tools/list", "prompts/get")
     ],
     "two backtraces": [crash("a", *FRAMES), crash("a", "0x42005000 copy_name at tools.c:4")],
+    "two backtraces of one input": [crash("a", frame, sent="x... (70000 in all)") for frame in FRAMES],
     "two inputs, with no console": [crash(case, finding="The device restarted.") for case in "ab"],
 }
 
