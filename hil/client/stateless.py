@@ -37,7 +37,8 @@ class StatelessSession(ClientSession):
             self.capabilities = declared
         if isinstance(identity := dig(reply.message, "result", "_meta", stateless.SERVER), dict):
             self.server_info = identity
-        self.dispatcher.rules.capabilities = {"server": self.capabilities}
+        if self.idle_method == DISCOVER:  # or they are only our guess
+            self.dispatcher.rules.capabilities = {"server": self.capabilities}
         return reply
 
     def join(self, revision: str, capabilities: Json | None = None) -> Reply:

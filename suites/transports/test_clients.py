@@ -34,7 +34,7 @@ def test_first_client_is_served_while_others_crowd_in(mcp: ClientSession, mcp_co
 def test_clients_come_and_go(mcp_context: CheckContext) -> None:
     for visit in range(VISITS):
         mcp = mcp_context.open()
-        greeted = mcp.listen() and not mcp.initialize(mcp_context.revision).is_error
+        greeted = mcp.transport.listen() and not mcp.initialize(mcp_context.revision).is_error
         assert greeted, "After earlier clients had left, a new one was not served."
         if isinstance(mcp.transport, WebSocket):
             if visit % 2:

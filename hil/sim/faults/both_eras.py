@@ -170,7 +170,12 @@ def cancellation_breaks_the_connection(device: Device) -> None:
     seams.stateless_handler()(serve)(device)
 
 
-@fault("events-named-mcp", breaks=["stream.event-type"], revision=JUL_2026)
+@fault(
+    "events-named-mcp",
+    breaks=["stream.event-type"],
+    also=["subscriptions.acknowledged", "resources.subscribe"],
+    revision=JUL_2026,
+)
 @seams.sse_event
 def events_named_mcp(event: Event, stream: Stream) -> None:
     """The acknowledgement of a subscription comes in an event of the type mcp."""

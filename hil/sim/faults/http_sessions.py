@@ -55,7 +55,12 @@ def bad_request_when_unknown(response: Response, request: Request) -> None:
         response.status = 400
 
 
-@fault("session-never-ends", breaks=["session.ended-404", "session.expiry"], variant="short_ttl")
+@fault(
+    "session-never-ends",
+    breaks=["session.ended-404", "session.expiry"],
+    also=["lifecycle.initialize", "jsonrpc.request-answered"],
+    variant="short_ttl",
+)
 @seams.wrap("sessions.end")
 def never_ends(clean: Any, ended: HttpSession) -> None:
     """A session outlives both DELETE and its time to live."""

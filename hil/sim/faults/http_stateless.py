@@ -23,7 +23,7 @@ def optional(clean: Expect, request: Request, header: str, value: Any) -> None:
         clean(request, header, value)
 
 
-@fault("name-header-not-compared", breaks=["headers.match"])
+@fault("name-header-not-compared", breaks=["headers.match"], also=["headers.base64"])
 @seams.wrap("http.stateless.mirrors.expect")
 def name_not_compared(clean: Expect, request: Request, header: str, value: Any) -> None:
     """Any Mcp-Name will do."""
@@ -59,7 +59,11 @@ def compared_as_text(clean: Callable[[str, Any], bool], text: str, value: Any) -
     return text == (value if isinstance(value, str) else to_text(value))
 
 
-@fault("header-marks-careless", breaks=["headers.marks-valid", "headers.marks-no-secrets"])
+@fault(
+    "header-marks-careless",
+    breaks=["headers.marks-valid", "headers.marks-no-secrets"],
+    also=["headers.params-checked"],
+)
 @seams.stateless_result("tools/list")
 def marks_careless(result: Json, call: Call) -> None:
     """Marks a password and a fraction with x-mcp-header."""

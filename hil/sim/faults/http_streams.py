@@ -83,7 +83,27 @@ def ids_per_stream(event: Event, stream: Stream) -> bytes | None:
 
 
 @fault(
-    "stream-response-on-get", breaks=["stream.carries-response", "stream.get-no-responses"], revision=NOV_2025
+    "stream-response-on-get",
+    breaks=["stream.carries-response", "stream.get-no-responses"],
+    also=[
+        "tasks.result",
+        "tasks.result-blocks",
+        "elicitation.answered",
+        "elicitation.refused",
+        "elicitation.ignored",
+        "elicitation.validate-reply",
+        "roots.answered",
+        "roots.unavailable",
+        "roots.ignored",
+        "sampling.answered",
+        "sampling.refused",
+        "sampling.ignored",
+        "sampling.validate-reply",
+        "tools.call",
+        "stream.primed",
+        "jsonrpc.request-answered",
+    ],
+    revision=NOV_2025,
 )
 @_post_streams
 async def response_on_get(chunks: Chunks, request: Request) -> Chunks:

@@ -14,14 +14,14 @@ from hil.sim.faults import fault
 Granted = Callable[[Call, Json], Json]
 
 
-@fault("listen-not-acknowledged", breaks=["subscriptions.acknowledged"])
+@fault("listen-not-acknowledged", breaks=["subscriptions.acknowledged"], also=["resources.subscribe"])
 @seams.outgoing
 def not_acknowledged(message: Json) -> list[Json] | None:
     """A subscription starts with no acknowledgement."""
     return [] if message.get("method") == ACKNOWLEDGED else None
 
 
-@fault("listen-grants-by-presence", breaks=["subscriptions.granted"])
+@fault("listen-grants-by-presence", breaks=["subscriptions.granted"], also=["subscriptions.filter"])
 @seams.wrap("engine.listening.granted")
 def grants_by_presence(clean: Granted, call: Call, wanted: Json) -> Json:
     """Takes false in the filter for true."""

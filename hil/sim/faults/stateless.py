@@ -129,7 +129,11 @@ def version_error_without_data(error: RpcError, call: Call) -> None:
         error.data = None
 
 
-@fault("capability-error-internal", breaks=["stateless.missing-capability", "async.required-error"])
+@fault(
+    "capability-error-internal",
+    breaks=["stateless.missing-capability", "async.required-error"],
+    also=["tools.execution-error"],
+)
 @seams.error("tools/call")
 def capability_error_internal(error: RpcError, call: Call) -> None:
     """A missing client capability is an internal error."""
@@ -144,7 +148,12 @@ def capability_error_as_result(error: RpcError, call: Call) -> Json | None:
     return text(error.message) | {"isError": True} if error.code == MISSING_CAPABILITY else None
 
 
-@fault("tool-unlocked-for-one-connection", breaks=["stateless.same-lists"], transport="websocket")
+@fault(
+    "tool-unlocked-for-one-connection",
+    breaks=["stateless.same-lists"],
+    also=["tools.list-changed"],
+    transport="websocket",
+)
 def unlocked_for_one_connection(device: Device) -> None:
     """A connection that has called a tool is offered one more."""
     callers: list[object] = []
@@ -195,7 +204,12 @@ def tools_in_hash_order(result: Json, call: Call) -> None:
     random.shuffle(result["tools"])
 
 
-@fault("not-found-as-before", breaks=["errors.defined-codes"], seen_by=["resources.validate-uri"])
+@fault(
+    "not-found-as-before",
+    breaks=["errors.defined-codes"],
+    also=["jsonrpc.invalid-params-code", "resources.not-found"],
+    seen_by=["resources.validate-uri"],
+)
 @seams.error("resources/read")
 def not_found_as_before(error: RpcError, call: Call) -> None:
     """A read that fails still gets -32002."""

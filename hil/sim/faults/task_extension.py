@@ -128,7 +128,11 @@ def key_reused(device: Device) -> None:
     seams.wrap("firmware.tasks.extension.ask")(ask)(device)
 
 
-@fault("task-update-refuses-other-keys", breaks=["async.input-extra-ignored"])
+@fault(
+    "task-update-refuses-other-keys",
+    breaks=["async.input-extra-ignored"],
+    also=["async.input-arrives", "async.acknowledged", "async.unknown-task-changes"],
+)
 @seams.stateless_handler("tasks/update")
 async def refuses_other_keys(clean: Handler, call: Call) -> Json:
     """A response for a key that is not due gets an error."""

@@ -11,7 +11,7 @@ from hil.device.context import CheckContext
 from hil.errors import SkipCheck
 from hil.plugin import requirement
 from hil.wire.jsonrpc import METHOD_NOT_FOUND, Json, dig, is_integer
-from suites.protocol.server.support.offerings import ask, success, unless_invalid_params
+from suites.protocol.server.support.offerings import ask, require_declarations, success, unless_invalid_params
 from suites.protocol.server.support.prompting import NO_SUCH_PROMPT, argument_names, completion_params
 from suites.protocol.server.support.reading import templates_if_listed
 from suites.support.checks import expect, expect_none, some
@@ -25,6 +25,7 @@ UNKNOWN_PROMPT = completion_params({"type": "ref/prompt", "name": NO_SUCH_PROMPT
 
 @requirement("completion.capability")
 def test_completion_is_declared(mcp: ClientSession, mcp_context: CheckContext) -> None:
+    require_declarations(mcp_context)
     if not mcp.declares("completions"):
         suggesting = [each for each in _completions(mcp_context).values() if each["values"]]
         expect(

@@ -15,6 +15,7 @@ from hil.plugin import requirement
 from hil.wire.jsonrpc import INVALID_PARAMS, Json, dig
 from hil.wire.stateless import LOG_LEVEL
 from suites.protocol.server.support.leaks import holds_secret
+from suites.protocol.server.support.offerings import require_declarations
 from suites.support.checks import expect, expect_none, requires
 from suites.support.tool_survey import SLOW_S, await_late_messages, effects, full_client, messages_seen
 from suites.support.variations import with_value
@@ -49,6 +50,7 @@ class Filtering:
 
 @requirement("logging.capability")
 def test_logging_is_declared(mcp: ClientSession, mcp_context: CheckContext) -> None:
+    require_declarations(mcp_context)
     if not mcp.declares("logging") and _messages(mcp_context):
         raise Blocked(
             "Log messages come, but logging is not declared.", requirement="lifecycle.negotiated-only"

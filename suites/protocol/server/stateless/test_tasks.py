@@ -21,6 +21,7 @@ from suites.protocol.server.stateless.support.task_runs import (
     task_client,
     update,
 )
+from suites.protocol.server.support.offerings import require_declarations
 from suites.protocol.server.tasks.support.calls import ENDED, cancel, get, status_of
 from suites.protocol.server.tasks.support.ids import SAMPLED_IDS, can_be_guessed
 from suites.support.checks import expect, expect_none, requires, some
@@ -30,6 +31,7 @@ pytestmark = pytest.mark.conformance
 
 @requirement("async.declared")
 def test_extension_is_declared(mcp: ClientSession, mcp_context: CheckContext) -> None:
+    require_declarations(mcp_context)
     name = runs(mcp_context)[0].plain.name
     assert mcp.declares("extensions", TASKS), f"{name} runs as a task, but {TASKS} is not declared."
 

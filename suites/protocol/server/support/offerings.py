@@ -9,7 +9,7 @@ from hil.device.context import UNANSWERED, CheckContext
 from hil.errors import Blocked, CheckPrevented, NoReply
 from hil.transports.http.transport import WELL_FORMED
 from hil.wire.jsonrpc import INVALID_PARAMS, Json, dig
-from hil.wire.stateless import MISSING_CAPABILITY
+from hil.wire.stateless import DISCOVER, MISSING_CAPABILITY
 from suites.support.checks import expect_none, some
 from suites.support.tool_survey import Effect, effects
 
@@ -89,6 +89,12 @@ def wants_more(reply: Reply) -> bool:
 def unless_invalid_params(sent: Sent, what: str) -> Iterator[str]:
     if not any(reply.error_code == INVALID_PARAMS for reply in sent.replies):
         yield Finding(f"{what} got {sent.summary}, not error -32602.", sent)
+
+
+def require_declarations(context: CheckContext) -> None:
+    """The control for a check that something is declared. Without server/discover, nothing can be."""
+    if context.stateless and (found := context.discovery()) and found.idle_method != DISCOVER:
+        raise CheckPrevented(blocked_by="discover.implemented")
 
 
 def undeclared_items(mcp: ClientSession, method: str) -> list[Json]:

@@ -151,11 +151,6 @@ def _try_tasks(context: CheckContext) -> Survey | SkipCheck:
     mcp = full_client(context)
     try:
         tools = [tool for tool in mcp.allowed_tools() if calls.task_support(tool) in ("optional", "required")]
-        if context.device.capacity.sockets == 1:  # the tool survey has left out those that need a second
-            tried = [effect.name for effect in effects(context)]
-            tools = [
-                tool for tool in tools if tool["name"] in tried or calls.task_support(tool) == "required"
-            ]
         if not tools:
             raise SkipCheck("no allowed tool supports tasks: allow one that does")
         tools.sort(key=lambda tool: not takes_a_duration(context, tool))
@@ -220,7 +215,8 @@ class _Surveyor:
             return run
         # tasks/result brings the task's requests. It may also hold up the whole device, so not without need.
         run.states = calls.poll(mcp, run.id, during=() if known else ("working",))
-        if run.status == "input_required" or (known and run.status == "working"):
+        can_answer = self._context.device.capacity.sockets != 1  # our answer takes a second connection
+        if can_answer and (run.status == "input_required" or (known and run.status == "working")):
             waiting = mcp.start("tasks/result", {"taskId": run.id})
             mcp.wait(lambda: waiting.replies or waiting.delivery.finished)
             run.states += calls.poll(mcp, run.id, seconds=None if waiting.replies else 0)
