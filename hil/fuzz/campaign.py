@@ -191,6 +191,7 @@ class Campaign:
                 triage.best = Reproduction(late, symptom, late)
             elif (found := triage.reproduce(history)) and not self._is_known_after_all(found):
                 triage.shrink(found, statistics.median(self._round_trips))
+            self._driver.revive()
         finally:  # a device that is lost must not take the finding with it
             self._conclude(symptom, triage.best, history)
             if triage.worse and self._driver.target.is_gone:

@@ -8,6 +8,8 @@ from types import SimpleNamespace
 import pytest
 
 from hil.cli.main import main
+from hil.fuzz.steps import Step
+from hil.fuzz_runner.corpus import save_case
 from tests.support.fragile_server import PANIC, TOOLS, WATCHDOG, FragileServer
 from tests.support.runs import run_pytest
 from tests.support.scripted_http import http, minimal_mcp, scripted
@@ -195,3 +197,35 @@ def test_notifications_that_are_never_answered_cost_one_failure_and_one_deadline
     assert failures(done) == [("notifications/initialized", "http.notification-accepted")], done.output
     assert {"before", "culprit", "after"} <= {outcome.case for outcome in done.outcomes("passed")}
     assert sum(outcome.seconds for outcome in done.results.outcomes) < 8
+
+
+def test_a_hang_while_another_finding_is_shrunk_is_reported_too(tmp_path):
+    seen = []
+
+    def react(server, _, body):
+        if b'"ping"' in body and b"a" * 100 in body:
+            seen.append(body)
+            return server.hang() if len(seen) > 1 else http(b"\xff")
+        return None
+
+    with FragileServer(react) as server:
+        done = run_pytest(tmp_path, server.url, *FUZZ, "--mcp-timeout=1")
+    assert "fuzz.no-hang" in done.broken(), done.output
+
+
+def test_a_replay_waits_for_a_late_watchdog(tmp_path):
+    starve = on_poke(lambda server: later(2.5, lambda: server.print(*WATCHDOG)))
+    step = Step(payload=b'{"jsonrpc":"2.0","id":100000,"method":"tools/call","params":{"name":"poke"}}')
+    case = save_case(tmp_path, "fuzz.no-crash", "poke", "streamable-http", "2025-11-25", (step,))
+    (profile := tmp_path / "device.toml").write_text("[limits]\nwatchdog_s = 2.5\n")
+    replay = [f"--mcp-fuzz-corpus={case}", "--mcp-fuzz-budget=0", f"--mcp-profile={profile}"]
+    with FragileServer(starve) as server:
+        done = run_pytest(tmp_path, server.url, server.console, FUZZ[0], *replay)
+    [failure] = done.outcomes("failed")
+    assert ("sensor_loop" in failure.findings[0], "poke" in str(failure.traffic)) == (True, True), done.output
+
+
+def test_what_most_often_kills_firmware_runs_last(tmp_path):
+    files = [f"suites/protocol/server/test_{name}.py" for name in ("malformed", "requests", "tool_list")]
+    order = run_pytest(tmp_path, "--collect-only", *files).output
+    assert order.rindex("test_tool_list") < min(order.index("test_malformed"), order.index("stray_response"))
