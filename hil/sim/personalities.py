@@ -16,6 +16,7 @@ from hil.sim.http.streamable import SESSION_HEADER
 from hil.sim.seams import Install, Respond
 
 REPLY_SECONDS = 0.3
+_TOOL_METHODS = ("initialize", "ping", "tools/list", "tools/call")
 _NEED_MORE_THAN_TOOLS = (
     "hil.log",
     "hil.content",
@@ -82,8 +83,10 @@ def tools_only(device: Device) -> None:
     """It has tools, and no other capability."""
     engine, tools = device.engine, device.firmware.tools
     engine.capabilities, engine.stateless.extensions = {"tools": {}}, {}
-    engine.handlers = {method: engine.handlers[method] for method in ("initialize", "ping", "tools/list")}
-    engine.handlers["tools/call"] = lambda call: tools.run(tools.find(call), call)
+    engine.handlers = {
+        method: engine.handlers[method] for method in _TOOL_METHODS if method in engine.handlers
+    }
+    seams.handler("tools/call")(_without_tasks)(device)
     engine.stateless.handlers = {"server/discover": engine.stateless.handlers["server/discover"]}
     tools.by_name = {
         name: replace(tool, task_support="forbidden")
@@ -114,6 +117,12 @@ PERSONALITIES: dict[str, Install] = {
     "oldest-revision": oldest_revision,
     "slow": slow,
 }
+
+
+async def _without_tasks(clean: Handler, call: Call) -> Json:
+    call.params.pop("task", None)
+    call.session.client_capabilities.pop("extensions", None)
+    return await clean(call)
 
 
 def _without_get(device: Device) -> None:
