@@ -95,6 +95,8 @@ class EndpointTable:
             address = NetworkAddress(
                 parts.port or (443 if parts.scheme in ("https", "wss") else 80), parts.path
             )
+        if self._network.only_port and isinstance(address, NetworkAddress):  # that port differs in each run
+            return {self.primary: address.path}
         return {} if self._settings.simulated else {self.primary: str(address)}
 
     def serves(self, network: Network) -> bool:
