@@ -3,13 +3,17 @@
 import hashlib
 
 from hil.sim.faults import all_faults
+from hil.sim.personalities import PERSONALITIES
 from hil.wire.requirements import catalogue
 from hil.wire.revisions import LAST_HANDSHAKE, STATELESS
+from tests.support.sampling import EVERYTHING
 from tests.support.suite_index import files_by_requirement
 
 # Those need a baseline, a profile or a seed, and have tests of their own in tests/perf and tests/fuzz.
 FAULTS = [fault for fault in all_faults() if not fault.breaks[0].startswith(("perf.", "fuzz.", "api."))]
 SERVER_FAULTS = [f for f in FAULTS if not (f.seen_by or f.breaks)[0].startswith(("client.", "service."))]
+# With 300 ms for each reply, a run takes minutes.
+AFFORDABLE = [name for name in PERSONALITIES if EVERYTHING or name != "slow"]
 BY_NAME = {fault.name: fault for fault in FAULTS}
 
 

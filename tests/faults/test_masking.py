@@ -2,10 +2,9 @@
 
 import pytest
 
-from hil.sim.personalities import PERSONALITIES
 from hil.wire.requirements import catalogue
 from hil.wire.revisions import LAST_HANDSHAKE, OLDEST
-from tests.faults.matrix import SERVER_FAULTS, checks_for, device_with, seeded_rank, setting_of
+from tests.faults.matrix import AFFORDABLE, SERVER_FAULTS, checks_for, device_with, seeded_rank, setting_of
 from tests.support.runs import run_pytest
 from tests.support.sampling import sample
 
@@ -39,7 +38,7 @@ def partners(fault):
 PAIRS = [
     (one, other) for one in first(32, SERVER_FAULTS, "pairs") for other in first(1, partners(one), one.name)
 ]
-ON_PERSONALITIES = [(name, fault) for name in PERSONALITIES for fault in first(3, BASIC, name)]
+ON_PERSONALITIES = [(name, fault) for name in AFFORDABLE for fault in first(3, BASIC, name)]
 
 
 def name_of(value):

@@ -2,15 +2,12 @@
 
 import pytest
 
-from hil.sim.personalities import PERSONALITIES
-from tests.faults.matrix import BY_NAME, SERVER_FAULTS, whole_suite_with
+from tests.faults.matrix import AFFORDABLE, BY_NAME, SERVER_FAULTS, whole_suite_with
 from tests.support.runs import run_pytest
 from tests.support.sampling import EVERYTHING, sample
 
 pytestmark = pytest.mark.slow
 
-# With 300 ms for each reply, the whole suite takes many minutes.
-AFFORDABLE = [name for name in PERSONALITIES if EVERYTHING or name != "slow"]
 # Those most like the defects of public firmware. One run takes several seconds, so CI draws from these.
 COMMON = [
     BY_NAME[name]

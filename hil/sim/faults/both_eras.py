@@ -33,7 +33,8 @@ for name, broken, install in (
     ("cancelled-call-answered-on-a-socket", "cancellation.no-response", cancelled_call_answered),
     ("notification-answered-on-a-socket", "jsonrpc.notification-unanswered", everything_answered),
 ):
-    fault(name, breaks=[broken], revision=JUL_2026, transport="websocket")(install)
+    also = ["cancellation.no-response"] if install is everything_answered else []
+    fault(name, breaks=[broken], also=also, revision=JUL_2026, transport="websocket")(install)
 
 
 @fault(
