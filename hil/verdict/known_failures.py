@@ -111,7 +111,11 @@ class Review:
 
     known: KnownFailure
     seen: list[Sighting]
-    all_ran: bool  # each of the checks that provoke it came to a verdict
+    ran: set[str]  # the checks that provoke it and came to a verdict
+
+    @property
+    def all_ran(self) -> bool:
+        return bool(self.known.checks) and self.ran >= set(self.known.checks)
 
     @property
     def is_fixed(self) -> bool:
@@ -120,7 +124,7 @@ class Review:
     def gone(self, untested_tools: Iterable[str]) -> dict[str, list[str]]:
         """For an entry that is fixed in part, the values of each key that no longer show."""
         by_checks = [seen for seen in self.seen if seen.check]
-        if not (self.all_ran and self.known.cause and by_checks) or self.known.intermittent:
+        if self.known.intermittent or not self.known.cause or not self.ran or self.is_fixed:
             return {}
         if any(seen.outcome.rule and not seen.is_fuzzed for seen in self.seen):
             return {}  # a rule is met in more checks than are listed
@@ -128,6 +132,9 @@ class Review:
             tool in text for tool in untested_tools for text in (*self.known.subjects, *self.known.symptoms)
         ):
             return {}
+        if not (self.all_ran and by_checks):  # such as after a rerun line, which runs one of its checks
+            passed = self.ran - {seen.outcome.case for seen in self.seen}
+            return {"seen_in": sorted(passed)} if passed and (by_checks or not self.seen) else {}
         shown = {
             "subjects": [seen.subject for seen in self.seen],
             "symptoms": [seen.symptom for seen in self.seen],
@@ -151,7 +158,7 @@ def review(known_failures: Iterable[KnownFailure], outcomes: Sequence[Outcome]) 
         seen = [each for each in everything if covers(known, each)]
         ran = {outcome.case for outcome in outcomes if _would_have_shown(outcome, known)}
         ran |= {each.outcome.case for each in seen}
-        reviews.append(Review(known, seen, bool(known.checks) and ran >= set(known.checks)))
+        reviews.append(Review(known, seen, ran))
     return reviews
 
 

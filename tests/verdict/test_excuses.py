@@ -119,7 +119,8 @@ def test_a_fix_is_reported_once_all_its_checks_have_run(profile):
     first, second = wrong_type("fan", case="a"), wrong_type("led", case="b")
     passes = [check("tools.validate-input", case) for case in "ab"]
     accept(profile, first, second)
-    assert statuses(profile, passes[0]) == []
+    assert statuses(profile, passes[0]) == ["partly-fixed"]
+    assert statuses(profile, second) == ["known"]
     assert statuses(profile, *passes) == ["fixed"]
     assert statuses(profile, passes[0], second) == ["partly-fixed", "known"]
     assert statuses(profile, passes[0], second, untested_tools=["fan"]) == ["known"]
