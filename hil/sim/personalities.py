@@ -96,8 +96,9 @@ def tools_only(device: Device) -> None:
 
 
 def oldest_revision(device: Device) -> None:
-    """It speaks only 2024-11-05."""
+    """It speaks only 2024-11-05, which knows no version header."""
     device.engine.revisions = [NOV_2024]
+    seams.wrap("http.version_allowed")(lambda clean, version: True)(device)
 
 
 @seams.handler()
