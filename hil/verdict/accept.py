@@ -11,7 +11,15 @@ from hil.report.results import Results
 from hil.verdict.advice import advice_for, depends_on_timing
 from hil.verdict.baseline import REGRESSION
 from hil.verdict.causes import Group, groups
-from hil.verdict.known_failures import Review, covers, is_catch_all, is_listed, names_a_cause, review
+from hil.verdict.known_failures import (
+    Review,
+    covers,
+    is_catch_all,
+    is_fatal,
+    is_listed,
+    names_a_cause,
+    review,
+)
 from hil.verdict.sdks import defects_of
 from hil.verdict.sightings import FUZZ_CASE, Sighting
 
@@ -79,6 +87,7 @@ def _entry(group: Group, blockers: set[str]) -> dict[str, Any]:
     own = [each for each in seen if not each.is_fuzzed and (each.is_fatal or not each.outcome.rule)]
     checks = _distinct(each.outcome.case for each in own)
     checks = checks or [min((str(each.outcome.seen_in) for each in seen), key=FUZZ_CASE.__eq__)]
+    is_race = _is_race(group.sdk_entry) or bool(advice and advice.intermittent)
     return {
         "cause": seen[0].cause,
         "reason": group.title,
@@ -89,7 +98,7 @@ def _entry(group: Group, blockers: set[str]) -> dict[str, Any]:
         "seen_in": checks,
         "transports": _distinct(each.outcome.transport for each in seen),
         "revisions": sorted(_distinct(each.outcome.revision for each in seen)),
-        "intermittent": bool(advice and advice.intermittent) or all(map(_is_chance, seen)),
+        "intermittent": is_race or all(map(_is_chance, seen)),
     }
 
 
@@ -123,12 +132,12 @@ def _races(results: Results) -> Iterable[dict[str, Any]]:
     """The SDK's defects that depend on timing. This run may have missed them, and the next may not."""
     for sdk in _distinct(device.sdk or "" for device in results.devices):
         for known in filter(_is_race, defects_of(sdk)):
-            yield known.model_dump(mode="json", exclude={"seen_in"})
+            yield known.model_dump(mode="json")
 
 
-def _is_race(known: KnownFailure) -> bool:
-    advice = advice_for(known.cause or "")
-    return advice is not None and advice.intermittent
+def _is_race(known: KnownFailure | None) -> bool:
+    """A crash is never accepted unseen."""
+    return known is not None and known.cause is not None and known.intermittent and not is_fatal(known)
 
 
 def _distinct(texts: Iterable[str]) -> list[str]:

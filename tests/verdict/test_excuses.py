@@ -150,6 +150,12 @@ def test_the_races_of_an_sdk_are_accepted_unseen(profile):
     assert statuses(profile, crash("a", sent=DEEP)) == ["failed"]
 
 
+def test_what_is_intermittent_in_an_sdk_is_accepted_as_that(profile):
+    stall = ("http.stalled-client", "half_a_request_does_not_hold_up_others[body]")
+    accept(profile, check(*stall, "While one client had sent half a body, another waited."), sdk="mcp-c-sdk")
+    assert statuses(profile, check(*stall)) == ["not-seen"]
+
+
 def test_a_warning_that_checks_wait_on_is_accepted(profile):
     warning = check("session.id-unique", "a", "Two sessions have one id.", status="warning")
     waiting = check("session.isolated", "b", status="not-run", blocked_by="session.id-unique")
