@@ -126,7 +126,7 @@ class Reporter:
 
     @pytest.hookimpl(trylast=True)
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
-        if not self._has_news:
+        if not self._has_news or terminalreporter.no_summary:
             return
         terminalreporter.section("MCP")
         if self._collector.config_error:
