@@ -12,7 +12,10 @@ from hil.plugin.packaged import run_packaged
 def run_survey(report: Path, arguments: list[str]) -> tuple[int, Any, list[str]]:
     """The exit code, what was found or else None, and the device options as they may be printed."""
     listener = _Listener()
-    code = run_packaged(["suites/init/survey.py", "-qq", *arguments, f"--mcp-report={report}"], [listener])
+    unselected = ["-k", "", "-m", ""]  # PYTEST_ADDOPTS may choose among the suites
+    code = run_packaged(
+        ["suites/init/survey.py", "-qq", *unselected, *arguments, f"--mcp-report={report}"], [listener]
+    )
     return code, listener.found, listener.options
 
 
