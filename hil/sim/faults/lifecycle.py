@@ -12,7 +12,11 @@ from hil.sim.faults import fault
 from hil.sim.http.messages import Request, Response
 
 
-@fault("client-capabilities-refused", breaks=["lifecycle.initialize", "lifecycle.unknown-capabilities"])
+@fault(
+    "client-capabilities-refused",
+    breaks=["lifecycle.initialize", "lifecycle.unknown-capabilities"],
+    also=["compat.opening"],
+)
 @seams.handler("initialize")
 async def capabilities_refused(clean: Handler, call: Call) -> Json:
     """initialize fails if the client declares any capability."""

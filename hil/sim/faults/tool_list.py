@@ -57,7 +57,7 @@ def registered_twice(result: Json, call: Call) -> None:
 @fault(
     "sentence-for-a-tool-name",
     breaks=["tools.name-length", "tools.name-characters"],
-    also=["compat.name-length", "tools.call"],
+    also=["compat.name-characters", "compat.name-length", "tools.call"],
 )
 @seams.result("tools/list")
 def sentence_for_a_tool_name(result: Json, call: Call) -> None:
