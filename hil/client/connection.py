@@ -22,6 +22,7 @@ Handler = Callable[[Json], Json | None]
 LATE_GRACE_S = 3.0
 MAX_AIRTIME_S = 30.0  # how far the time that bytes need on a serial line may put off a deadline
 _RATE_LIMIT = re.compile(r"rate.?limit", re.I)
+_OPENING_METHODS = ("initialize", "tools/list")
 _FRESH_ID: Any = object()
 # One counter for the process: some firmware remembers ids across sessions and refuses a repeat.
 _ids = itertools.count(1001)
@@ -120,6 +121,8 @@ class Connection:
             self._await_reply(sent, min(timeout, LATE_GRACE_S) if grace else 0)
         sent.settled = True
         _stop_if_rate_limited(sent)
+        if sent.replies and method in _OPENING_METHODS:
+            self.transport.endpoint.observed.first_reply_s.setdefault(str(method), time.monotonic() - started)
         if sent.replies and in_time:
             return sent.replies[0]
         if sent.replies:

@@ -131,8 +131,6 @@ class ClientSession(Connection):
         reply = self.reply_to(sent)
         agreed = dig(reply.message, "result", "protocolVersion")
         if agreed in HANDSHAKE_REVISIONS:
-            observed = self.transport.endpoint.observed
-            observed.first_handshake_s = observed.first_handshake_s or time.monotonic() - started
             self._adopt(reply, capabilities)
             self.transport.established(first_delivery, agreed)
             if line := self.transport.endpoint.line:

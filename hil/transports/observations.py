@@ -1,7 +1,7 @@
 """What an endpoint's connections show of the device, whichever test or session they belong to."""
 
 import socket
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 
 @dataclass
@@ -12,7 +12,8 @@ class Observations:
     sessions: int = 0  # that we have asked for or were given. Newer ones may push an older one out.
     avoid_delete: bool = False  # a DELETE is never answered, or restarts the device
     ignores_notifications: str | None = None  # the requirement that it breaks by never answering their POST
-    first_handshake_s: float = 0.0  # firmware may put off its slow setup until then
+    # By method, how long its first reply took. Firmware may put off its slow setup until then.
+    first_reply_s: dict[str, float] = field(default_factory=dict)
 
     def connect(self, host: str | None, port: int, timeout: float) -> socket.socket:
         """A TCP connection for small messages. A refusal is counted."""

@@ -142,14 +142,14 @@ def tool_returns_its_whole_log(device: Device) -> None:
 
 @fault("slow-start", breaks=["compat.start-time"], timeout=2 * START_SECONDS)
 def slow_start(device: Device) -> None:
-    """The first initialize after a boot takes over 10 s, as it sets up the sensors."""
+    """The first tools/list after a boot takes over 10 s, as it looks for sensors."""
     delays = [START_SECONDS]
 
-    async def initialize(clean: Handler, call: Call) -> Json:
+    async def list_tools(clean: Handler, call: Call) -> Json:
         await asyncio.sleep(delays.pop() if delays else 0)
         return await clean(call)
 
-    seams.handler("initialize")(initialize)(device)
+    seams.handler("tools/list")(list_tools)(device)
 
 
 @fault("responses-carry-the-uptime", breaks=["compat.envelope-members"])

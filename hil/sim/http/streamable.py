@@ -71,7 +71,8 @@ class StreamableHttp:
         if stateless:
             self._check_media_types(request)
             return await self.stateless.post(request, subject)
-        if not all(map(self.version_allowed, headers.getall("MCP-Protocol-Version", []))):
+        negotiates = SESSION_HEADER not in headers and b'"initialize"' in request.body
+        if not negotiates and not all(map(self.version_allowed, headers.getall("MCP-Protocol-Version", []))):
             raise Refusal(400, f"MCP-Protocol-Version must be one of {', '.join(self._engine.revisions)}")
         if request.method == "POST":
             return await self._post(request, subject)

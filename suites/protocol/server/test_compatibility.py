@@ -139,11 +139,10 @@ def test_clients_do_not_give_up_on_the_start(mcp_context: CheckContext) -> None:
     for _ in range(2):  # once may be chance, or a rate limit
         started = time.monotonic()
         mcp = mcp_context.connect()
-        first = mcp.transport.endpoint.observed.first_handshake_s
-        seconds, started = max(time.monotonic() - started, first), time.monotonic()
         if mcp.declares("tools"):
             mcp.probe(fresh_request("tools/list"))
-        if (seconds := round(seconds + time.monotonic() - started, 1)) <= limit:
+        first_time = sum(mcp.transport.endpoint.observed.first_reply_s.values())
+        if (seconds := round(max(time.monotonic() - started, first_time), 1)) <= limit:
             return
         mcp_context.release(mcp)
     finding = f"The handshake and tools/list took {seconds} s: do slow work at boot, or in a tool."

@@ -15,7 +15,7 @@ from hil.transports.streamable_http import VERSION_HEADER
 from hil.wire import jsonrpc, stateless
 from hil.wire.jsonrpc import Json, dig
 from hil.wire.mcp_headers import METHOD_HEADER
-from hil.wire.revisions import HANDSHAKE_REVISIONS, STATELESS
+from hil.wire.revisions import HANDSHAKE_REVISIONS, LAST_HANDSHAKE, STATELESS
 from suites.transports.streamable_http.support.exchanges import brief, http
 from suites.transports.streamable_http.support.traits import Style
 
@@ -47,7 +47,7 @@ class StockSession:
             "clientInfo": style.info,
         }
         sent = self.request(
-            "initialize", params, {VERSION_HEADER: style.revision} if style.version_at_once else {}
+            "initialize", params, {VERSION_HEADER: LAST_HANDSHAKE} if style.version_at_once else {}
         )
         result = sent.replies[0].message.get("result") if sent.replies else None
         if (agreed := dig(result, "protocolVersion")) not in HANDSHAKE_REVISIONS:

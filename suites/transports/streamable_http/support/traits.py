@@ -88,7 +88,7 @@ HABITS = {
         "server/discover sent first", "refuse it with an error", {"probes": True}, "fallback.discovery-probe"
     ),
     "version-header-at-once": Trait(
-        "MCP-Protocol-Version on initialize",
+        "its newest MCP-Protocol-Version on initialize",
         "let the body of initialize decide the version",
         {"version_at_once": True},
     ),
