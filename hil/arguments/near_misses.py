@@ -37,6 +37,8 @@ Change = tuple[str, str, Any]  # the kind, what is wrong, and the new value
 
 @dataclass(frozen=True)
 class NearMiss:
+    """Arguments that break one constraint, and which."""
+
     kind: str
     """type, null, missing, range, overflow (in range once cut to 16 or 32 bits), size or value. Or
     harmless: a null, extra or missing member that a server can overlook without guessing."""

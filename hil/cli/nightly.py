@@ -12,6 +12,8 @@ _RUNS_IN_TRENDS = 60
 
 
 class History:
+    """The folder that nightly runs keep their corpus, baseline and results in."""
+
     def __init__(self, folder: Path) -> None:
         self._corpus, self._runs, self._baseline = (
             folder / "corpus",

@@ -17,6 +17,8 @@ Seconds = Annotated[float, Field(gt=0, le=3600)]
 
 
 class ServerUrl(NamedTuple):
+    """Where client firmware has been told that its server is."""
+
     host: str
     port: int  # 0 for any free one
     path: str
@@ -60,6 +62,8 @@ def _pattern(text: str) -> str:
 
 
 class Client(Table):
+    """The `[client]` table."""
+
     connect: Annotated[str, AfterValidator(_line)] | None = None  # without it, the board is reset
     url: Annotated[str, AfterValidator(lambda text: str(parse_server_url(text)))] | None = None
     done: Annotated[str, AfterValidator(_pattern)] | None = None

@@ -62,6 +62,8 @@ def bearer_token(authorization: str) -> str | None:
 
 
 class Credentials:
+    """The token and the signing key of one run."""
+
     def __init__(self) -> None:
         self.token = secrets.token_hex(16)
         self._key = ec.generate_private_key(ec.SECP256R1())

@@ -15,6 +15,8 @@ PROFILES = {
 
 @dataclass(frozen=True, order=True)
 class Firmware:
+    """A reference firmware and its variant."""
+
     name: str
     variant: str = "default"
 

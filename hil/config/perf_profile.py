@@ -38,11 +38,15 @@ class HeapSource(Table):
 
 
 class SizedReply(Table):
+    """A tool whose reply is as long as one of its arguments says."""
+
     tool: str
     argument: str
 
 
 class Budget(Table):
+    """The range that a measured figure has to stay in."""
+
     min: float | None = None
     max: float | None = None
 
@@ -54,6 +58,8 @@ class Budget(Table):
 
 
 class Perf(Table):
+    """The `[perf]` table."""
+
     tools: list[str] | None = None  # globs; narrows the allowed tools that are called over and over
     rate: PositiveInt | None = None  # calls a second, for the fixed-rate run
     heap: HeapSource = HeapSource(tool="hil.memory")

@@ -49,6 +49,8 @@ Strings = Annotated[tuple[str, ...], BeforeValidator(_listed)]
 
 
 class Limits(Table):
+    """The `[limits]` table: what the device is built to take."""
+
     sockets: PositiveInt | None = None
     streams: PositiveInt | None = None
     sessions: PositiveInt | None = None
@@ -60,6 +62,8 @@ class Limits(Table):
 
 
 class Hints(Table):
+    """The `[hints]` table: what cannot be worked out from what the device lists."""
+
     arguments: dict[str, dict[str, Any]] = Field(default_factory=dict)  # by tool, instead of generated ones
 
 

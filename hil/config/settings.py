@@ -43,6 +43,8 @@ _NOT_WITH_COMMAND = ("--mcp-qemu", "--mcp-firmware", *_SIM_FLAGS, "--mcp-reset-c
 
 @dataclass(frozen=True, repr=False)
 class Settings:
+    """All that the options of a run say."""
+
     bench: BenchOptions | None  # None when there is only a URL or a serial port
     url: Url | None = None
     endpoint: NetworkAddress | SerialAddress | None = None

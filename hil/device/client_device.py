@@ -43,6 +43,8 @@ class Crashed(DeviceError):
 
 
 class ClientDevice(Device):
+    """A device that connects to our scripted server."""
+
     url: ServerUrl  # as the device sees it
     server: ScriptedServer
     has_called = False

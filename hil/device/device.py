@@ -34,6 +34,8 @@ class NegotiationCache:
 
 
 class Device:
+    """The device under test, with its endpoints, profile and health."""
+
     def __init__(
         self,
         settings: Settings,

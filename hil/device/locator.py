@@ -31,6 +31,8 @@ _RESCAN_S = 0.5
 
 
 class EndpointMaker(Protocol):
+    """Builds the endpoint for a candidate address."""
+
     def __call__(self, transport: str, address: NetworkAddress, *, host: str, bare: bool) -> Endpoint:
         """A `bare` endpoint has no token and none of the user's headers."""
 

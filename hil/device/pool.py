@@ -14,6 +14,8 @@ DID_NOT_COME_UP = "the device did not come up"
 
 
 class DevicePool:
+    """Brings up a device for each firmware that tests ask for, and keeps it."""
+
     name = ""  # of a board in a rack
 
     def __init__(self, settings: Settings, progress: Callable[[str], None]) -> None:

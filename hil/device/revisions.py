@@ -16,6 +16,8 @@ PROBE_S = 3.0
 
 @dataclass
 class Discovery:
+    """What a device without a handshake says of itself."""
+
     idle_method: str = DISCOVER
     versions: list[object] = field(default_factory=list)
     capabilities: Json = field(default_factory=dict)

@@ -9,6 +9,8 @@ from hil.transports.serial.line import DEFAULT_BAUD, Line
 
 
 class Lines:
+    """The open serial lines of one device."""
+
     def __init__(self, console_baud: int | None) -> None:
         self._console_baud = console_baud or DEFAULT_BAUD
         self._open: dict[SerialAddress, Line] = {}

@@ -34,6 +34,8 @@ _MAX_SKIPS_IN_A_ROW = 20_000
 
 @dataclass
 class Finding:
+    """A defect that the fuzzer found, with the case that shows it."""
+
     symptom: Symptom
     cause: Cause
     case: Case  # the smallest; or the last requests, if it is not `confirmed`

@@ -32,6 +32,8 @@ _CANCELLED_ID = b'"requestId":%d' % ID
 
 
 class Clients:
+    """The sessions that a case's steps are taken on."""
+
     def __init__(self, target: Target) -> None:
         self.model = Model()
         self._target = target

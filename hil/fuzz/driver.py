@@ -27,6 +27,8 @@ _BUSY, _BACK_OFF_S = (429, 503), 0.05
 
 
 class Driver:
+    """Sends cases to the device, and turns what goes wrong into symptoms."""
+
     def __init__(self, target: Target, surface: Surface, screen: Screen) -> None:
         self.target, self.surface, self.screen = target, surface, screen
         self.clients = Clients(target)

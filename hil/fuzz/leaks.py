@@ -23,6 +23,8 @@ class Interrupted(Exception):
 
 
 class LeakHunt:
+    """Finds the cases that lose heap, and confirms them."""
+
     def __init__(self, driver: Driver, seconds: float) -> None:
         """`seconds` is for following one lead, and again for shrinking what it leads to."""
         self._driver, self._seconds = driver, seconds

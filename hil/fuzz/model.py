@@ -9,6 +9,8 @@ _FINAL = ("completed", "failed", "cancelled")
 
 
 class Model:
+    """The state that the device's replies in one case imply."""
+
     def __init__(self) -> None:
         self.task: str | None = None  # the latest
         self.ended: set[int] = set()  # clients whose session the device has deleted

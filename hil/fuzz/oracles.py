@@ -61,6 +61,8 @@ def cause_of_bad_utf8(step: Step, tool: Tool | None) -> str:
 
 
 class ToolOracle:
+    """Judges the replies to tool calls against the tools' schemas."""
+
     def __init__(self, surface: Surface) -> None:
         self._surface = surface
         self.always_fail: set[str] = set()  # with an internal error, which is then their way to refuse

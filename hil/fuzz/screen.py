@@ -28,6 +28,8 @@ _OTHER_PATH = re.compile(rb"^\w+ +(?!<target>[ ?])[/*<]", re.MULTILINE)
 
 
 class Screen:
+    """Holds back the cases that must not reach the device."""
+
     def __init__(self, surface: Surface, policy: ToolPolicy) -> None:
         self._surface, self._policy = surface, policy
         self._own_hosts = {host for t in surface.templates for host in _FETCHED.findall(t.payload)}

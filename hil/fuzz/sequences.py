@@ -22,6 +22,8 @@ _ANSWERS: list[Json] = [
 
 
 class Sequences:
+    """Generates cases of several steps."""
+
     def __init__(self, surface: Surface, random: Random) -> None:
         self._surface, self._random = surface, random
         self._calls = [self._call(tool) for tool in surface.tools if tool.task_support != "required"]

@@ -57,6 +57,8 @@ def fewest(items: Sequence[T], holds: Callable[[Sequence[T]], bool]) -> Sequence
 
 
 class Shrinker:
+    """Reduces a failing case to a minimal one."""
+
     def __init__(self, case: Case, fails: Callable[[Case], bool], idle: bytes) -> None:
         """`idle` is the plainest request. `fails` may raise Spent."""
         self.trail = [case]  # each case that failed, the smallest last

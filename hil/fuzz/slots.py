@@ -26,6 +26,8 @@ _LEFT_OUT, _TWICE = b"<left out>", b"<twice>"
 
 @dataclass(eq=False)
 class Slot:
+    """One value in one plain message, which edge values replace."""
+
     template: Template
     span: Span
 

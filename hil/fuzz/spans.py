@@ -13,6 +13,8 @@ _KINDS = {b'"': "string", b"[": "array", b"{": "object", b"t": "boolean", b"f": 
 
 @dataclass
 class Span:
+    """The byte range of one JSON value."""
+
     path: Path
     member_start: int  # of its key, if it has one
     start: int

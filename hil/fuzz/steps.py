@@ -31,6 +31,8 @@ Headers = tuple[tuple[str, str | None], ...]
 
 @dataclass(frozen=True)
 class Step:
+    """One action of a case, on one client."""
+
     action: Action = "send"
     payload: bytes = b""
     client: int = MAIN  # each number is a session of its own

@@ -29,6 +29,8 @@ _SUBSCRIBING = ("resources/subscribe", "resources/unsubscribe")
 
 @dataclass(frozen=True)
 class Tool:
+    """An allowed tool, as the fuzzer calls it."""
+
     name: str
     listing: Json
     arguments: Json  # valid ones, if we have any
@@ -77,6 +79,8 @@ class Template:
 
 @dataclass
 class Surface:
+    """The requests that a device can be sent."""
+
     revision: str
     capabilities: Json = field(default_factory=dict)
     tools: list[Tool] = field(default_factory=list)  # the allowed ones

@@ -20,6 +20,8 @@ LEAK = "fuzz.no-leak"
 
 @dataclass
 class Symptom:
+    """A requirement that a case broke, and how."""
+
     requirement: str
     text: str
     cause: str = ""  # where the oracle can tell; else the shrunk input names it
@@ -45,6 +47,8 @@ class Symptom:
 
 
 class Target(Protocol):
+    """A device that can be fuzzed."""
+
     transport: type[Transport]
     transcript: Transcript  # of all its sessions
     console_lag: float  # seconds by which a crash may show after its effects on the network

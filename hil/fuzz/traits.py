@@ -31,6 +31,8 @@ _IN_TEXT = {
 
 @dataclass(frozen=True)
 class Cause:
+    """What a finding is named after: its method or tool, and what is odd about it."""
+
     label: str
     traits: Traits  # a case with all of them, at least as large, is taken to have this cause
     others: tuple[Traits, ...] | None = None  # for a cause whose cases share nothing but their tool
@@ -54,6 +56,8 @@ class Cause:
 
 
 class Describer:
+    """Works out how a case differs from the plain messages."""
+
     def __init__(self, surface: Surface) -> None:
         self._idle = surface.idle_method
         self._tools = {tool.name for tool in surface.tools}

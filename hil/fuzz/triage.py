@@ -18,6 +18,8 @@ _WAITS = 10
 
 @dataclass
 class Reproduction:
+    """A case that brings a symptom back."""
+
     case: Case
     symptom: Symptom
     original: Case  # as it was generated
@@ -25,6 +27,8 @@ class Reproduction:
 
 
 class Triage:
+    """Reproduces a symptom, and shrinks its case."""
+
     def __init__(
         self, driver: Driver, budget: Budget, symptom: Symptom, avoid: Callable[[Case], bool]
     ) -> None:

@@ -35,6 +35,8 @@ HeaderText = Annotated[str, AfterValidator(_header_text)]
 
 
 class SavedStep(Table):
+    """One step of a saved case."""
+
     action: Annotated[Action, BeforeValidator(lambda name: str(name).strip().lower())] = "send"
     text: str = ""
     hex: Annotated[str, AfterValidator(_hex)] = ""  # for bytes that are not printable text
@@ -63,6 +65,8 @@ class SavedStep(Table):
 
 
 class SavedCase(Table):
+    """A finding's case, as its file holds it."""
+
     format: Literal[1]
     cause: str
     transport: TransportName

@@ -18,6 +18,8 @@ _SECONDS = {"s": 1, "m": 60, "h": 3600}
 
 @dataclass(frozen=True)
 class FuzzOptions:
+    """The seed, the budget and the corpus."""
+
     seed: int
     budget: Budget
     corpus: Path  # a folder of saved cases, or one of them

@@ -21,6 +21,8 @@ _SLOW_TOOL_DEADLINES = 4
 
 
 class DeviceTarget:
+    """The fuzzer's `Target` for the run's device."""
+
     def __init__(self, outer: CheckContext, gauge: Gauge) -> None:
         """It has a record of its own, as most rules do not hold for what the fuzzer sends."""
         self._context = CheckContext(outer.device, Route(outer.transport, outer.revision))

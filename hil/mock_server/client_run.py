@@ -24,6 +24,8 @@ _SHOWN_HEADERS = ("accept", "content-type", "mcp-session-id", "mcp-protocol-vers
 
 @dataclass(eq=False)
 class Session:
+    """One session that the client has opened."""
+
     id: str | None
     asked: Any  # the client's protocolVersion
     revision: str

@@ -19,6 +19,8 @@ _WRITE_S = 30.0
 
 @dataclass
 class Request:
+    """An HTTP request from the client."""
+
     verb: str = ""
     target: str = ""
     headers: dict[str, str] = field(default_factory=dict)  # names in lower case

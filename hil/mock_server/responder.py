@@ -21,6 +21,8 @@ def chunk(data: bytes) -> bytes:
 
 @dataclass
 class Responder:
+    """Writes the answer to one HTTP request."""
+
     peer: Peer
     run: ClientRun
     call: Call

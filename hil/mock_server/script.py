@@ -10,6 +10,8 @@ Form = Callable[[Any], None]
 
 @dataclass(frozen=True)
 class Script:
+    """How the server behaves, as changes to a plain one."""
+
     form: Form | None = None  # of each reply; plain JSON by default
     handshake_form: Form | None = None  # for the reply to initialize, if that differs
     twist: Form | None = None  # used once instead, for the first request after the handshake

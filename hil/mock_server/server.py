@@ -22,6 +22,8 @@ _STREAM_S = 3600.0
 
 
 class ScriptedServer:
+    """An MCP server that follows a script, and records what its client does."""
+
     def __init__(self, host: str, port: int, path: str) -> None:
         self.diverted: tuple[str, int] | None = None  # where new connections are passed on to
         self._path = path.rstrip("/")

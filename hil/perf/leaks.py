@@ -17,6 +17,8 @@ Point = tuple[int, int]  # calls so far, free bytes
 
 @dataclass
 class Trend:
+    """How the free heap moved over repeated calls."""
+
     verdict: Literal["steady", "leak", "undecided"] = "undecided"
     curve: list[Point] = field(default_factory=list)
     loss: float = 0.0  # bytes a call, over the last stretch

@@ -72,6 +72,8 @@ def back_to_back(
 
 @dataclass(frozen=True)
 class Burst:
+    """The calls that several connections made at once."""
+
     rounds: list[Round]  # one for each connection
     seconds: float
     cpu_seconds: float  # of this process

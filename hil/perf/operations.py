@@ -15,6 +15,8 @@ from hil.wire.stateless import asks_for_input
 
 @dataclass(frozen=True)
 class Operation:
+    """A request that is timed."""
+
     name: str
     method: str
     params: Json | None = None

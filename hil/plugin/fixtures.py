@@ -18,6 +18,8 @@ CONTEXT = pytest.StashKey["CheckContext"]()
 
 
 class BoardControl:
+    """The `mcp_board` fixture."""
+
     def __init__(self, context: "CheckContext") -> None:
         self.console: Console = context.board.console
         self._context = context

@@ -11,6 +11,8 @@ from hil.report.folder import DEFAULT_REPORT_DIR, rerun_folder
 
 
 class Option(NamedTuple):
+    """A command-line option, which is also an ini key."""
+
     flag: str
     metavar: str | None
     help: str

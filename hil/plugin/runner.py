@@ -40,6 +40,8 @@ _ATTEMPT = pytest.StashKey[Attempt]()
 
 
 class Runner:
+    """The pytest plugin that runs device tests and judges them."""
+
     def __init__(self, config: pytest.Config) -> None:
         self._config = config
         worker = getattr(config, "workerinput", {}).get("workerid")

@@ -42,6 +42,8 @@ def plan_workers(config: pytest.Config) -> None:
 
 
 class Controller:
+    """Starts a worker for each board, and hears how each ended."""
+
     def __init__(self, config: pytest.Config, reporter: Reporter) -> None:
         self._reporter = reporter
         self._folder = Path(tempfile.mkdtemp(prefix="mcp-hil-claims-"))

@@ -22,11 +22,15 @@ _OTHER_DEVICE_FLAGS = (
 
 @dataclass(frozen=True)
 class RackRoute(Route):
+    """A route to one of a rack's chips."""
+
     chip: str = ""
 
 
 @dataclass(frozen=True)
 class Rack:
+    """The boards of an inventory that this run uses."""
+
     path: Path
     inventory: Inventory
     slots: tuple[Slot, ...]  # those that --target leaves

@@ -115,6 +115,8 @@ class Slot(Table):
 
 
 class Inventory(Table):
+    """An inventory file."""
+
     format: Literal[1] = 1
     wait_minutes: float = Field(default=60, ge=0, le=24 * 60)
     boards: tuple[Slot, ...] = Field(min_length=1)

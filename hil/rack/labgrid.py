@@ -50,6 +50,8 @@ def _pairs(tags: Mapping[str, str]) -> list[str]:
 
 
 class LabgridLease:
+    """A labgrid place, reserved and acquired for this run."""
+
     def __init__(self, tags: Mapping[str, str]) -> None:
         self._tags = tags
         self._token = ""

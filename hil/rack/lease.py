@@ -16,6 +16,8 @@ _ENUMERATION_SECONDS = 10.0
 
 
 class Lease(Protocol):
+    """Exclusive use of one board."""
+
     @property
     def has_power_switch(self) -> bool: ...
 

@@ -20,6 +20,8 @@ class _NotNeeded(Exception):
 
 
 class RackDevicePool(DevicePool):
+    """The pool of one board in a rack."""
+
     def __init__(self, rack: Rack, slot: Slot, progress: Callable[[str], None]) -> None:
         super().__init__(rack.settings(slot), lambda text: progress(f"[{slot.name}] {text}"))
         self.name, self.slot = slot.name, slot

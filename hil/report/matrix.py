@@ -12,6 +12,8 @@ EVERYWHERE: Column = ("", "", "")  # a rule that held wherever it was applied
 
 @dataclass
 class Row:
+    """One requirement, with its status in each column."""
+
     requirement: str
     text: str = ""
     level: str = ""
@@ -20,6 +22,8 @@ class Row:
 
 @dataclass
 class Matrix:
+    """Every requirement's status, by chip, transport and revision."""
+
     columns: list[Column]
     areas: dict[str, list[Row]]
 

@@ -97,6 +97,8 @@ class Change(BaseModel):
 
 
 class Comparison(BaseModel):
+    """How a run's figures differ from a baseline's."""
+
     baseline: str = ""  # when the earlier run started
     changes: list[Change] = Field(default_factory=list)
     notes: list[str] = Field(default_factory=list)  # conditions that differ, and metrics that one run lacks

@@ -15,6 +15,8 @@ Point = tuple[float, float]
 
 @dataclass
 class Line:
+    """One labelled series of points."""
+
     label: str
     points: list[Point]
     marks: dict[int, str] = field(default_factory=dict)  # a verdict, by the index of its point

@@ -10,6 +10,8 @@ from hil.report.results import Results, Tested, load_results
 
 @dataclass
 class Series:
+    """The metrics of one chip on one transport."""
+
     device: Tested
     transport: str
     revision: str

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Chip:
+    """The console output of one kind of chip."""
+
     xtensa: bool
     rom_banner: str
     power_on_reset: str

@@ -40,6 +40,8 @@ class Wifi:
 
 @dataclass(frozen=True)
 class Config:
+    """The simulator's options."""
+
     port: int = 0
     chip: str = "esp32s3"
     firmware: str = "mcp_server"

@@ -33,6 +33,8 @@ running: ContextVar["Device"] = ContextVar("running")
 
 
 class Device:
+    """One boot of the simulated firmware."""
+
     def __init__(self, board: Hardware) -> None:
         self.board = board
         self.variant = board.config.variant

@@ -7,6 +7,8 @@ LARGEST_REGION = 110_592
 
 
 class Heap:
+    """The simulated free heap."""
+
     def __init__(self) -> None:
         self.leaked = 0
         self.holders: list[Callable[[], int]] = []

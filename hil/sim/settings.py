@@ -12,6 +12,8 @@ _ANSWER = re.compile(r"@hil set (\w+)(?: ((?:[0-9a-fA-F]{2})*))?")
 
 
 class Settings:
+    """The settings that have been typed on the console."""
+
     def __init__(self, console: Console) -> None:
         self._console = console
         self._values: dict[str, bytes] = {}

@@ -5,6 +5,8 @@ from hil.transports.http.transport import HttpTransport
 
 
 class PlainHttp(HttpTransport):
+    """The transport `http`."""
+
     name = "http"
     finishes_deliveries = True
 

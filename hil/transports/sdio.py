@@ -5,6 +5,8 @@ from hil.wire.framing import Flaw, NulSplitter
 
 
 class Sdio(LineTransport):
+    """The transport `sdio`."""
+
     name = "sdio"
     terminator = b"\0"
     stand_in = b"\1"

@@ -19,6 +19,8 @@ _NUDGES = 2  # the first write to a closed socket may still succeed
 
 
 class Sse(HttpTransport):
+    """The transport `sse`."""
+
     name = "sse"
 
     def __init__(self, endpoint: Endpoint, observer: Observer) -> None:

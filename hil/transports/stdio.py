@@ -7,6 +7,8 @@ _RULES = {"stdio.one-line": (Flaw.SPREAD, Flaw.ENDLESS), "stdio.only-messages": 
 
 
 class Stdio(LineTransport):
+    """The transport `stdio`."""
+
     name = "stdio"
     medium = "console"
 

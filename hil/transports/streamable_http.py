@@ -21,6 +21,8 @@ _NO_DELETE = (405, 501)
 
 
 class StreamableHttp(HttpTransport):
+    """The transport `streamable-http`."""
+
     name = "streamable-http"
     finishes_deliveries = True
 

@@ -5,6 +5,8 @@ from hil.wire.framing import Flaw
 
 
 class Uart(LineTransport):
+    """The transport `uart`."""
+
     name = "uart"
 
     def judge_framing(self, flaw: Flaw | None) -> None:

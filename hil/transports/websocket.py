@@ -33,6 +33,8 @@ def encode_frame(opcode: Opcode, data: bytes = b"", *, fin: bool = True, masked:
 
 
 class WebSocket(ByteStreamTransport):
+    """The transport `websocket`."""
+
     name = "websocket"
     schemes = ("ws", "wss")
 

@@ -23,6 +23,8 @@ _MAX_MERGED = 500
 
 
 class ResultCollector:
+    """Builds the results of a run from its verdicts."""
+
     def __init__(self, command: str) -> None:
         started = datetime.now(UTC).isoformat(timespec="seconds")
         self.results = Results(tool_version=version("pytest-mcp-hil"), started=started, command=command)

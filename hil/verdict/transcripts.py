@@ -8,6 +8,8 @@ from hil.text import printable
 
 
 class Transcripts:
+    """Writes each test's transcript to the log."""
+
     def __init__(self, folder: Path, worker: str | None) -> None:
         self._path = folder / (f"transcript-{worker}.log" if worker else "transcript.log")
         self._prepared = False

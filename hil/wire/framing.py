@@ -16,6 +16,8 @@ _DECODER = json.JSONDecoder(strict=False)
 
 
 class Flaw(Enum):
+    """What is wrong with the framing of a message."""
+
     NOISE = "A line holds no message."
     SHARED = "A message shares its line with other text."
     SPREAD = "A message is spread over several lines."
@@ -32,6 +34,8 @@ class Piece:
 
 
 class Splitter(Protocol):
+    """Cuts a byte stream into messages."""
+
     def feed(self, chunk: bytes) -> list[Piece]: ...
 
 

@@ -13,6 +13,8 @@ FAILING_LEVELS = ("MUST", "ROBUSTNESS")
 
 @dataclass(frozen=True)
 class Requirement:
+    """One thing that a device has to do, and the clause that says so."""
+
     id: str
     level: str
     text: str

@@ -20,6 +20,8 @@ class Problem:
 
 
 class Shape(Protocol):
+    """A constraint on a JSON value."""
+
     @property
     def expected(self) -> str:
         """What would be right, to follow the word "expected"."""
@@ -29,6 +31,8 @@ class Shape(Protocol):
 
 @dataclass(frozen=True)
 class Scalar:
+    """A value of one JSON type."""
+
     expected: str
     accepts: Callable[[object], bool]
 
@@ -39,6 +43,8 @@ class Scalar:
 
 @dataclass(frozen=True)
 class Words:
+    """One of a few fixed values."""
+
     words: tuple[str, ...]
 
     @property
@@ -52,6 +58,8 @@ class Words:
 
 @dataclass(frozen=True)
 class Array:
+    """An array whose items have one shape."""
+
     item: Shape
     expected = "an array"
 
@@ -65,6 +73,8 @@ class Array:
 
 @dataclass(frozen=True)
 class Map:
+    """An object whose values have one shape."""
+
     item: Shape
     expected = "an object"
 
@@ -78,12 +88,16 @@ class Map:
 
 @dataclass(frozen=True)
 class Member:
+    """One member of an object."""
+
     shape: Shape
     required: bool
 
 
 @dataclass(frozen=True)
 class Object:
+    """An object with named members."""
+
     members: Mapping[str, Member]
     expected = "an object"
 

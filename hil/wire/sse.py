@@ -18,6 +18,8 @@ class Event:
 
 
 class EventParser:
+    """Turns the bytes of a stream into events."""
+
     def __init__(self) -> None:
         self.comments = 0
         self.first_comment = b""

@@ -7,6 +7,8 @@ _LINE_END = re.compile(rb"\r\n|\n|\r")
 
 
 class EventReader:
+    """Splits a byte stream into events."""
+
     def __init__(self) -> None:
         self.last_id: str | None = None
         self.retry_ms = 0

@@ -16,6 +16,8 @@ _CONNECT = re.compile(r"connect (\S+) ([1-9]\d{0,8})(?: (\S+))?")
 
 
 class McpClient:
+    """The simulated client firmware."""
+
     def __init__(self, heap: Heap, report: Callable[[str], None]) -> None:
         self.link = Link()
         self._heap, self._report = heap, report

@@ -20,10 +20,12 @@ class Lost(Exception):
 
 
 class SessionEnded(Lost):
-    pass
+    """The server no longer knows the session."""
 
 
 class Link:
+    """A connection to one Streamable HTTP server."""
+
     def __init__(self) -> None:
         self.url = self.token = ""
         self.timeout = 0.0

@@ -13,6 +13,8 @@ MAX_PAUSE_MS = 1000
 
 
 class ClientTasks:
+    """Asks the client to run a request as a task, and follows it."""
+
     def __init__(self, requests: Requests) -> None:
         self._requests = requests
 

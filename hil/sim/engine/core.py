@@ -21,6 +21,8 @@ SUBSCRIPTION_BYTES = 48
 
 
 class Engine:
+    """The MCP server, apart from any transport."""
+
     def __init__(self, spawn: Spawn, note: Callable[[str], None]) -> None:
         self.spawn = spawn
         self.note = note

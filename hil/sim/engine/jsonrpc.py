@@ -18,6 +18,8 @@ _TYPE_NAMES: dict[type, str] = {str: "a string", dict: "an object"}
 
 
 class RpcError(Exception):
+    """An error that becomes a JSON-RPC error response."""
+
     def __init__(self, code: int, message: str, data: Any = None) -> None:
         super().__init__(message)
         self.code, self.message, self.data = code, message, data

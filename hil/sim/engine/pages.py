@@ -8,6 +8,8 @@ from hil.sim.engine.session import Call
 
 
 class Pages:
+    """Splits lists into pages."""
+
     def __init__(self) -> None:
         self.sizes = {"tools": 8}
         self.default_size = 2

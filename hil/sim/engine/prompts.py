@@ -15,6 +15,8 @@ MAX_COMPLETIONS = 100
 
 @dataclass
 class Prompt:
+    """One prompt, with its arguments."""
+
     name: str
     description: str
     render: Callable[[Json], list[Json]]
@@ -29,6 +31,8 @@ class Prompt:
 
 
 class Prompts:
+    """Serves prompts/list and prompts/get."""
+
     def __init__(self, engine: Engine, pages: Pages) -> None:
         self.all: list[Prompt] = []
         self._pages = pages
@@ -56,6 +60,8 @@ class Prompts:
 
 
 class Completions:
+    """Serves completion/complete."""
+
     def __init__(self, engine: Engine, prompts: Prompts, resources: Resources) -> None:
         self.values: dict[str, list[str]] = {}
         """The candidates for each argument name."""

@@ -8,6 +8,8 @@ from hil.sim.engine.session import Call, Session
 
 
 class Reporting:
+    """Sends log messages and progress."""
+
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
         engine.capabilities["logging"] = {}

@@ -13,6 +13,8 @@ from hil.sim.engine.tools import ToolError
 
 
 class Requests:
+    """Sends requests to the client, and awaits its responses."""
+
     def __init__(self, engine: Engine, tasks: Tasks) -> None:
         self.timeout = 2.0
         self.timeout_in_task = 10.0

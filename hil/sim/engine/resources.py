@@ -18,6 +18,8 @@ _VARIABLE = re.compile(r"\\\{(\w+)\\\}")
 
 @dataclass
 class Resource:
+    """One resource or template."""
+
     uri: str
     """A template when it holds a {variable}."""
     name: str
@@ -39,6 +41,8 @@ class Resource:
 
 
 class Resources:
+    """Serves the resources methods."""
+
     def __init__(self, engine: Engine, pages: Pages) -> None:
         self.all: list[Resource] = []
         self._engine = engine

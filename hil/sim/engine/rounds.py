@@ -18,6 +18,8 @@ class InputRequired(Exception):
 
 
 class Rounds:
+    """Serves requests that need more input from the client."""
+
     def __init__(self) -> None:
         self._key = secrets.token_bytes(32)
 

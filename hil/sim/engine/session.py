@@ -24,6 +24,8 @@ class Channel(Protocol):
 
 @dataclass(eq=False)
 class Session:
+    """The state that the server keeps for one client."""
+
     channel: Channel
     """For messages that belong to no request."""
     revision: str = NOV_2025

@@ -47,6 +47,8 @@ class Job:
 
 
 class TaskExtension:
+    """Serves the tasks extension."""
+
     def __init__(self, engine: Engine, tools: Tools) -> None:
         self.by_id: dict[str, Job] = {}
         self._engine = engine

@@ -62,6 +62,8 @@ class Task:
 
 
 class Tasks:
+    """Serves the tasks methods of 2025-11-25."""
+
     def __init__(self, engine: Engine, tools: Tools, pages: Pages) -> None:
         self.by_id: dict[str, Task] = {}
         self.extension = TaskExtension(engine, tools)

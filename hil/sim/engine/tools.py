@@ -28,6 +28,8 @@ def object_schema(**properties: Json) -> Json:
 
 @dataclass
 class Tool:
+    """One tool: its description and its function."""
+
     name: str
     description: str
     run: Callable[[Call, Json], Awaitable[Json]]
@@ -53,6 +55,8 @@ class Tool:
 
 
 class Tools:
+    """Serves tools/list and tools/call."""
+
     def __init__(self, engine: Engine, pages: Pages) -> None:
         self.by_name: dict[str, Tool] = {}
         self._engine = engine

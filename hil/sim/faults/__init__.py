@@ -15,6 +15,8 @@ Install = Callable[[Device], None]
 
 @dataclass(frozen=True)
 class Fault:
+    """A defect that can be injected, and the requirements that it breaks."""
+
     name: str
     description: str
     breaks: tuple[str, ...]

@@ -25,6 +25,8 @@ _HSV = {
 
 
 class Appliance:
+    """The simulated speaker and screen."""
+
     def __init__(self, on_change: Callable[[], None]) -> None:
         self._on_change = on_change
         self.state: Json = {

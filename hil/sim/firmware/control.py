@@ -14,6 +14,8 @@ BUILT_IN = ("control", "probe", "speaker")
 
 
 class Control:
+    """The tools that drive the service manager."""
+
     def __init__(self) -> None:
         self.trace: list[str] = []
         self.events = Events(self.trace.append)

@@ -7,6 +7,8 @@ from hil.sim.firmware.services import INVALID_STATE, NOT_FOUND, OK, Lifecycle, S
 
 @dataclass
 class Registration:
+    """A service as the manager has registered it."""
+
     service: Service
     category: str | None = None
     tools: list[str] | None = field(default_factory=list)
@@ -16,6 +18,8 @@ class Registration:
 
 
 class Manager:
+    """The simulated service manager."""
+
     def __init__(self, lifecycle: Lifecycle) -> None:
         self.max_services = 16
         self.max_tools = 32

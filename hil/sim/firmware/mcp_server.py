@@ -24,6 +24,8 @@ UNLOCKED = "hil.unlocked"
 
 
 class McpServer:
+    """The tools, resources and prompts of `mcp_server`."""
+
     def __init__(self, engine: Engine, heap: Heap) -> None:
         engine.server_info = {"name": "mcp-hil-simulator", "title": "Simulated device", "version": "1.0.0"}
         self._engine = engine

@@ -21,6 +21,8 @@ _ROUTE = object_schema(
 
 
 class Probes:
+    """The `hil.*` tools."""
+
     def __init__(self, reporting: Reporting, heap: Heap) -> None:
         self._reporting = reporting
         self._heap = heap

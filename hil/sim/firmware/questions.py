@@ -32,6 +32,8 @@ _THEME_FORM = {
 
 
 class Questions:
+    """The tools that ask for roots, a sample or a form."""
+
     def __init__(self, engine: Engine, requests: Requests, client_tasks: ClientTasks) -> None:
         self._engine = engine
         self._requests = requests

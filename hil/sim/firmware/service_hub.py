@@ -17,6 +17,8 @@ from hil.sim.heap import Heap
 
 
 class ServiceHub:
+    """The tools of `service_hub`."""
+
     def __init__(self, engine: Engine, heap: Heap) -> None:
         engine.server_info = {"name": "mcp-hil-simulator", "version": "1.0.0"}
         engine.revisions = [REVISIONS[0]]

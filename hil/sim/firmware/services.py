@@ -23,6 +23,8 @@ MOVES = {
 
 @dataclass
 class Event:
+    """An event that a service has published."""
+
     id: int
     text: str
     payload: int | None = None
@@ -30,6 +32,8 @@ class Event:
 
 
 class Service:
+    """One service and its state."""
+
     def __init__(self, name: str) -> None:
         self.name = name
         self.born = False
@@ -47,6 +51,8 @@ class Service:
 
 
 class Events:
+    """Delivers events to their subscribers."""
+
     def __init__(self, trace: Callable[[str], None]) -> None:
         self._trace = trace
 
@@ -101,6 +107,8 @@ class Events:
 
 
 class Lifecycle:
+    """Moves services between their states."""
+
     def __init__(self, events: Events, trace: Callable[[str], None]) -> None:
         self._events = events
         self._trace = trace

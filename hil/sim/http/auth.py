@@ -27,6 +27,8 @@ class Grant:
 
 
 class Auth:
+    """Checks tokens, and serves the metadata."""
+
     def __init__(self, mode: str | None, origin: str, endpoint: str) -> None:
         self.mode = mode
         self.secret = b""

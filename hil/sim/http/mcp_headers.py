@@ -17,6 +17,8 @@ def mismatch(header: str) -> RpcError:
 
 
 class McpHeaders:
+    """Checks a request's MCP headers against its body."""
+
     def __init__(self, marked: Callable[[str], dict[str, str]]) -> None:
         self._marked = marked
 

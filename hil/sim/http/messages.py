@@ -11,6 +11,8 @@ JSON, EVENT_STREAM = "application/json", "text/event-stream"
 
 @dataclass
 class Request:
+    """An HTTP request."""
+
     method: str
     path: str
     headers: CIMultiDict[str]
@@ -21,6 +23,8 @@ class Request:
 
 @dataclass
 class Response:
+    """An HTTP response."""
+
     status: int
     headers: CIMultiDict[str] = field(default_factory=CIMultiDict)
     body: bytes = b""

@@ -50,6 +50,8 @@ class HttpSession:
 
 
 class Sessions:
+    """The table of HTTP sessions."""
+
     def __init__(self, engine: Engine, ttl: float) -> None:
         self.engine = engine
         self.ttl = ttl

@@ -35,6 +35,8 @@ class Post(Exchange):
 
 
 class StatelessHttp:
+    """Serves the POSTs of 2026-07-28."""
+
     def __init__(self, engine: Engine, streamed: Callable[[Stream, int], Response]) -> None:
         self.mirrors = McpHeaders(lambda tool: engine.mirrored.get(tool, {}))
         self._engine = engine

@@ -11,6 +11,8 @@ MAX_UNREAD_EVENTS = 1024
 
 @dataclass
 class Event:
+    """One server-sent event."""
+
     data: bytes | None = None
     id: str | None = None
     name: str | None = None
@@ -25,6 +27,8 @@ class Event:
 
 
 class Stream:
+    """The events of one stream, kept for resuming."""
+
     def __init__(self, number: int | None, *, standalone: bool) -> None:
         self.number = number
         """None if it cannot be resumed, and its events have no ids."""

@@ -22,6 +22,8 @@ _SILENT = logging.Logger(__name__, logging.CRITICAL)
 
 
 class WebServer:
+    """The simulated HTTP server."""
+
     def __init__(self, respond: Callable[[Request], Awaitable[Response]]) -> None:
         self.max_sockets = 7
         self.max_body = 65535

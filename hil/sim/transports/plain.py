@@ -10,6 +10,8 @@ PLAIN_PATH = "/mcp"
 
 
 class PlainHttp:
+    """Serves plain HTTP."""
+
     def __init__(self, engine: Engine, admit: Callable[[Request], None]) -> None:
         self._engine = engine
         self._admit = admit

@@ -7,6 +7,8 @@ from hil.sim.transports.peer import MAX_MESSAGE_BYTES, Peer
 
 
 class SerialServer:
+    """Serves MCP on one serial line."""
+
     def __init__(self, engine: Engine, write: Callable[[bytes], None], terminator: bytes = b"\n") -> None:
         self.max_bytes = MAX_MESSAGE_BYTES
         """With the terminator."""

@@ -16,11 +16,15 @@ SSE_PATH = "/mcp_server_sse"
 
 @dataclass
 class SseClient:
+    """One client and its event stream."""
+
     peer: Peer
     stream: Stream
 
 
 class LegacySse:
+    """Serves HTTP with SSE."""
+
     def __init__(self, engine: Engine, admit: Callable[[Request], None], heartbeat: float) -> None:
         self.max_clients = 4
         self.clients: dict[str, SseClient] = {}

@@ -100,6 +100,8 @@ class WebSocketServer:
 
 
 class Client(asyncio.Protocol):
+    """One WebSocket connection."""
+
     def __init__(self, server: WebSocketServer) -> None:
         self.protocol = ServerProtocol(max_size=server.max_message)
         self.peer: Peer | None = None

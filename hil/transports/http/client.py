@@ -34,6 +34,8 @@ def merge_headers(*layers: Headers) -> dict[str, str]:
 
 
 class HttpClient:
+    """An HTTP/1.1 client on raw sockets, which can send any bytes."""
+
     def __init__(self, endpoint: Endpoint, *, keeps_its_socket: bool = False) -> None:
         """One that `keeps_its_socket` neither gives it up for other clients, nor takes theirs."""
         self._endpoint = endpoint

@@ -29,6 +29,8 @@ class _Progress:
 
 
 class HttpTransport(Transport):
+    """The base of the transports over HTTP."""
+
     def __init__(self, endpoint: Endpoint, observer: Observer) -> None:
         super().__init__(endpoint, observer)
         self.client = HttpClient(endpoint)

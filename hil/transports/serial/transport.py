@@ -14,6 +14,8 @@ _FLUSH_S = 2.0
 
 
 class LineTransport(ByteStreamTransport):
+    """The base of the transports on serial lines."""
+
     medium: ClassVar[Medium] = "serial"
     schemes = ()
     terminator: ClassVar[bytes] = b"\n"

@@ -14,6 +14,8 @@ _LARGEST = 2**48
 
 
 class HeapGauge:
+    """Reads the device's free heap."""
+
     def __init__(self, context: CheckContext, mcp: ClientSession) -> None:
         """Skips the test if the device does not tell its heap."""
         self._source = source = context.profile.perf.heap

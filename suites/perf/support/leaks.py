@@ -23,6 +23,8 @@ _NEW_CONNECTION = "a new connection"
 
 @dataclass
 class HeapSurvey:
+    """Measures the heap that each operation loses."""
+
     measurements: Measurements
     leaks: dict[str, Trend] = field(default_factory=dict)
 

@@ -17,6 +17,8 @@ from hil.wire.jsonrpc import Json, dig
 
 @dataclass(frozen=True)
 class Effort:
+    """How much a performance run measures."""
+
     rounds: int
     slice_seconds: float  # for one operation in one round, unless it reaches `slice_calls` first
     slice_calls: int

@@ -35,6 +35,8 @@ class Habits:
 
 
 class Caller:
+    """Runs the client against scripts, for the checks."""
+
     def __init__(self, context: CheckContext, requirement: str | None) -> None:
         if not isinstance(context.device, ClientDevice):
             raise SkipCheck(

@@ -31,12 +31,16 @@ _PATHS = {
 
 
 class Status(BaseModel):
+    """What the hub says of one service."""
+
     state: str = "UNINITIALIZED"
     running: bool = False
     last_error: str = OK
 
 
 class Report(BaseModel):
+    """What came of one step on the hub."""
+
     result: str
     trace: list[str]
     services: dict[str, Status]
@@ -59,6 +63,8 @@ class Report(BaseModel):
 
 @dataclass(repr=False)
 class Hub:
+    """Drives the service hub through its tools."""
+
     mcp: ClientSession
     offers_tools: bool = False  # whether a step may have changed the list of tools
 

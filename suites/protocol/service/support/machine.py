@@ -27,6 +27,8 @@ OPERATIONS = st.sampled_from(["start", "stop", "pause", "resume", *LOW_POWER, "d
 
 
 class Mismatch(Exception):
+    """The hub did not do what the model says."""
+
     def __init__(self, steps: list[str], finding: str) -> None:
         super().__init__(f"{finding} Steps after init: {'; '.join(steps)}.")
         self.steps = len(steps)
@@ -35,6 +37,8 @@ class Mismatch(Exception):
 
 @dataclass
 class Subject:
+    """The model of one service."""
+
     state: str = "UNINITIALIZED"
     registered: bool = False
     skips: str | None = None
@@ -44,6 +48,8 @@ class Subject:
 
 
 class HubMachine(RuleBasedStateMachine):
+    """A state machine that takes random steps on the hub."""
+
     def __init__(self, hub: Hub, excused: set[Cell], mismatches: list[Mismatch]) -> None:
         """`excused` holds what is wrong even as a single step, which other checks report."""
         super().__init__()
