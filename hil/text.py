@@ -42,9 +42,6 @@ class Secrets:
             done = at + max(_shared_start(text[at : at + len(form)], form) for form in self._forms)
         return "".join([*pieces, text[done:]])
 
-    def show(self, text: str | bytes, limit: int = 400) -> str:
-        return printable(text, limit)
-
 
 # One for the process, so that a secret is masked from the moment that any part of it has read one.
 SECRETS = Secrets()

@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from hil.bench.console.console import printable
+from hil.bench.console.console import decode_line
 from hil.bench.processes import end_process
 from hil.errors import BenchError
 
@@ -48,7 +48,7 @@ def run_command(
         finally:
             end_process(process)
         sink.seek(0)
-        lines = [printable(line) for line in sink.read(_MAX_OUTPUT_BYTES).splitlines()]
+        lines = [decode_line(line) for line in sink.read(_MAX_OUTPUT_BYTES).splitlines()]
     if process.returncode:
         last = next(filter(None, reversed(lines)), "")[:300]
         raise BenchError(f"{name} failed with status {process.returncode}. {last}".rstrip(), advice)

@@ -28,7 +28,7 @@ from hil.config.profile import Profile, find_profile, load_profile
 from hil.config.services import apply_services
 from hil.errors import ConfigError
 from hil.report.folder import DEFAULT_REPORT_DIR
-from hil.text import SECRETS, Secrets
+from hil.text import SECRETS
 from hil.transports import TRANSPORTS
 from hil.wire.clients import find_client
 from hil.wire.revisions import NEWEST, REVISIONS
@@ -63,7 +63,6 @@ class Settings:
     clients: tuple[str, ...] = ()  # whose obstacles fail the run
     nightly: bool = False
     report_dir: Path = Path(DEFAULT_REPORT_DIR)
-    secrets: Secrets = SECRETS
 
     @property
     def running(self) -> bool:

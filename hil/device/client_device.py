@@ -10,7 +10,7 @@ from functools import cached_property
 from typing import Any
 
 from hil.bench import Board, Network, open_board
-from hil.bench.console.console import printable
+from hil.bench.console.console import decode_line
 from hil.bench.network import LOOPBACK, facing
 from hil.client.transcript import Transcript
 from hil.config.client_profile import PLACEHOLDER, Client, ServerUrl, parse_server_url
@@ -153,7 +153,7 @@ class ClientDevice(Device):
     @contextlib.contextmanager
     def _watching_for_done(self, run: ClientRun) -> Iterator[None]:
         def see(line: bytes) -> None:
-            if self.client.done and run.calls and re.search(self.client.done, printable(line[:2000])):
+            if self.client.done and run.calls and re.search(self.client.done, decode_line(line[:2000])):
                 with run.changed:
                     run.finished = self._has_said_done = True
                     run.changed.notify_all()

@@ -20,6 +20,7 @@ from hil.device.probe import POSTING, explain, probe, probe_plainly, recognise, 
 from hil.device.scan import WITH_PATHS
 from hil.device.serial_lines import Lines
 from hil.errors import BenchError
+from hil.text import SECRETS
 from hil.transports import TRANSPORTS
 from hil.transports.base import Endpoint, StreamSlots
 from hil.transports.capacity import Capacity
@@ -296,7 +297,7 @@ class EndpointTable:
         if bare:
             return endpoint
         ours = self.credentials.headers(self._firmware, endpoint.url) if self._firmware else {}
-        settings.secrets.add(*(value.rpartition(" ")[2] for value in ours.values()))
+        SECRETS.add(*(value.rpartition(" ")[2] for value in ours.values()))
         headers = merge_headers(ours, settings.headers)
         return replace(endpoint, headers=headers, tls=settings.tls, slots=self._slots, capacity=self.capacity)
 

@@ -8,7 +8,7 @@ from hil.report.metrics import Change, amount
 from hil.report.results import Outcome, Results
 from hil.report.series import load_measured, measured
 from hil.report.tables import interval
-from hil.verdict.judge import cite
+from hil.verdict.marks import cite
 
 REGRESSION = "perf.no-regression"
 

@@ -10,8 +10,9 @@ from hil.config.profile import KnownFailure
 from hil.report.results import Outcome, Results, Tested
 from hil.verdict.causes import rank
 from hil.verdict.compatibility import add_compatibility
-from hil.verdict.judge import Verdict, cite
+from hil.verdict.judge import Verdict
 from hil.verdict.known_failures import Review, review
+from hil.verdict.marks import cite
 from hil.verdict.sightings import sightings
 
 EXIT_FAILED = 1

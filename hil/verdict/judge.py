@@ -1,12 +1,11 @@
 """Turning what happened in one test into outcomes."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from pydantic import BaseModel, Field
 
-from hil.client.tool_policy import UnlistedTool, allow_options
-from hil.client.transcript import MAX_ENTRY_CHARS, Breach, Entry
+from hil.client.tool_policy import UnlistedTool
+from hil.client.transcript import MAX_ENTRY_CHARS, Entry
 from hil.config.profile import KnownFailure
 from hil.device.after_test import CRASH, HANG, HealthCheck
 from hil.device.context import CheckContext
@@ -25,11 +24,13 @@ from hil.errors import (
 from hil.report.results import Outcome, Tested
 from hil.text import printable
 from hil.transports.http.transport import WELL_FORMED
+from hil.verdict import breaches
 from hil.verdict.compatibility import fail_for_clients
 from hil.verdict.known_failures import applies, apply_known, fatal_in, is_about
-from hil.verdict.sdks import recognise_sdk
+from hil.verdict.marks import cite, mark_failed, traffic_of
+from hil.verdict.tested import describe, sdk_of
 from hil.wire.requirements import FAILING_LEVELS, catalogue
-from hil.wire.revisions import LAST_HANDSHAKE, REVISIONS
+from hil.wire.revisions import REVISIONS
 
 _OPENINGS = ("lifecycle.initialize", "discover.implemented")
 
@@ -70,7 +71,7 @@ def without_device(attempt: Attempt, abort_reason: str) -> Verdict:
     if isinstance(attempt.error, DeviceError):
         first, *rest = str(attempt.error).splitlines()
         outcome.findings, outcome.console = [printable(first)], [printable(line) for line in rest]
-        _mark_failed(outcome, CRASH, strict=False)
+        mark_failed(outcome, CRASH, strict=False)
     else:
         outcome.status, outcome.reason = "not-run", abort_reason
         _note_bench_error(verdict, attempt.error)
@@ -101,7 +102,7 @@ def judge(attempt: Attempt, context: CheckContext, after: HealthCheck) -> Verdic
     discoveries = context.data.pop("outcomes", [])
     outcome.transport, outcome.seconds, outcome.data = context.transport, attempt.seconds, context.data
     outcome.revision = context.revision if context.revision in REVISIONS else ""
-    verdict = Verdict(outcome=outcome, tested=describe(context.device, _sdk(context, after)))
+    verdict = Verdict(outcome=outcome, tested=describe(context.device, sdk_of(context, after)))
     verdict.listed = [known for known in context.profile.known_failures if outcome.case in known.checks]
     if after.health.state == "lost":
         outcome.status, outcome.reason = "not-run", "the bench disturbed it"
@@ -124,54 +125,19 @@ def judge(attempt: Attempt, context: CheckContext, after: HealthCheck) -> Verdic
         verdict.stop = "the device was lost"
         _note_bench_error(verdict, after.bench_error)
     if outcome.status in ("failed", "warning"):
-        outcome.traffic = outcome.traffic or _traffic(attempt.evidence)
+        outcome.traffic = outcome.traffic or traffic_of(attempt.evidence)
         outcome.console = console_excerpt(after.health, after.console)
     elif outcome.status == "passed" and outcome.requirement:
         cite(outcome, outcome.requirement)
     if after.health.state != "lost":
-        _add_rules(verdict, context)
-    _add_discoveries(verdict, discoveries, context)
+        verdict.examined |= context.transcript.examined
+        verdict.breaches += breaches.broken_rules(outcome, context)
+    verdict.breaches += breaches.discovered(outcome, discoveries, context)
     apply_known(outcome, context.profile.known_failures)
     if outcome.blocked_by and not _refuses_clients(outcome, attempt.error, context.device):
         _excuse_blocked(verdict, context)
     fail_for_clients([outcome, *verdict.breaches], (*context.settings.clients, *context.profile.clients))
     return verdict
-
-
-def cite(outcome: Outcome, requirement_id: str) -> None:
-    requirement = catalogue()[requirement_id]
-    usual = LAST_HANDSHAKE if LAST_HANDSHAKE in requirement.revisions else requirement.revisions[-1]
-    revision = outcome.revision or usual
-    outcome.level, outcome.text = requirement.level_in(revision), requirement.text
-    outcome.source, outcome.url = requirement.source_in(revision), requirement.url_in(revision)
-
-
-def describe(device: Device, sdk: str | None = None) -> Tested:
-    server = " ".join(
-        str(device.server_info[key]) for key in ("name", "version") if key in device.server_info
-    )
-    forbidden = [printable(name, 128) for name in device.policy.untested]
-    board = device.board
-    return Tested(
-        **(vars(board.info) if board else {"kind": "url"}),
-        address=device.address,
-        firmware=str(device.firmware) if device.firmware else None,
-        server=printable(server, 80) or None,
-        power_save=(printable(board.network.announced.get("power_save", ""), 20) or None) if board else None,
-        sdk=sdk,
-        silent_console=board is not None and board.info.port is not None and not board.console.mark(),
-        untested_tools=forbidden,
-        allow_line=allow_options(device.policy.suggested),
-        unmatched_allows=device.policy.unmatched(device.settings.allow_tools),
-    )
-
-
-def _sdk(context: CheckContext, health: HealthCheck) -> str | None:
-    if context.settings.simulated:
-        return None
-    replies = (entry.text for entry in context.transcript.entries if entry.label == "received")
-    options = context.device.board.sdkconfig if context.device.board else {}
-    return recognise_sdk([name for name in options if options[name]], "\n".join([*replies, *health.console]))
 
 
 def _judge_error(
@@ -201,7 +167,7 @@ def _judge_error(
     elif isinstance(error, DeviceError | AssertionError):
         lines = error.findings if isinstance(error, Violation) else str(error).splitlines()[:1]
         outcome.findings = [printable(line) for line in dict.fromkeys(lines)] or ["The check failed."]
-        _mark_failed(outcome, _blame(outcome, error), strict=context.settings.strict)
+        mark_failed(outcome, _blame(outcome, error), strict=context.settings.strict)
     elif outcome.requirement and "schema.result" in broken_rules:
         # A check may trust the shape that the schema promises.
         _mark_blocked(outcome, "schema.result")
@@ -218,23 +184,15 @@ def _blame(outcome: Outcome, error: BaseException) -> str | None:
     return outcome.requirement
 
 
-def _mark_failed(outcome: Outcome, requirement_id: str | None, *, strict: bool) -> None:
-    outcome.status, outcome.broke = "failed", requirement_id
-    if requirement_id is not None:
-        cite(outcome, requirement_id)
-        if outcome.level not in FAILING_LEVELS and not strict:
-            outcome.status = "warning"
-
-
 def _mark_down(outcome: Outcome, after: HealthCheck, evidence: list[Entry]) -> None:
     outcome.findings = [printable(after.health.finding)]
     outcome.backtrace = [printable(frame) for frame in after.health.backtrace]
-    outcome.traffic = _traffic(evidence)
+    outcome.traffic = traffic_of(evidence)
     if culprit := after.culprit:
         outcome.traffic = [("sent", printable(culprit.request.payload, MAX_ENTRY_CHARS))]
         how = "Sending it again brought it back" if culprit.confirmed else "Only the time points to it"
         outcome.reason = f"This showed seconds after the request. {how}."
-    _mark_failed(outcome, after.broke, strict=False)
+    mark_failed(outcome, after.broke, strict=False)
 
 
 def _late_crash(after: HealthCheck, context: CheckContext) -> Outcome:
@@ -282,58 +240,6 @@ def _excuse_blocked(verdict: Verdict, context: CheckContext) -> None:
         cite(outcome, requirement_id)
 
 
-def _add_rules(verdict: Verdict, context: CheckContext) -> None:
-    own = verdict.outcome
-    verdict.examined |= context.transcript.examined
-    for whole in context.transcript.breaches.values():
-        reported_by_check = whole.requirement == own.broke
-        if (
-            reported_by_check
-            or (own.revision or LAST_HANDSHAKE) not in catalogue()[whole.requirement].revisions
-        ):
-            continue
-        for breach in _by_subject(whole):
-            outcome = Outcome(
-                requirement=breach.requirement,
-                case=breach.case,
-                status="failed",
-                rule=True,
-                seen_in=own.case,
-                count=breach.count,
-                findings=breach.findings,
-                subjects=list(breach.subjects),
-                traffic=_traffic(breach.traffic),
-                **own.model_dump(include={"transport", "revision", "rerun"}),
-            )
-            _mark_failed(outcome, breach.requirement, strict=context.settings.strict)
-            apply_known(outcome, context.profile.known_failures)
-            verdict.breaches.append(outcome)
-
-
-def _by_subject(breach: Breach) -> Iterator[Breach]:
-    """Each method and tool is excused on its own. The collector joins them again."""
-    count = max(breach.count - len(breach.subjects), 0) + 1
-    for subject, exchange in breach.subjects.items():
-        yield replace(breach, subjects={subject: exchange}, evidence=exchange, count=count)
-        count = 1
-    if not breach.subjects:
-        yield breach
-
-
-def _add_discoveries(verdict: Verdict, discoveries: list[Outcome], context: CheckContext) -> None:
-    """Outcomes whose cases are known only once a test has run. They are reported as those of rules are."""
-    own = verdict.outcome
-    for outcome in discoveries:
-        assert outcome.requirement is not None
-        outcome.transport, outcome.revision = own.transport, own.revision
-        outcome.rerun = f"{own.rerun} {outcome.rerun}".strip()
-        cite(outcome, outcome.requirement)
-        if outcome.findings:
-            _mark_failed(outcome, outcome.requirement, strict=context.settings.strict)
-            apply_known(outcome, context.profile.known_failures)
-        verdict.breaches.append(outcome)
-
-
 def _note_bench_error(verdict: Verdict, error: BaseException | None) -> None:
     if error is None:
         return
@@ -342,7 +248,3 @@ def _note_bench_error(verdict: Verdict, error: BaseException | None) -> None:
         verdict.config_error = message
     else:
         verdict.bench_error = message
-
-
-def _traffic(entries: list[Entry]) -> list[tuple[str, str]]:
-    return [(entry.label, entry.text) for entry in entries]

@@ -11,7 +11,7 @@ from hil.client.tool_policy import ToolPolicy
 from hil.client.transcript import Transcript
 from hil.errors import NoReply, SkipCheck
 from hil.transports.base import Endpoint
-from hil.transports.http.stock import StockHttp
+from hil.transports.stock_http import StockHttp
 from tests.support.scripted_http import SSE_HEAD, http, minimal_mcp, result, scripted
 
 

@@ -15,7 +15,7 @@ from hil.client.tool_policy import ToolPolicy
 from hil.client.transcript import Transcript
 from hil.config.settings import read_settings
 from hil.errors import BenchError, ConfigError, DeviceError
-from hil.text import MASK
+from hil.text import MASK, SECRETS
 from hil.transports import TRANSPORTS
 from tests.bench.probing import eventually, is_running
 from tests.support import host_firmware
@@ -197,5 +197,5 @@ def test_a_reset_command_brings_back_a_device_that_has_only_a_url(device, tmp_pa
     ],
 )
 def test_a_password_in_a_command_is_masked(arguments):
-    settings = read_settings({"--mcp-url": "localhost/mcp", "--mcp-reset-command": f"curl {arguments}"})
-    assert settings.secrets.mask(arguments) == arguments.replace("hush hush", MASK)
+    read_settings({"--mcp-url": "localhost/mcp", "--mcp-reset-command": f"curl {arguments}"})
+    assert SECRETS.mask(arguments) == arguments.replace("hush hush", MASK)

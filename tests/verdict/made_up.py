@@ -5,8 +5,8 @@ from hil.config.profile_editor import ProfileEditor
 from hil.report.results import Outcome, Results, Tested
 from hil.verdict.accept import accept_failures
 from hil.verdict.causes import rank
-from hil.verdict.judge import cite
 from hil.verdict.known_failures import apply_known, review
+from hil.verdict.marks import cite
 
 PANIC = "panic: Guru Meditation Error: Core  0 panic'ed (LoadProhibited). Exception was unhandled."
 ROUTE = {"transport": "streamable-http", "revision": "2025-11-25"}

@@ -10,7 +10,7 @@ from esptool.cmds import detect_chip, reset_chip
 from esptool.util import FatalError
 
 from hil.bench.backends.ports import ROM_BAUD
-from hil.bench.console.console import printable
+from hil.bench.console.console import decode_line
 
 # esptool raises StopIteration when a chip stops in the middle of a reply.
 ESPTOOL_ERRORS = (FatalError, OSError, StopIteration)
@@ -25,7 +25,7 @@ def esptool_output(sink: io.StringIO | None = None) -> Iterator[None]:
 
 
 def first_line(error: BaseException) -> str:
-    return printable(str(error).strip().partition("\n")[0].encode()) or "the chip stopped responding"
+    return decode_line(str(error).strip().partition("\n")[0].encode()) or "the chip stopped responding"
 
 
 def connect(handle: serial.Serial, mode: str = "default-reset") -> Any:

@@ -24,7 +24,7 @@ _TAIL = 200  # a panic can start at the end of a long line, so the end is kept t
 _CONTROL = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028-\u202e\ufffe\uffff]")
 
 
-def printable(data: bytes) -> str:
+def decode_line(data: bytes) -> str:
     """One line of untrusted output, without colour or control codes."""
     return _CONTROL.sub("", data.decode(errors="replace")).rstrip()
 
@@ -52,9 +52,6 @@ class ConsoleFeed:
         if log_dir is not None:
             log_dir.mkdir(parents=True, exist_ok=True)
             self._log = (log_dir / "console.log").open("ab")
-
-    def hide(self, secret: str) -> None:
-        SECRETS.add(secret)
 
     def mask(self, text: str) -> str:
         return shorten(SECRETS.mask(text))
@@ -106,7 +103,7 @@ class ConsoleFeed:
             self.changed.notify_all()
 
     def _add(self, raw: bytes) -> None:
-        text = printable(raw)
+        text = decode_line(raw)
         shown = self.mask(text)
         self._lines.append(shown)
         self.count += 1

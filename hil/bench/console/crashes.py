@@ -12,7 +12,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from hil.bench.console import patterns
-from hil.bench.console.console import ConsoleFeed, printable
+from hil.bench.console.console import ConsoleFeed, decode_line
 
 QUIET_SECONDS = 1.0
 MAX_DUMP_SECONDS = 10.0
@@ -126,7 +126,7 @@ class CrashWatcher:
     def expect_echo(self, sent: bytes) -> None:
         """For a few seconds, take lines of this text for echoes, even if they copy a whole crash."""
         if b"\n" in sent or b"\\n" in sent:
-            lines = {printable(line) for line in re.split(rb"\n|(?:\\r)?\\n", sent)}
+            lines = {decode_line(line) for line in re.split(rb"\n|(?:\\r)?\\n", sent)}
             with self._changed:
                 self._echoes.append((time.monotonic() + _ECHO_SECONDS, lines))
 

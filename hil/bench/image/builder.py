@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
 
-from hil.bench.console.console import printable
+from hil.bench.console.console import decode_line
 from hil.bench.options import BenchOptions, Progress
 from hil.bench.processes import end_process
 from hil.bench.source_paths import original_paths
@@ -49,7 +49,7 @@ class Tool:
         except (OSError, subprocess.TimeoutExpired) as error:
             raise BenchError(f"{self.name} does not run: {error}", "Check its installation.") from None
         if done.returncode:
-            lines = filter(None, map(printable, (done.stderr or done.stdout).splitlines()))
+            lines = filter(None, map(decode_line, (done.stderr or done.stdout).splitlines()))
             problem = "\n  ".join([f"{self.name} {arguments[0]} failed:", *list(lines)[-5:]])
             raise BenchError(problem, "Fix the error and run again.")
         return done.stdout.decode(errors="replace")
@@ -92,7 +92,7 @@ class BuildJob:
             with log.open("wb") as file:
                 while raw := process.stdout.readline(65536):
                     file.write(raw)
-                    line = original_paths(printable(raw))[:400]
+                    line = original_paths(decode_line(raw))[:400]
                     if step := _STEP.match(line):
                         if time.monotonic() - shown_at > 5:
                             shown_at = time.monotonic()

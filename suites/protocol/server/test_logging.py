@@ -116,9 +116,7 @@ def test_log_messages_hold_no_secrets(mcp_context: CheckContext) -> None:
         raise SkipCheck(f"no allowed tool makes the device send {MESSAGE}: allow one that does")
     logged = json.dumps([message.get("params") for message in messages], ensure_ascii=False)
     # No bare assert, whose report would quote the secret.
-    expect_none(
-        ["A log message holds a password, key or token."] if holds_secret(mcp_context, logged) else []
-    )
+    expect_none(["A log message holds a password, key or token."] if holds_secret(logged) else [])
 
 
 def _messages(context: CheckContext) -> list[Json]:

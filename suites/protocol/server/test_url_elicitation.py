@@ -70,7 +70,7 @@ def test_url_holds_no_secrets(mcp_context: CheckContext, urls: list[str]) -> Non
     expect_none(
         "The url of an elicitation holds a password, key or token."
         for url in urls
-        if holds_secret(mcp_context, unquote(url)) or (_is_url(url) and urlsplit(url).password)
+        if holds_secret(unquote(url)) or (_is_url(url) and urlsplit(url).password)
     )
 
 

@@ -98,7 +98,7 @@ def test_each_http_method_needs_the_token(session: ClientSession, method: str) -
 @requirement("auth.no-query-token")
 @pytest.mark.parametrize("name", ["access_token", "token"])
 def test_token_in_the_query_is_ignored(mcp_context: CheckContext, name: str) -> None:
-    token = hidden(mcp_context, quote(good_token(mcp_context), safe=""))
+    token = hidden(quote(good_token(mcp_context), safe=""))
     target = http_of(mcp_context.open()).client.target
     answer = offer(mcp_context, NO_TOKEN, f"{target}{'&' if '?' in target else '?'}{name}={token}")
     assert not guard(mcp_context).lets_in(answer), f"A token in the query string, as {name}, is accepted."

@@ -2,7 +2,7 @@
 
 import re
 
-from hil.device.context import CheckContext
+from hil.text import SECRETS
 
 _SHORTEST = 8  # a shorter header value turns up in text by chance
 # A label followed by a value with letters and digits, so that "password: hidden" is no finding.
@@ -22,7 +22,7 @@ def names_a_secret(label: str) -> bool:
     return _SECRET_LABEL.search(re.sub("[^a-z]", "", label.lower())) is not None
 
 
-def holds_secret(context: CheckContext, text: str) -> bool:
+def holds_secret(text: str) -> bool:
     """One that we sent ourselves, or one that the text labels as such."""
-    known = [secret for secret in context.settings.secrets if len(secret) >= _SHORTEST]
+    known = [secret for secret in SECRETS if len(secret) >= _SHORTEST]
     return any(secret in text for secret in known) or _LABELLED.search(text) is not None

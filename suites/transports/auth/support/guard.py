@@ -12,6 +12,7 @@ from hil.client.tool_policy import NO_SUCH_TOOL
 from hil.config.credentials import TokenVariables, bearer_token
 from hil.device.context import CheckContext
 from hil.errors import CheckPrevented, SkipCheck
+from hil.text import SECRETS
 from hil.transports.http.client import Headers
 from hil.transports.http.exchange import HttpExchange
 from hil.transports.http.transport import HttpTransport
@@ -68,16 +69,14 @@ def http_of(mcp: ClientSession) -> HttpTransport:
     return mcp.transport
 
 
-def hidden(context: CheckContext, token: str) -> str:
+def hidden(token: str) -> str:
     """`token`, which from now on is masked in transcripts, reports and the console."""
-    context.settings.secrets.add(token)
-    if context.device.board is not None:
-        context.device.board.feed.hide(token)
+    SECRETS.add(token)
     return token
 
 
 def bearing(context: CheckContext, token: str) -> Headers:
-    return {"Authorization": f"Bearer {hidden(context, token)}"}
+    return {"Authorization": f"Bearer {hidden(token)}"}
 
 
 def given_token(context: CheckContext) -> str | None:

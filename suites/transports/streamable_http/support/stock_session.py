@@ -10,7 +10,7 @@ from hil.client.reply import Sent
 from hil.device.context import CheckContext
 from hil.errors import Violation
 from hil.transports.http.exchange import HttpExchange
-from hil.transports.http.stock import StockHttp
+from hil.transports.stock_http import StockHttp
 from hil.transports.streamable_http import VERSION_HEADER
 from hil.wire import jsonrpc, stateless
 from hil.wire.jsonrpc import Json, dig

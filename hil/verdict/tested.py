@@ -1,0 +1,37 @@
+"""Describing the device that a test ran against."""
+
+from hil.client.tool_policy import allow_options
+from hil.device.after_test import HealthCheck
+from hil.device.context import CheckContext
+from hil.device.device import Device
+from hil.report.results import Tested
+from hil.text import printable
+from hil.verdict.sdks import recognise_sdk
+
+
+def describe(device: Device, sdk: str | None = None) -> Tested:
+    server = " ".join(
+        str(device.server_info[key]) for key in ("name", "version") if key in device.server_info
+    )
+    forbidden = [printable(name, 128) for name in device.policy.untested]
+    board = device.board
+    return Tested(
+        **(vars(board.info) if board else {"kind": "url"}),
+        address=device.address,
+        firmware=str(device.firmware) if device.firmware else None,
+        server=printable(server, 80) or None,
+        power_save=(printable(board.network.announced.get("power_save", ""), 20) or None) if board else None,
+        sdk=sdk,
+        silent_console=board is not None and board.info.port is not None and not board.console.mark(),
+        untested_tools=forbidden,
+        allow_line=allow_options(device.policy.suggested),
+        unmatched_allows=device.policy.unmatched(device.settings.allow_tools),
+    )
+
+
+def sdk_of(context: CheckContext, health: HealthCheck) -> str | None:
+    if context.settings.simulated:
+        return None
+    replies = (entry.text for entry in context.transcript.entries if entry.label == "received")
+    options = context.device.board.sdkconfig if context.device.board else {}
+    return recognise_sdk([name for name in options if options[name]], "\n".join([*replies, *health.console]))
