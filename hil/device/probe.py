@@ -22,6 +22,8 @@ _PLAINER_HEADERS = ({"Accept": "application/json"}, {"Accept": "*/*"})
 
 @dataclass(frozen=True)
 class ProbeResult:
+    """What one opening request showed about an endpoint."""
+
     transport: str
     delivery: Delivery
     speaks_mcp: bool  # well or badly: that is for the checks to say

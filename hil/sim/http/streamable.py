@@ -22,6 +22,8 @@ _OWN_HOST = r"(127\.0\.0\.1|localhost|\[::1\])(:[0-9]+)?"
 
 
 class StreamableHttp:
+    """Serves Streamable HTTP."""
+
     def __init__(self, engine: Engine, sessions: Sessions, auth: Auth, variant: Variant) -> None:
         self.heartbeat = variant.heartbeat
         self.methods = ["GET", "POST", "DELETE"] if variant.offers_get_stream else ["POST", "DELETE"]
