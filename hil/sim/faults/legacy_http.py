@@ -20,7 +20,7 @@ async def notification_gets_500(clean: seams.Respond, request: Request) -> Respo
     return Response(500) if response.status == 202 else response
 
 
-@fault("plain-reply-is-html", breaks=["plain.reply-type"], transport="http")
+@fault("plain-reply-is-html", breaks=["plain.reply-type"], also=["http.reply-content-type"], transport="http")
 @seams.wrap("plain.respond")
 async def reply_is_html(clean: seams.Respond, request: Request) -> Response:
     """Replies keep the HTTP server's default Content-Type."""
@@ -59,7 +59,17 @@ async def post_gets_500(clean: seams.Respond, request: Request) -> Response:
     return Response(500) if b'"notifications/' in request.body else response
 
 
-@fault("sse-replies-broadcast", breaks=["sse.isolated"], transport="sse")
+@fault(
+    "sse-replies-broadcast",
+    breaks=["sse.isolated"],
+    also=[
+        "tasks.related-metadata",
+        "progress.task-token",
+        "resources.own-subscriptions",
+        "jsonrpc.server-request-id",
+    ],
+    transport="sse",
+)
 @seams.wrap("sse.emit")
 def replies_broadcast(clean: Callable[[Stream, bytes], None], stream: Stream, data: bytes) -> None:
     """Every message goes to every stream."""
@@ -85,7 +95,13 @@ def post_from_any_origin(clean: Callable[[Request], None], request: Request) -> 
     clean(request)
 
 
-@fault("sse-needs-no-token", breaks=["sse.authenticated"], transport="sse", variant="bearer")
+@fault(
+    "sse-needs-no-token",
+    breaks=["sse.authenticated"],
+    also=["sse.origin-checked"],
+    transport="sse",
+    variant="bearer",
+)
 @seams.wrap("sse.admit")
 def needs_no_token(clean: Any, request: Request) -> None:
     """The SSE endpoints were left out when authorization was added."""

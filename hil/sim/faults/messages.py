@@ -142,6 +142,7 @@ def undeclared_list_change(result: Json, call: Call) -> None:
 @fault(
     "unagreed-notifications",
     breaks=["lifecycle.version-respected", "jsonrpc.reserved-methods"],
+    also=["schema.params"],
     revision=JUN_2025,
     seen_by=PING,
 )

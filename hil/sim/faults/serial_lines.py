@@ -48,7 +48,12 @@ def small_buffer(device: Device) -> None:
     device.uart.max_bytes = 512
 
 
-@fault("uart-drops-long-lines", breaks=["transport.oversize-refused"], transport="uart")
+@fault(
+    "uart-drops-long-lines",
+    breaks=["transport.oversize-refused"],
+    also=["robustness.extreme-input"],
+    transport="uart",
+)
 @seams.wrap("uart.peer.refuse_as_too_long")
 def drops_long_lines(clean: Callable[[], None]) -> None:
     """A line that is too long gets no answer."""

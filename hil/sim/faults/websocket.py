@@ -66,7 +66,13 @@ def binary_replies(clean: WithBytes, client: Client, message: bytes) -> None:
     client.transport.write(Frame(Opcode.BINARY, message).serialize(mask=False))
 
 
-@fault("websocket-masked-pong", breaks=["websocket.valid-frames"], transport=ON, seen_by=["websocket.pong"])
+@fault(
+    "websocket-masked-pong",
+    breaks=["websocket.valid-frames"],
+    also=["websocket.pong", "websocket.fragments"],
+    transport=ON,
+    seen_by=["websocket.pong"],
+)
 @seams.wrap("websocket.transmit")
 def masked_pong(clean: WithBytes, client: Client, data: bytes) -> None:
     """A pong is the ping with another opcode, mask and all."""
@@ -90,7 +96,12 @@ def slots_leak(clean: Callable[[Client], None], client: Client) -> None:
         clean(client)
 
 
-@fault("websocket-short-queue", breaks=["transport.pipelining"], transport=ON)
+@fault(
+    "websocket-short-queue",
+    breaks=["transport.pipelining"],
+    also=["websocket.bad-frames", "jsonrpc.parse-error", "robustness.odd-input", "transport.recovers"],
+    transport=ON,
+)
 def short_queue(device: Device) -> None:
     """Messages wait 50 ms in a queue of four, and those that find it full are lost."""
     queue: list[bytes] = []
