@@ -15,6 +15,7 @@ from hil.client.transcript import Transcript
 from hil.errors import Blocked, CheckPrevented, NoReply, SkipCheck
 from hil.transports.base import Delivery, Endpoint, Transport
 from hil.transports.http.exchange import HttpExchange
+from hil.transports.http.transport import HttpTransport
 from hil.wire.jsonrpc import Json, dig, encode, notification
 from hil.wire.revisions import HANDSHAKE_REVISIONS, LAST_HANDSHAKE, OLDEST
 
@@ -149,6 +150,16 @@ class ClientSession(Connection):
             raise SkipCheck("it needs a new handshake, and the device allows only one on this line")
         self._adopt(greeting := Reply(line.greeting, "initialize"), None)
         return greeting
+
+    def take_over(self, unused: "ClientSession") -> None:
+        """Goes on in a session over HTTP that has had its handshake and nothing else."""
+        hello = unused.history[0]
+        assert isinstance(self.transport, HttpTransport)
+        assert isinstance(hello.delivery, HttpExchange)
+        self.dispatcher.sent += unused.history
+        self._adopt(hello.replies[0], unused.client_capabilities)
+        self.transport.on_head(hello.delivery)
+        self.transport.established(hello.delivery, self.revision)
 
     def declares(self, *path: str) -> bool:
         if path[:1] == ("tasks",) and self.revision != _CORE_TASKS:  # some servers declare it in every one

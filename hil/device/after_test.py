@@ -49,8 +49,10 @@ def inspect(
         context.transcript.judge(CRASH, "deleting a session", ON_DELETE, evidence)
     if monitor.gone:
         return HealthCheck(abort_reason=monitor.gone)
+    sent_nothing = isinstance(error, SkipCheck) and not last and context.leave_unused_session()
     context.close_sessions()
-    check = HealthCheck(_assess(context, error, last=last), monitor.console_lines())
+    health = (monitor.from_console() or Health()) if sent_nothing else _assess(context, error, last=last)
+    check = HealthCheck(health, monitor.console_lines())
     if check.health.state == "alive" and context.transcript.needs_health_check:
         _watch_for_stalls(context, check)
     _watch_for_flood(context)

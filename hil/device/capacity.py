@@ -27,7 +27,25 @@ def measure_capacity(mcp: ClientSession, another: Callable[[], ClientSession]) -
         if transport.session_id is not None:
             capacity.sessions = _sessions(mcp, another)
     capacity.sockets = sockets if 0 < sockets < ENOUGH_SOCKETS else None
+    has_sessions = isinstance(transport, StreamableHttp) and transport.session_id is not None
+    if has_sessions and sockets == ENOUGH_SOCKETS and capacity.sessions is None:
+        capacity.spare.is_allowed = True
+        capacity.spare.is_allowed = _keeps_sessions_apart(mcp, another)
     mcp.transcript.needs_health_check = needed_check
+
+
+def _keeps_sessions_apart(first: ClientSession, another: Callable[[], ClientSession]) -> bool:
+    """Whether a session may begin on a connection that has served another, and both go on elsewhere."""
+    with contextlib.closing(another()) as second, contextlib.suppress(Violation, SkipCheck):
+        assert isinstance(first.transport, HttpTransport)
+        assert isinstance(second.transport, HttpTransport)
+        second.idle_method = first.idle_method
+        if not _answers(first):
+            return False
+        first.transport.client.leave_connection()
+        second.transport.client.inherit_connection()
+        return not second.initialize(first.revision).is_error and _answers(first) and _answers(second)
+    return False
 
 
 def _sockets(mcp: ClientSession) -> int:

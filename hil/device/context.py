@@ -1,8 +1,9 @@
 """One test's use of a device: its sessions, and what they leave on record."""
 
 import contextlib
+import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NoReturn, TypeVar
 
 from hil.arguments.generate import valid_arguments
@@ -10,13 +11,15 @@ from hil.bench import Board
 from hil.client.idle import choose_idle_method
 from hil.client.session import ClientSession
 from hil.client.stateless import StatelessSession
-from hil.client.transcript import Transcript
+from hil.client.transcript import Entry, Transcript
 from hil.device.capacity import measure_capacity
 from hil.device.device import Device, NegotiationCache
 from hil.device.revisions import Discovery, discover
+from hil.device.spare_session import SpareSession, can_be_spare
 from hil.errors import Blocked, CheckPrevented, ConfigError, NoReply, SkipCheck, Violation
 from hil.text import printable
 from hil.transports import TRANSPORTS
+from hil.transports.http.transport import HttpTransport
 from hil.wire.jsonrpc import Json, dig
 from hil.wire.requirements import Requirement
 from hil.wire.revisions import HANDSHAKE_REVISIONS, LAST_HANDSHAKE, NEWEST, REVISIONS, STATELESS, is_stateless
@@ -55,6 +58,8 @@ class CheckContext:
         self._cache = NegotiationCache()
         self._sessions: list[ClientSession] = []
         self._client_capabilities: dict[ClientSession, Json | None] = {}
+        self._is_check = False  # a user's own test always has a handshake of its own
+        self._first: tuple[SpareSession, list[Entry]] | None = None  # with the traffic up to its handshake
 
     def __repr__(self) -> str:
         return "mcp_context"
@@ -72,6 +77,7 @@ class CheckContext:
 
     def begin(self, requirement: Requirement | None) -> None:
         """Settles the revision. Skips the test if the device or the requirement does not have it."""
+        self._is_check = requirement is not None
         self.device.require(self.transport)
         self._settle(self._newest_for(requirement) if self._is_default else self.revision)
         if requirement is not None and self.revision not in requirement.revisions:
@@ -142,11 +148,44 @@ class CheckContext:
         most = self.device.capacity.sessions
         if most is not None and len(self._client_capabilities) >= most and not self.stateless:
             raise SkipCheck(f"it needs more sessions at once than the device's {most}")
-        mcp = self.open(transport)
+        is_first = self._is_check and not self.transcript.entries
+        spare, self.device.spare_session = self.device.spare_session, None
+        try:
+            mcp = self.open(transport)
+        finally:
+            self.device.spare_session = spare
         self._client_capabilities[mcp] = capabilities
-        self._handshake(mcp)
+        restarts = self.device.health.restarts
+        if is_first and spare and not mcp.stateless and spare.suits(mcp, capabilities, restarts):
+            self.device.spare_session = None
+            mcp.take_over(spare.mcp)
+            self._first = replace(spare, mcp=mcp), []
+            if isinstance(mcp.transport, HttpTransport):
+                mcp.transport.client.inherit_connection(resend=False)
+        else:
+            self.device.end_spare_session()
+            self._handshake(mcp)
+            if is_first and can_be_spare(mcp):
+                sessions = mcp.transport.endpoint.observed.sessions
+                self._first = (
+                    SpareSession(mcp, time.monotonic(), sessions, restarts),
+                    [*self.transcript.entries],
+                )
         self.transcript.end_preamble()
         return mcp
+
+    def leave_unused_session(self) -> bool:
+        """Keeps it for the next check. False if this test has sent more than one plain handshake."""
+        spare, traffic = self._first or (None, [])
+        if self.transcript.needs_health_check or [*self.transcript.entries] != traffic:
+            return False
+        if spare is not None and spare.mcp in self._sessions:
+            assert isinstance(spare.mcp.transport, HttpTransport)
+            self._sessions.remove(spare.mcp)
+            spare.mcp.transport.client.leave_connection()
+            spare.mcp.transport.client.close()
+            self.device.spare_session = spare
+        return True
 
     def arguments(self, tool: Json) -> Json | None:
         """Valid arguments for a tool: the profile's, else built from its schema. None if we have none."""
@@ -270,6 +309,7 @@ class CheckContext:
             self._handshake(mcp)
 
     def _open(self, kind: type[C], transport: str, revision: str) -> C:
+        self.device.end_spare_session()  # a device has room for few
         usual = transport == self.transport and revision == self.revision == self._cache.agreed
         endpoint = self.device.require(transport)
         listings = self._cache.listings if usual else None
@@ -284,6 +324,8 @@ class CheckContext:
 
     def _handshake(self, mcp: ClientSession) -> None:
         opening = "discover.implemented" if mcp.stateless else "lifecycle.initialize"
+        if isinstance(mcp.transport, HttpTransport):
+            mcp.transport.client.inherit_connection()
         try:
             reply = mcp.join(self.revision, self._client_capabilities[mcp])
         except NoReply as error:

@@ -15,6 +15,7 @@ from hil.device.endpoint_table import EndpointTable
 from hil.device.health import HealthMonitor
 from hil.device.probe import probe
 from hil.device.request_log import RequestLog
+from hil.device.spare_session import SpareSession
 from hil.errors import BenchError, Blocked, ConfigError, SkipCheck
 from hil.text import SECRETS
 from hil.transports.base import Endpoint
@@ -62,6 +63,7 @@ class Device:
         self.server_info: Json = {}
         self.board: Board | None = None
         self.flooded = False
+        self.spare_session: SpareSession | None = None
         self.stalls = 0  # tests in a row after which not even an ordinary request was answered
         self._out_of_reach: dict[str, str] = {}
         SECRETS.add(*self.credentials.console_settings().values())
@@ -116,13 +118,22 @@ class Device:
     def forget_failures(self) -> None:
         """What failed while the device was down deserves another try, and a boot may change its lists."""
         self._out_of_reach.clear()
+        self.spare_session = None
+        self.capacity.spare.drop()
         self._table.lines.unsettle()
         self.negotiations = {key: cache for key, cache in self.negotiations.items() if cache.agreed}
         for cache in self.negotiations.values():
             cache.listings.clear()
 
+    def end_spare_session(self) -> None:
+        spare, self.spare_session = self.spare_session, None
+        if spare is not None and not self.health.gone:
+            spare.mcp.close()
+
     def close(self) -> None:
+        self.end_spare_session()
         self.health.close()
+        self.capacity.spare.drop()
         self._release()
 
     def _release(self) -> None:

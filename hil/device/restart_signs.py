@@ -57,10 +57,12 @@ class Greeter:
         self.transport, self.endpoint, self._policy = transport, endpoint, policy
         self._revisions = list(reversed(HANDSHAKE_REVISIONS))
 
-    def open(self) -> ClientSession | None:
-        """None if the device does not take a new client."""
+    def open(self, *, inherit: bool = False) -> ClientSession | None:
+        """None if the device does not take a new client. With `inherit`, a spare connection will do."""
         for revision in self._revisions:
             mcp = ClientSession(TRANSPORTS[self.transport], self.endpoint, Transcript(), self._policy)
+            if inherit and isinstance(mcp.transport, StreamableHttp):
+                mcp.transport.client.inherit_connection()
             try:
                 refused = mcp.initialize(revision).is_error
             except (Violation, SkipCheck):
@@ -84,6 +86,7 @@ class SessionWitness:
         self._usual: Answer | None = None
         self._placed_at, self._sessions_then = 0.0, 0
         self._outlasts_sessions, self._outlasts_s = 0, 0.0  # as far as trials have shown
+        self._connections_then = 0  # at the last look
         self._is_limited = False  # a trial has lost it
         self._tried_with: str | None = None  # the idle method
 
@@ -102,7 +105,11 @@ class SessionWitness:
             self._place()
 
     def is_kept(self) -> bool:
-        return self._mcp is not None and _answer(self._mcp) == self._usual
+        """After any new connection it makes one too, to show that the device still takes them."""
+        inherit = self._observed.connections == self._connections_then
+        is_kept = self._mcp is not None and _answer(self._mcp, inherit=inherit) == self._usual
+        self._connections_then = self._observed.connections
+        return is_kept
 
     def restarted(self) -> bool | None:
         if self._mcp is None:
@@ -132,7 +139,7 @@ class SessionWitness:
 
     def _place(self) -> None:
         self.disarm()
-        self._placed_at, self._mcp = time.monotonic(), self._greeter.open()
+        self._placed_at, self._mcp = time.monotonic(), self._greeter.open(inherit=True)
         self._sessions_then = self._observed.sessions
         self._usual = _answer(self._mcp) if self._mcp else None
         if self._usual is None or self._usual[0] in _BUSY:
@@ -260,10 +267,12 @@ def _two_sessions(greeter: Greeter) -> Iterator[ClientSession]:
         yield mcp
 
 
-def _answer(mcp: ClientSession) -> Answer | None:
+def _answer(mcp: ClientSession, *, inherit: bool = False) -> Answer | None:
     """To a harmless request. None if there was none at all."""
     if mcp.transport.spent:
         return None, False
+    if inherit and isinstance(mcp.transport, StreamableHttp):
+        mcp.transport.client.inherit_connection()
     try:
         sent = mcp.start(mcp.transport.endpoint.idle_method)
     except (Violation, SkipCheck):
@@ -272,6 +281,7 @@ def _answer(mcp: ClientSession) -> Answer | None:
         mcp.reply_to(sent, grace=False)
     if not isinstance(mcp.transport, StreamableHttp):
         return None, bool(sent.replies)
+    mcp.transport.client.leave_connection()
     mcp.transport.client.close()  # it would hold one of the device's few sockets
     return None if sent.delivery.status is None else (sent.delivery.status, bool(sent.replies))
 

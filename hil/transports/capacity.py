@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from hil.transports.rate_limit import RateLimit
+from hil.transports.spare_connection import SpareConnection
 
 
 @dataclass(eq=False)
@@ -16,6 +17,7 @@ class Capacity:
     measured: bool = False
     keeps_sessions: bool = False  # DELETE does not end them, so ours pile up
     rate_limit: RateLimit = field(default_factory=RateLimit)
+    spare: SpareConnection = field(default_factory=SpareConnection)
 
     @contextlib.contextmanager
     def exceeded(self) -> Iterator[None]:

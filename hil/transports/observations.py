@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 class Observations:
     """Transports write the counts, which the device's health is judged from."""
 
+    connections: int = 0  # that we have tried
     refusals: int = 0  # connections that found the port closed
     sessions: int = 0  # that we have asked for or were given. Newer ones may push an older one out.
     avoid_delete: bool = False  # a DELETE is never answered, or restarts the device
@@ -17,6 +18,7 @@ class Observations:
 
     def connect(self, host: str | None, port: int, timeout: float) -> socket.socket:
         """A TCP connection for small messages. A refusal is counted."""
+        self.connections += 1
         try:
             connection = socket.create_connection((host, port), timeout)
         except ConnectionRefusedError:

@@ -157,7 +157,9 @@ class StreamableHttp(HttpTransport):
         capacity = self.endpoint.capacity
         capacity.keeps_sessions |= self.endpoint.observed.avoid_delete
         for session in [] if self.endpoint.observed.avoid_delete else list(self._sessions_seen):
+            self.client.inherit_connection()
             deletion = self.start("DELETE", headers={SESSION_HEADER: session})
             if self.finish(deletion, min(self.endpoint.timeout, DELETE_WAIT_S)).failure:
                 break
             capacity.keeps_sessions |= deletion.status in _NO_DELETE
+            self.client.leave_connection()

@@ -44,6 +44,7 @@ class HttpClient:
         self._open: list[HttpExchange] = []
         self._idle: socket.socket | None = None
         self._idle_since = 0.0
+        self._is_inherited = False  # the idle connection was another client's
         self._keeps_alive: bool | None = None  # unknown until a connection has been used twice
         self._neighbours = (
             WeakSet() if keeps_its_socket else _CLIENTS.setdefault(endpoint.capacity, WeakSet())
@@ -76,7 +77,10 @@ class HttpClient:
         if exchange.retries < MAX_RETRIES:
             exchange.retry = lambda: self._retry_later(exchange, data)
         exchange.reused = idle is not None
-        if exchange.reused and self._keeps_alive is None:
+        inherited, self._is_inherited = self._is_inherited, False
+        if exchange.reused and inherited:
+            exchange.resend = lambda: self._start_again(exchange, data)
+        elif exchange.reused and self._keeps_alive is None:
             self._keeps_alive = True
             exchange.resend = lambda: self._start_again(exchange, data)
         try:
@@ -102,6 +106,19 @@ class HttpClient:
         exchange.read(timeout)
         if exchange.finished:
             self._retire(exchange)
+
+    def inherit_connection(self, *, resend: bool = True) -> None:
+        """Takes the one that an earlier client left. With `resend`, finding it closed is forgiven."""
+        if self._idle is None and (spare := self._endpoint.capacity.spare.take(self._endpoint.url)):
+            (self._idle, self._idle_since), self._is_inherited = spare, resend
+            self._keeps_alive = self._keeps_alive if resend else True
+
+    def leave_connection(self) -> None:
+        """Keeps it for a later client. Call it only after a plain request was served."""
+        spare = self._endpoint.capacity.spare
+        if self._idle is not None and spare.is_allowed:
+            spare.put(self._endpoint.url, self._idle, self._idle_since)
+            self._idle = None
 
     def drop_idle(self) -> None:
         if self._idle is not None:
@@ -149,7 +166,8 @@ class HttpClient:
         assert exchange.socket is not None
         exchange.socket.close()
         exchange.socket = None
-        self._keeps_alive = False
+        if self._keeps_alive:  # or it was inherited, which says nothing of this client's own
+            self._keeps_alive = False
         self._open.remove(exchange)
         self.start(exchange, data, fresh=True)
 
@@ -168,6 +186,7 @@ class HttpClient:
         return idle
 
     def connect(self) -> socket.socket:
+        self._endpoint.capacity.spare.drop()
         secure = self._url.scheme == "https"
         port = self._url.port or (443 if secure else 80)
         connection = self._endpoint.observed.connect(self._url.hostname, port, self._endpoint.timeout)
