@@ -2,7 +2,7 @@
 
 import pytest
 
-from hil.verdict.accept import accept_failures
+from hil.cli.main import main
 from hil.wire.jsonrpc import decode, dig
 from tests.fuzz.planted import ALL_AT_ONCE, EXPECTED, FAULTS, REVISION, findings_for, saved_steps
 from tests.support.runs import run_command, run_pytest
@@ -50,7 +50,7 @@ def test_nothing_else_is_found(run):
 
 
 def test_the_report_shows_the_findings(run):
-    page = (run.folder / "report.html").read_text("utf-8").partition('id="fuzzing"')[2]
+    page = (run.folder / "report.html").read_text("utf-8").partition('id="failed"')[2]
     assert "deep nesting" in page
     assert "mcp-hil replay" in page
 
@@ -64,7 +64,8 @@ def test_saved_cases_fail_again_until_the_firmware_is_mended(run, tmp_path):
 
 
 def test_accepted_findings_are_known_and_saved_cases_come_first(run, tmp_path):
-    accept_failures(run.results, profile := tmp_path / "known.toml", warnings=False)
+    profile = tmp_path / "known.toml"
+    assert main(["accept", str(run.folder), str(profile)]) == 0
     profile.write_text(f'allow_tools = "*"\n{profile.read_text("utf-8")}', "utf-8")
     options = [
         f"--mcp-profile={profile}",

@@ -4,7 +4,6 @@ from collections import Counter
 from itertools import groupby
 
 from hil.data import ROOT
-from hil.sim.faults import all_faults
 from hil.wire.requirements import LEVELS, catalogue
 from hil.wire.revisions import REVISIONS
 from tests.support.suite_index import files_by_requirement
@@ -17,8 +16,9 @@ Generated from `fixtures/requirements/` by `python -m tests.support.requirements
 its levels are model-labelled, from the text of each revision. [Verdicts](verdicts.md) explains the levels.
 
 A *check* is a test of its own, a *rule* watches all tests, and a *covered* requirement fails under another's
-id. Each check and rule has a simulator fault, and the project's tests show that the fault makes it fail.
-An *excluded* requirement cannot be observed from outside, for the reason given.
+id. Each check and rule has a simulator fault (`mcp-hil sim --list-faults`) that makes it fail.
+An *excluded* requirement cannot be observed from outside, for the reason given. An entry with no
+date holds in every revision, and one with no note is a check.
 """
 
 
@@ -31,24 +31,24 @@ def coverage(requirement):
 
 
 def row(*cells):
-    return "| " + " | ".join(str(cell).replace("|", "\\|").replace("<", "&lt;") for cell in cells) + " |"
+    return "| " + " | ".join(map(str, cells)) + " |"
 
 
-def requirement_row(requirement, faults):
+def entry(requirement):
     first, last = requirement.revisions[0], requirement.revisions[-1]
-    span = "all" if requirement.revisions == REVISIONS else first if first == last else f"{first} to {last}"
+    span = "" if requirement.revisions == REVISIONS else first if first == last else f"{first}..{last}"
     url = requirement.url_in(last)
     levels = ", then ".join(dict.fromkeys(map(requirement.level_in, requirement.revisions)))
     how = {
-        "excluded": f"excluded: {requirement.excluded}",
-        "covered": f"covered by `{requirement.covered_by}`",
-    }.get(coverage(requirement), f"{coverage(requirement)}; fault `{faults.get(requirement.id)}`")
+        "excluded": f" *Excluded:* {requirement.excluded}",
+        "covered": f" *Covered* by `{requirement.covered_by}`.",
+        "rule": " *Rule.*",
+    }.get(coverage(requirement), "")
     name = f"[`{requirement.id}`]({url})" if url else f"`{requirement.id}`"
-    return row(name, levels, span, requirement.text, how)
+    return f"- {name} {', '.join(filter(None, [levels, span]))}: {requirement.text}{how}".replace("<", "&lt;")
 
 
 def render():
-    faults = {name: fault.name for fault in reversed(all_faults()) for name in fault.breaks}
     kinds = ("check", "rule", "covered", "excluded")
     counts = Counter((requirement.level, coverage(requirement)) for requirement in catalogue().values())
     lines = [INTRODUCTION, row("Level", *kinds), row(*["---"] * 5)]
@@ -58,14 +58,7 @@ def render():
         return requirement.id.partition(".")[0]
 
     for name, requirements in groupby(sorted(catalogue().values(), key=area), area):
-        lines += [
-            "",
-            f"## {name}",
-            "",
-            row("Id", "Level", "Revisions", "Requirement", "Coverage"),
-            row(*["---"] * 5),
-        ]
-        lines += [requirement_row(requirement, faults) for requirement in requirements]
+        lines += ["", f"## {name}", "", *map(entry, requirements)]
     return "\n".join(lines) + "\n"
 
 
