@@ -5,6 +5,9 @@ from collections.abc import Iterator
 import platformdirs
 import pytest
 
+from hil.device.context import CheckContext
+from hil.errors import SkipCheck
+
 
 @pytest.fixture
 def hypothesis_cache() -> Iterator[None]:
@@ -14,6 +17,13 @@ def hypothesis_cache() -> Iterator[None]:
     set_hypothesis_home_dir(platformdirs.user_cache_path("mcp-hil") / "hypothesis")
     yield
     set_hypothesis_home_dir(None)
+
+
+@pytest.fixture
+def own_connection(mcp_context: CheckContext) -> None:
+    """For a check that opens, closes or breaks connections, or writes their bytes itself."""
+    if mcp_context.settings.listen:
+        raise SkipCheck("it needs a connection of its own, and this device dials only one")
 
 
 def _nothing() -> None:

@@ -224,7 +224,8 @@ class Board:
             if self._worth_probing(waited) and self._probe(self.network):
                 break
             timeout = self._options.boot_timeout
-            if self._options.attach_only and not (boots or self._startup.announces or self._has_served):
+            is_up = self._options.attach_only and not self._options.dials
+            if is_up and not (boots or self._startup.announces or self._has_served):
                 timeout = min(timeout, _SIGN_OF_LIFE_SECONDS)
             if waited > timeout:
                 tail, addressed = self.feed.tail(since), self._startup.addressed_at is not None

@@ -12,6 +12,8 @@ def timeout_error(
 ) -> BenchError:
     """`tail` is the end of the console, and `addressed` says that this boot printed an address."""
     within = f"within {seconds:g} s"
+    if options.dials:
+        return Unreachable(f"The {kind} did not serve.{tail}" if tail else "", "Check where it dials.")
     if options.command:
         return _command_error(options, network, f"{within}.{tail}")
     if not options.guest_ports:

@@ -1,5 +1,6 @@
 """How the board is reached: its place on the network, and its console."""
 
+import re
 import socket
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -9,6 +10,7 @@ from hil.bench.mentions import Mention
 from hil.errors import BenchError, ConfigError
 
 LOOPBACK = "127.0.0.1"
+_LOCAL_PORT = re.compile(r"\w+://(?:127\.|localhost|\[::1\])|/dev/pts/")
 
 
 @dataclass
@@ -16,6 +18,7 @@ class Network:
     """One object for the whole run. It is updated in place, since a reboot can bring a new address."""
 
     host: str | None = None
+    mac: str | None = None  # of the chip, where the bench has asked it
     settled: bool = False  # the host is shown to be the device, so the console no longer decides it
     mentions: list[Mention] = field(default_factory=list)  # in the present boot
     announced: dict[str, str] = field(default_factory=dict)
@@ -38,6 +41,11 @@ class Network:
             raise BenchError("The board has printed no IP address.", "Give its address with --mcp-url.")
         knows_its_ports = any(f":{self.only_port}/" in text for text in self.announced.values())
         return host, device_port if knows_its_ports else self.only_port or device_port
+
+
+def is_local_port(name: str) -> bool:
+    """Whether a program on this computer serves this serial port."""
+    return bool(_LOCAL_PORT.match(name))
 
 
 def facing(host: str) -> str | None:

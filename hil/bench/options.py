@@ -11,6 +11,7 @@ from hil.errors import ConfigError
 Progress = Callable[[str], None]
 
 PORT_PLACEHOLDER = "{port}"
+URL_PLACEHOLDER = "{url}"  # what a command that dials is to dial
 SSID_VARIABLE = "MCP_HIL_WIFI_SSID"
 PASSWORD_VARIABLE = "MCP_HIL_WIFI_PASSWORD"
 
@@ -38,6 +39,7 @@ class BenchOptions:
     reset_command: tuple[str, ...] = field(default=(), repr=False)
     console_carries_messages: bool = False
     probe_finds_address: bool = False  # or needs none, so the console need not give one
+    dials: bool = False  # the firmware connects to the tester, when it is ready
     attach_only: bool = False
     skip_autoflash: bool = False
     erase_all: bool = False

@@ -39,7 +39,7 @@ class Connection:
         self.transcript = transcript
         self.policy = policy
         self.dispatcher = Dispatcher(transcript, policy, endpoint)
-        self.transport = transport(endpoint, self.dispatcher)
+        self.transport = transport.over(endpoint)(endpoint, self.dispatcher)
         self.handlers: dict[str, Handler] = {"ping": lambda _: {"result": {}}}
         self.idle_method = "ping"  # a request with no effect that this device answers
 

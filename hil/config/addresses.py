@@ -14,6 +14,7 @@ _HEADER = re.compile(r"\s*(?P<name>[\w!#$%&'*+.^`|~-]+)\s*[:=]\s*(?P<value>[ -~\
 _SERIAL = re.compile(r"(?P<port>[^\s:@][^@]*?)\s*(?:@\s*(?P<baud>[1-9]\d{0,8}))?")
 _LOOKS_SERIAL = re.compile(r"/dev/|COM\d+(?:@|$)|(?:socket|rfc2217)://", re.IGNORECASE)
 _FROM_ENVIRONMENT = re.compile(r"(?P<scheme>(?:\w+ )?)\$\{?(?P<variable>[A-Z_][A-Z0-9_]*)\}?")
+_MQTT_TLS_PORT = 8883
 _URL_SAFE = "%/:?=&@!$'()*+,;~"
 
 
@@ -62,7 +63,31 @@ def parse_serial_address(text: str) -> SerialAddress:
     return SerialAddress(match["port"], int(match["baud"]) if match["baud"] else None)
 
 
+@dataclass(frozen=True)
+class ListenAddress:
+    """Where the tester waits for a device that dials. With no host, it is the one that faces the device."""
+
+    host: str | None = None
+    port: int = 0  # 0 for a free one
+
+
+def parse_listen_address(text: str) -> ListenAddress:
+    """A URL is taken for its host and port, as the device may dial any path."""
+    text = text.strip()
+    try:
+        parts = urlsplit(text if "://" in text else f"//{':' * text.isdecimal()}{text}")
+        if parts.port is None:
+            raise ValueError
+    except ValueError:
+        raise ValueError("write it as HOST:PORT, with an address of this computer. Port 0 is any.") from None
+    if parts.scheme in ("https", "wss", "mqtts") or parts.port == _MQTT_TLS_PORT:
+        raise ValueError(f"the tester has no TLS, which https, wss and port {_MQTT_TLS_PORT} stand for.")
+    return ListenAddress(parts.hostname, parts.port)
+
+
 def parse_endpoint(transport: str, text: str) -> NetworkAddress | SerialAddress:
+    if TRANSPORTS[transport].medium == "dialled":
+        raise ValueError(f"a device has no endpoint for {transport}, as it dials. Use --mcp-listen.")
     return (
         parse_network_address(text)
         if TRANSPORTS[transport].medium == "network"

@@ -120,6 +120,7 @@ class Profile(Table):
     description: str = ""
     allow_tools: Strings = ()
     allow_few_calls: Strings = ()
+    reboot_message: dict[str, Any] | None = None  # restarts a device that dials out, where nothing else can
     clients: Annotated[tuple[ClientId, ...], BeforeValidator(_listed)] = ()  # as --mcp-client
     endpoints: Endpoints = Field(default_factory=dict)
     limits: Limits = Limits()

@@ -12,12 +12,14 @@ from hil.api.snapshot import Api, load_api
 from hil.bench import BenchOptions, normalise_chip
 from hil.bench.options import PASSWORD_VARIABLE, PORT_PLACEHOLDER
 from hil.config.addresses import (
+    ListenAddress,
     NetworkAddress,
     SerialAddress,
     Url,
     header_secrets,
     parse_endpoint,
     parse_header,
+    parse_listen_address,
     parse_network_address,
     parse_url,
 )
@@ -29,7 +31,7 @@ from hil.config.services import apply_services
 from hil.errors import ConfigError
 from hil.report.folder import DEFAULT_REPORT_DIR
 from hil.text import SECRETS
-from hil.transports import TRANSPORTS
+from hil.transports import DIALLED, TRANSPORTS
 from hil.wire.clients import find_client
 from hil.wire.revisions import NEWEST, REVISIONS
 
@@ -48,6 +50,7 @@ class Settings:
     bench: BenchOptions | None  # None when there is only a URL or a serial port
     url: Url | None = None
     endpoint: NetworkAddress | SerialAddress | None = None
+    listen: ListenAddress | None = None  # set if the device dials out
     firmware: Firmware | None = None  # only if the user named one
     profile: Profile | None = None  # likewise
     recorded_api: Api | None = None  # the one that the profile names
@@ -75,7 +78,7 @@ class Settings:
 
     @property
     def uses_network(self) -> bool:
-        return _uses_network(self.transports)
+        return self.listen is None and _uses_network(self.transports)
 
     @property
     def runs_reference_firmware(self) -> bool:
@@ -105,9 +108,12 @@ class _Options:
     def switch(self, flag: str) -> bool:
         return bool(self.one(flag, _yes_or_no))
 
+    def given(self, *flags: str) -> bool:
+        return any(self._values.get(flag) not in (None, False, []) for flag in flags)
+
     def refuse(self, flags: tuple[str, ...], reason: str) -> None:
         for flag in flags:
-            if self._values.get(flag) not in (None, False, []):
+            if self.given(flag):
                 raise ConfigError(f"{flag} {reason}")
 
     @staticmethod
@@ -134,9 +140,12 @@ def read_settings(values: Mapping[str, Any]) -> Settings:
     firmware = options.one("--mcp-firmware", parse_firmware)
     report_dir = options.one("--mcp-report", _path) or _path(DEFAULT_REPORT_DIR)
     transports = options.many("--mcp-transport", lambda text: choose(text, list(TRANSPORTS), "transport"))
+    listen = _listen_address(options, transports)
+    if listen and not transports:
+        transports = ("websocket",)
     endpoint = options.one("--mcp-endpoint", lambda text: _endpoint(text, transports))
     profile = options.one("--mcp-profile", load_profile)
-    running = _is_running(options, url, endpoint, transports, profile)
+    running = _dials_already(options) if listen else _is_running(options, url, endpoint, transports, profile)
     bench = _bench_options(options, running, firmware or DEFAULT_FIRMWARE, report_dir)
     if bench and any(TRANSPORTS[name].medium == "console" for name in transports):
         bench = replace(bench, console_carries_messages=True)
@@ -144,6 +153,7 @@ def read_settings(values: Mapping[str, Any]) -> Settings:
         bench=bench,
         url=url,
         endpoint=endpoint,
+        listen=listen,
         firmware=firmware,
         profile=profile,
         recorded_api=options.one("--mcp-profile", lambda name: _recorded_api(name, profile)),
@@ -179,6 +189,28 @@ def _endpoint(text: str, transports: tuple[str, ...]) -> NetworkAddress | Serial
     if not _uses_network(transports) or (serial and not text.strip().startswith(":")):
         return parse_endpoint((serial or transports)[0], text)
     return parse_network_address(text)
+
+
+def _listen_address(options: _Options, transports: tuple[str, ...]) -> ListenAddress | None:
+    listen = options.one("--mcp-listen", parse_listen_address)
+    if listen is None and all(TRANSPORTS[name].medium != "dialled" for name in transports):
+        return None
+    if len(transports) > 1 or not set(transports) <= DIALLED.keys():
+        raise ConfigError(f"--mcp-transport: a device that dials out has one of {', '.join(DIALLED)}.")
+    unfit = ("--mcp-url", "--mcp-endpoint", "--mcp-qemu", "--mcp-header", "--mcp-ca", "--mcp-peer")
+    options.refuse(unfit, "is not for a device that dials out. Drop it.")
+    own_firmware = options.switch("--skip-autoflash") or options.given("--build-dir", "--app-path")
+    if options.given("--target") and not (own_firmware or options.given("--mcp-command")):
+        raise ConfigError(
+            "--target: no reference firmware dials out. Name yours with --build-dir or --app-path, "
+            "or keep the board's with --skip-autoflash."
+        )
+    return listen or ListenAddress()
+
+
+def _dials_already(options: _Options) -> bool:
+    """False if the bench starts the device, which with no other option is the simulator."""
+    return options.given("--mcp-listen", "--port", "--mcp-reset-command") and not options.given("--target")
 
 
 def _is_running(

@@ -11,6 +11,7 @@ from hil.config.addresses import SerialAddress
 from hil.config.firmware import PROFILES, Firmware
 from hil.config.profile import Profile, load_profile
 from hil.config.settings import Settings
+from hil.device.dial_in import DialIn, mask_log
 from hil.device.endpoint_table import EndpointTable
 from hil.device.health import HealthMonitor
 from hil.device.probe import probe
@@ -54,7 +55,11 @@ class Device:
         self.policy = ToolPolicy(
             [*settings.allow_tools, *self.profile.allow_tools], self.profile.allow_few_calls
         )
-        self._table = EndpointTable(settings, self.profile, firmware, wiring or {}, progress)
+        self._table = (
+            DialIn(settings, self.profile, progress)
+            if settings.listen
+            else EndpointTable(settings, self.profile, firmware, wiring or {}, progress)
+        )
         self.credentials, self.capacity = self._table.credentials, self._table.capacity
         if settings.nightly:
             self.capacity.rate_limit.budget_s = NIGHTLY_BUDGET_S
@@ -120,7 +125,7 @@ class Device:
         self._out_of_reach.clear()
         self.spare_session = None
         self.capacity.spare.drop()
-        self._table.lines.unsettle()
+        self._table.unsettle()
         self.negotiations = {key: cache for key, cache in self.negotiations.items() if cache.agreed}
         for cache in self.negotiations.values():
             cache.listings.clear()
@@ -140,6 +145,8 @@ class Device:
         self._table.close()
         if self.board is not None:
             self.board.close()
+        if self.settings.listen and self.settings.bench and self.settings.bench.log_dir:
+            mask_log(self.settings.bench.log_dir)
 
     def _bring_up(self, progress: Callable[[str], None]) -> None:
         if self.settings.bench is not None:
@@ -153,9 +160,8 @@ class Device:
     def _open_board(self, progress: Callable[[str], None]) -> None:
         assert self.settings.bench is not None
         options = replace(
-            self.settings.bench,
+            self._table.bench_options(self.settings.bench),
             probe_finds_address=True,
-            guest_ports=self._table.device_ports if self.settings.uses_network else (),
             settings=self.credentials.console_settings(),
         )
         if self.firmware is not None:

@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import cached_property
 from urllib.parse import urlsplit
 
-from hil.bench import Board, Network
+from hil.bench import BenchOptions, Board, Network
 from hil.bench.errors import Unreachable
 from hil.config import endpoints
 from hil.config.addresses import CONSOLE, Address, NetworkAddress, SerialAddress, Url
@@ -80,6 +80,13 @@ class EndpointTable:
         """All on which the device may be sought."""
         known = (address.port for address in self._configured.values() if isinstance(address, NetworkAddress))
         return tuple(sorted({*known, *USUAL_PORTS}))
+
+    def bench_options(self, options: BenchOptions) -> BenchOptions:
+        return replace(options, guest_ports=self.device_ports if self._settings.uses_network else ())
+
+    def unsettle(self) -> None:
+        """The device has restarted."""
+        self.lines.unsettle()
 
     def known(self) -> dict[str, Address]:
         """The main one first."""

@@ -12,6 +12,7 @@ from hil.bench.errors import NoResetLine
 from hil.client.tool_policy import ToolPolicy
 from hil.config.settings import Settings
 from hil.device.capacity import ENOUGH_SOCKETS
+from hil.device.redial_sign import Redial
 from hil.device.restart_signs import (
     Greeter,
     RestartSign,
@@ -23,12 +24,14 @@ from hil.device.restart_signs import (
 from hil.errors import BenchError, CheckPrevented, DeviceError
 from hil.text import printable
 from hil.transports.base import Endpoint
+from hil.transports.dialled.channel import DialledChannel
 
 CONSOLE_LAG_S = 2.0
 ON_DELETE = "The device goes down, or loses every session, when one session is deleted."
 
 _SILENT = "The device stopped answering, on new connections too."
 _CAME_BACK = "The device stopped answering and then came back, as after a reboot."
+_NO_REDIAL = "The device dropped its link, and did not dial again."
 _CLOSED = "The device's port refused connections, as after a crash."
 _FIRST_PAUSE_S, _LONGEST_PAUSE_S = 0.05, 0.5  # between probes
 _OUTAGE_S = 0.5  # sockets that we have just closed are free by then
@@ -89,10 +92,24 @@ class HealthMonitor:
         self._refusals = self._count_refusals()
         self._delete_pauses = list(_DELETE_PAUSES_S)
         self._delete_is_suspect = True
+        channels = (endpoint.line for endpoint in device.endpoints.values())
+        self._dialled = next((each for each in channels if isinstance(each, DialledChannel)), None)
+        if self._dialled:
+            self._signs = [Redial(self._dialled)]
+            self._dialled.has_crashed = lambda: self.from_console() is not None
 
     @property
     def can_reset(self) -> bool:
+        return self._board_can_reset or self._reboot_message is not None
+
+    @property
+    def _board_can_reset(self) -> bool:
         return self._board is not None and self._board.can_reset and self._has_reset_line
+
+    @property
+    def _reboot_message(self) -> bytes | None:
+        """Not beside a console, which would show that reboot as a crash."""
+        return self._dialled.reboot_message if self._dialled and self._board is None else None
 
     @property
     def console_vouches(self) -> bool:
@@ -148,6 +165,8 @@ class HealthMonitor:
         outage = self._outage(transport, deadlines * self._timeout(transport))
         if health := self.from_console(CONSOLE_LAG_S if outage is None else 0):
             return health
+        if outage is None and self._dialled and self._dialled.link is None:
+            return Health("hung", _NO_REDIAL, is_down=True)
         if outage is None:
             closed = not self.console_vouches and self._count_refusals() > self._refusals
             return Health("restarted" if closed else "hung", _CLOSED if closed else _SILENT, is_down=True)
@@ -159,7 +178,7 @@ class HealthMonitor:
         """Brings the device back, which may tell more of what was wrong. Raises BenchError or DeviceGone."""
         self._device.forget_failures()
         board, needs_reset = self._board, health.is_down or health.crash is not None or health.state == "hung"
-        if board and needs_reset and (self.can_reset or health.state == "lost"):
+        if board and needs_reset and (self._board_can_reset or health.state == "lost"):
             board.recover()
             self.restarts += 1
         else:
@@ -176,13 +195,17 @@ class HealthMonitor:
 
     def reset(self) -> bool:
         """False if the device cannot be reset."""
-        if self._board is None or not self.can_reset:
+        if self._dialled and self._reboot_message:
+            if not self._dialled.reboot():
+                return False
+        elif self._board is None or not self.can_reset:
             return False
-        try:
-            self._board.reset()
-        except NoResetLine:
-            self._has_reset_line = False
-            return False
+        else:
+            try:
+                self._board.reset()
+            except NoResetLine:
+                self._has_reset_line = False
+                return False
         self.restarts += 1
         self._disarm()
         return True
@@ -248,6 +271,8 @@ class HealthMonitor:
 
     def _await_return(self, health: Health) -> None:
         deadline = time.monotonic() + _RETURN_TIMEOUTS * self._device.settings.timeout
+        if self._dialled and self._dialled.link:  # a board that restarts leaves its link open, and silent
+            deadline += self._dialled.return_s
         while not self._probe(None):
             if time.monotonic() > deadline:
                 what = "hangs" if health.state == "hung" else "is down"

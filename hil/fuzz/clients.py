@@ -13,9 +13,10 @@ from hil.fuzz.request_meta import stamped
 from hil.fuzz.steps import HEADERS, ID, MAIN, OBLIGING, STRANGER, TARGET, TASK, Step
 from hil.fuzz.surface import CLIENT_CAPABILITIES
 from hil.fuzz.target import Target
+from hil.transports.channel_transport import ChannelTransport
+from hil.transports.dialled.transport import DialledTransport
 from hil.transports.duplex import ByteStreamTransport
 from hil.transports.http.transport import HttpTransport
-from hil.transports.serial.transport import LineTransport
 from hil.transports.sse import Sse
 from hil.transports.streamable_http import StreamableHttp
 from hil.transports.tcp import Tcp
@@ -146,7 +147,7 @@ class Clients:
             transport.client.drop_idle()  # more responses may come on it
             if not transport.finishes_deliveries:  # or on the stream
                 self.close(step.client)
-        elif isinstance(transport, ByteStreamTransport):
+        elif isinstance(transport, ByteStreamTransport) and not isinstance(transport, DialledTransport):
             transport.announce(b"(raw) " + data)
             transport.write(data)
             if isinstance(transport, WebSocket):
@@ -165,7 +166,7 @@ class Clients:
         return _OWN_ID.sub(fresh_id, payload).replace(TASK.encode(), inside(self.model.task or TASK))
 
     def _number(self, client: int) -> int:
-        return MAIN if issubclass(self._target.transport, LineTransport) else client
+        return MAIN if issubclass(self._target.transport, ChannelTransport) else client
 
 
 def _has_begun(subscription: Sent) -> object:

@@ -34,7 +34,7 @@ class DeviceTarget:
         self._health = Health()
         self._case_started = 0.0
         self._tracer: Tracer | None = None
-        self.transport = TRANSPORTS[outer.transport]
+        self.transport = TRANSPORTS[outer.transport].over(outer.device.endpoints[outer.transport])
         self.transcript = self._context.transcript
         self.transcript.breaches.clear()
         self.console_lag = CONSOLE_LAG_S if outer.device.console_lags else 0.0

@@ -28,6 +28,7 @@ OPTIONS = (
     Option(
         "--mcp-endpoint", ":PORT/PATH|SERIAL", "where flashed firmware serves, or the port of uart or sdio"
     ),
+    Option("--mcp-listen", "HOST:PORT", "wait here for a device that dials out; port 0 is a free one"),
     Option("--mcp-command", "'CMD'", "run a host build or an emulator as the device; {port} is a free port"),
     Option("--mcp-reset-command", "'CMD'", "how to reset a board that has no reset line, or only a URL"),
     Option("--mcp-qemu", None, "run the --target build in Espressif's QEMU", "switch"),
@@ -103,14 +104,16 @@ def all_values(config: pytest.Config) -> dict[str, Any]:
             values[option.flag] = [os.path.expandvars(line) for line in value]
         elif value:
             values[option.flag] = _beside_ini(config, option.flag, os.path.expandvars(value))
-    if given.keys() & {"--target", "--mcp-bench"}:
+    if given.keys() & {"--mcp-url", "--mcp-qemu", "--mcp-bench"}:
+        values.pop("--mcp-listen", None)
+    if given.keys() & {"--target", "--mcp-bench", "--mcp-listen"}:
         values.pop("--mcp-url", None)  # asking for a chip means building for it
     if given.keys() & {"--mcp-url", "--mcp-qemu", "--mcp-bench", "--port"}:
         values.pop("--mcp-command", None)
     if "--mcp-command" in given:
         values.pop("--mcp-url", None)
         values.pop("--mcp-reset-command", None)
-    if given.keys() & {"--mcp-url", "--mcp-command", "--mcp-qemu", "--port"}:
+    if given.keys() & {"--mcp-url", "--mcp-command", "--mcp-qemu", "--port", "--mcp-listen"}:
         values.pop("--mcp-bench", None)
     return values | given
 

@@ -285,7 +285,8 @@ def _for_this_process(config: pytest.Config, settings: Settings) -> Settings:
     has_own_port = (
         bench and bench.command and (PORT_PLACEHOLDER in "".join(bench.command) or not settings.uses_network)
     )
-    if bench is None or not (settings.simulated or bench.qemu or has_own_port):
+    has_own_device = settings.simulated or (bench and bench.qemu) or has_own_port
+    if bench is None or not has_own_device or (settings.listen and settings.listen.port):
         raise ConfigError("-n: workers cannot share one device. Use -n 0, or list boards with --mcp-bench.")
     logs = settings.report_dir / "boards" / told.get("workerid", "")
     return replace(settings, bench=replace(bench, log_dir=logs))

@@ -8,7 +8,7 @@ import sys
 from collections.abc import Sequence
 
 from hil.sim.chips import CHIPS
-from hil.sim.config import FIRMWARE_BY_AREA, VARIANTS, Config, Wifi
+from hil.sim.config import FIRMWARE_BY_AREA, VARIANTS, WAYS_TO_DIAL, Config, Wifi
 from hil.sim.engine.revisions import REVISIONS
 
 BENCH_TROUBLE = 10
@@ -57,6 +57,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--list-faults", action="store_true", help="print the faults and exit")
     add("--wifi", type=_wifi, metavar="SSID:PASSWORD", help="ask for Wi-Fi credentials and accept these")
     add("--elf-sha", type=_hex, default=Config.elf_sha, metavar="HEX", help="image hash in the boot log")
+    add("--dial", nargs=2, metavar=("WAY", "URL"), help=f"dial a back end: {', '.join(WAYS_TO_DIAL)}")
     add("--exit-on-eof", action="store_true", help="exit when stdin closes")
     return parser
 
@@ -65,6 +66,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Run the simulator until it is interrupted, and return the exit status."""
     parser = _parser()
     args = parser.parse_args(argv)
+    if args.dial and args.dial[0] not in WAYS_TO_DIAL:
+        parser.error(f"--dial: the way is one of {', '.join(WAYS_TO_DIAL)}.")
+    if args.dial and not re.match(
+        "ws://[^/]" if args.dial[0] == "websocket" else "http://[^/]", args.dial[1]
+    ):
+        parser.error("--dial: websocket needs a ws:// URL, and the other ways an http:// one.")
 
     # Imported late, so that importing the package and --help do not load aiohttp.
     from hil.sim.board import Board
@@ -97,7 +104,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     faults += [PERSONALITIES[name] for name in dict.fromkeys(args.personality)]
     sys.set_int_max_str_digits(0)  # An id may be any integer that fits in a message.
     variant, revisions = VARIANTS[args.variant], tuple(args.revision)
-    config = Config(args.port, args.chip, args.firmware, variant, args.wifi, args.elf_sha, revisions)
+    dial = (args.dial[0], args.dial[1]) if args.dial else None
+    config = Config(args.port, args.chip, args.firmware, variant, args.wifi, args.elf_sha, revisions, dial)
     try:
         board = Board(config, faults)
     except OSError as error:

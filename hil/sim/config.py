@@ -29,6 +29,8 @@ VARIANTS = {
 # A fault is written for one firmware, which the area of its requirements names. The rest are mcp_server's.
 FIRMWARE_BY_AREA = {"client": "mcp_client", "service": "service_hub"}
 
+WAYS_TO_DIAL = ("websocket", "xiaozhi-mqtt", "xiaozhi-websocket")
+
 
 @dataclass(frozen=True)
 class Wifi:
@@ -50,3 +52,5 @@ class Config:
     elf_sha: str = "0" * 64
     revisions: tuple[str, ...] = ()
     """The only ones that it speaks. With none, it speaks all that its firmware does."""
+    dial: tuple[str, str] | None = None
+    """The way in which it dials a back end, and the URL."""

@@ -20,6 +20,7 @@ from hil.sim.http.streamable import ENDPOINT, StreamableHttp
 from hil.sim.http.web import WebServer
 from hil.sim.network import ADDRESS
 from hil.sim.settings import Settings
+from hil.sim.transports.dialler import Dialler
 from hil.sim.transports.plain import PLAIN_PATH, PlainHttp
 from hil.sim.transports.serial import SerialServer
 from hil.sim.transports.sse import SSE_PATH, LegacySse
@@ -57,6 +58,7 @@ class Device:
         self.uart = SerialServer(self.engine, board.serial_ports["uart"].write)
         self.stdio = SerialServer(self.engine, board.console.write)
         self.sdio = SerialServer(self.engine, board.serial_ports["sdio"].write, terminator=b"\0")
+        self.dialler = Dialler(self.engine, board.restart)
         self.client = McpClient(self.heap, board.console.print)
         self.heap.holders += [self.engine.bytes_held, self.sessions.bytes_held]
         self._booted_at = time.monotonic()
@@ -74,6 +76,7 @@ class Device:
         self._stopped = True
         self.web.stop()
         self.websocket.stop()
+        self.dialler.stop()
         for job in self._jobs:
             job.cancel()
 
@@ -126,6 +129,8 @@ class Device:
         self._serving = copy_context()  # In it, `running` is this device.
         endpoints = " ".join(f"{name}={place}" for name, place in self.endpoints().items())
         self.board.console.print(f"@hil ready ip={ADDRESS} power_save=none {endpoints}")
+        if dial := self.board.config.dial:
+            await self.dialler.run(*dial)
 
     async def _route(self, request: Request) -> Response:
         if request.path == PLAIN_PATH:

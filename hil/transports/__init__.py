@@ -6,6 +6,7 @@ from importlib.metadata import entry_points
 
 from hil.errors import ConfigError
 from hil.transports.base import Transport
+from hil.transports.dialled.transport import DialledTransport
 from hil.transports.plain_http import PlainHttp
 from hil.transports.sdio import Sdio
 from hil.transports.sse import Sse
@@ -14,10 +15,12 @@ from hil.transports.streamable_http import StreamableHttp
 from hil.transports.tcp import Tcp
 from hil.transports.uart import Uart
 from hil.transports.websocket import WebSocket
+from hil.transports.xiaozhi import XiaozhiMqtt, XiaozhiWebSocket
 
 ENTRY_POINT_GROUP = "mcp_hil.transports"
 # Of the transports that a firmware announces, the first in this order is its main one.
-BUILT_IN = (StreamableHttp, PlainHttp, Sse, WebSocket, Uart, Stdio, Sdio)
+BUILT_IN = (StreamableHttp, PlainHttp, Sse, WebSocket, Uart, Stdio, Sdio, XiaozhiMqtt, XiaozhiWebSocket)
+DIALLED = {each.name: each for each in (DialledTransport, XiaozhiMqtt, XiaozhiWebSocket)}
 
 
 @cache

@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 from typing import ClassVar, Literal, Protocol
 
 from hil.transports.capacity import Capacity
+from hil.transports.channel import Channel
 from hil.transports.observations import Observations
-from hil.transports.serial.line import Line
 from hil.wire.mcp_headers import Marks
 
-Medium = Literal["network", "serial", "console"]
+Medium = Literal["network", "serial", "console", "dialled"]
 QUIET_S = 0.5
 
 
@@ -34,7 +34,7 @@ class Endpoint:
     tls: ssl.SSLContext | None = None
     slots: StreamSlots = field(default_factory=StreamSlots)  # one for all endpoints of a device
     capacity: Capacity = field(default_factory=Capacity)  # likewise
-    line: Line | None = None  # for a serial port or the console, whose name is then in `url`
+    line: Channel | None = None  # a serial line or a dialled connection, whose name is then in `url`
     marks: dict[str, Marks] = field(default_factory=dict)  # by tool: the arguments that headers repeat
     idle_method: str = "ping"  # a request with no effect that the device answers after a handshake
     post_headers: Mapping[str, str] = field(default_factory=dict)  # for a server that refuses the usual ones
@@ -107,6 +107,11 @@ class Transport(ABC):
         self.endpoint = endpoint
         self.observer = observer
         self.spent = False  # the device refused a payload by ending the connection
+
+    @classmethod
+    def over(cls, endpoint: Endpoint) -> "type[Transport]":
+        """The class that speaks this transport to that endpoint."""
+        return cls
 
     @abstractmethod
     def send(self, payload: bytes) -> Delivery:

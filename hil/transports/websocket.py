@@ -15,7 +15,8 @@ from websockets.typing import Subprotocol
 from websockets.uri import parse_uri
 
 from hil.text import printable
-from hil.transports.base import Endpoint, Observer
+from hil.transports.base import Endpoint, Observer, Transport
+from hil.transports.dialled.transport import DialledTransport
 from hil.transports.duplex import ByteStreamTransport
 from hil.transports.http.client import Headers, merge_headers
 from hil.wire import jsonrpc
@@ -48,6 +49,10 @@ class WebSocket(ByteStreamTransport):
         self._socket: socket.socket | None = None
         self._fragments = bytearray()
         self._leaving = False
+
+    @classmethod
+    def over(cls, endpoint: Endpoint) -> type[Transport]:
+        return DialledTransport if endpoint.line else cls
 
     @property
     def close_code(self) -> int | None:

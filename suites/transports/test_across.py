@@ -132,6 +132,7 @@ def _changes_heard(mcp: ClientSession) -> set[str]:
 
 
 @requirement("transport.notifications")
+@pytest.mark.usefixtures("own_connection")
 def test_list_change_reaches_every_listener(mcp_context: CheckContext) -> None:
     if len(mcp_context.device.transports) < 2 and mcp_context.transport not in ("sse", "websocket"):
         raise SkipCheck("it needs two listeners: if the device has a second transport, name it in a profile")

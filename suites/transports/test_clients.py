@@ -1,5 +1,6 @@
 """Many clients: at once, and one after another."""
 
+import pytest
 from websockets.frames import Opcode
 
 from hil.client.session import ClientSession
@@ -9,7 +10,7 @@ from hil.transports.sse import Sse
 from hil.transports.websocket import WebSocket, encode_frame
 from suites.transports.support.transports import only_on, still_answers
 
-pytestmark = only_on("sse", "websocket")
+pytestmark = [*only_on("sse", "websocket"), pytest.mark.usefixtures("own_connection")]
 
 USUAL_LIMIT = 4
 VISITS = 9  # more than a device has sockets

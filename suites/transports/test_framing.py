@@ -9,6 +9,7 @@ from hil.device.context import CheckContext
 from hil.plugin import requirement
 from suites.transports.support.transports import (
     BYTE_STREAMS,
+    ENVELOPED,
     SERIAL,
     TCP,
     byte_stream,
@@ -45,17 +46,20 @@ def _served_in_pieces(mcp: ClientSession, pause: float) -> bool:
 
 
 @requirement("transport.split-writes")
+@pytest.mark.usefixtures("own_connection")
 def test_message_in_pieces_is_served(mcp: ClientSession) -> None:
     assert _served_in_pieces(mcp, PAUSE_S), "A request that came in five pieces was not served."
 
 
 @requirement("transport.split-writes")
+@pytest.mark.usefixtures("own_connection")
 def test_message_in_slow_pieces_is_served(mcp: ClientSession, mcp_context: CheckContext) -> None:
     mcp_context.require_nightly()
     assert _served_in_pieces(mcp, LONG_PAUSE_S), "A request with pauses of over a second was not served."
 
 
 @requirement("transport.merged-writes")
+@pytest.mark.usefixtures("own_connection")
 def test_messages_in_one_write_are_served(mcp: ClientSession) -> None:
     stream, requests = byte_stream(mcp), [harmless_request(mcp) for _ in range(3)]
     sent = [mcp.sent_as(stream.announce(request)) for request in requests]
@@ -64,7 +68,7 @@ def test_messages_in_one_write_are_served(mcp: ClientSession) -> None:
 
 
 @requirement("transport.pipelining")
-@pytest.mark.mcp_transports("sse", *BYTE_STREAMS)
+@pytest.mark.mcp_transports("sse", *BYTE_STREAMS, *ENVELOPED)
 def test_pipelined_requests_are_served(mcp: ClientSession) -> None:
     sent = [mcp.send(harmless_request(mcp)) for _ in range(PIPELINED)]
     assert served(mcp, *sent), f"Of {PIPELINED} requests sent back to back, not all were served."

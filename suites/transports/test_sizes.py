@@ -13,6 +13,7 @@ from hil.transports.duplex import SURELY_FITS_BYTES
 from suites.support.checks import expect
 from suites.transports.support.transports import (
     BYTE_STREAMS,
+    ENVELOPED,
     SERIAL,
     TCP,
     byte_stream,
@@ -22,7 +23,7 @@ from suites.transports.support.transports import (
     still_answers,
 )
 
-pytestmark = [*only_on("http", "sse", *BYTE_STREAMS), pytest.mark.mcp_may_kill]
+pytestmark = [*only_on("http", "sse", *BYTE_STREAMS, *ENVELOPED), pytest.mark.mcp_may_kill]
 
 EDGES = (512, 1024, 2048, 4096)
 NIGHTLY_EDGES = (256, 8192, 16384, 32768, 65536)

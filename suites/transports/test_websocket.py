@@ -17,7 +17,7 @@ from suites.transports.support.transports import (
     transport_of,
 )
 
-pytestmark = only_on("websocket")
+pytestmark = [*only_on("websocket"), pytest.mark.usefixtures("own_connection")]
 
 PING_DATA = {"empty": b"", "binary": b"\x00\xffmcp-hil", "longest": b"p" * 125}
 NOTIFICATION = b'{"jsonrpc":"2.0","method":"notifications/cancelled","params":{"requestId":"mcp-hil"}}'

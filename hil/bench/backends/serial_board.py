@@ -1,6 +1,5 @@
 """A board on a serial port as the device."""
 
-import re
 from collections.abc import Callable
 from contextlib import ExitStack
 
@@ -11,11 +10,9 @@ from hil.bench.backends.ports import ESPRESSIF_VID, ROM_BAUD, Port, locked, open
 from hil.bench.backends.serial_link import SerialLink
 from hil.bench.image.image import Image
 from hil.bench.image.selection import built_image, existing_image, prebuilt_image
-from hil.bench.network import Network
+from hil.bench.network import Network, is_local_port
 from hil.bench.options import BenchOptions, Progress
 from hil.errors import BenchError, ConfigError
-
-_LOCAL_PORT = re.compile(r"\w+://(?:127\.|localhost|\[::1\])|/dev/pts/")
 
 
 class SerialBackend(Backend):
@@ -24,7 +21,7 @@ class SerialBackend(Backend):
     def __init__(
         self, info: BoardInfo, image: Image | None, port: Port, handle: serial.Serial, options: BenchOptions
     ) -> None:
-        super().__init__(info, Network(port_is_local=bool(_LOCAL_PORT.match(port.name))), image)
+        super().__init__(info, Network(mac=info.mac, port_is_local=is_local_port(port.name)), image)
         self.can_reset = not port.name.startswith("socket://")
         self._link = SerialLink(port, handle, _console_baud(options, image))
 

@@ -3,30 +3,24 @@
 import threading
 from collections import deque
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
+from hil.transports.channel import Channel
 from hil.wire.framing import Splitter
-from hil.wire.jsonrpc import MAX_MESSAGE_BYTES, Json
-
-if TYPE_CHECKING:
-    from hil.transports.serial.transport import LineTransport
+from hil.wire.jsonrpc import MAX_MESSAGE_BYTES
 
 DEFAULT_BAUD = 115200
 _BITS_PER_BYTE = 10
 _WRITE_BYTES = 1024  # so that a port's deadline for one write suits a message of any length
 
 
-class Line:
+class Line(Channel):
     """The port's reader thread calls `feed`; all else happens on the test's thread."""
 
     def __init__(self, write: Callable[[bytes], None], baud: int = DEFAULT_BAUD) -> None:
-        self.airtime = 0.0  # the seconds that all bytes so far need at this baud rate
+        super().__init__()
         self.mid_message = True  # the device may hold the start of a message, which never expires
         self.splitter: Splitter | None = None
-        self.users: list[LineTransport] = []  # the one that spoke last is last
-        self.abandoned: deque[object] = deque(maxlen=256)  # ids whose replies nobody waits for any more
         self.echoes: deque[bytes] = deque(maxlen=64)  # what was sent lately
-        self.greeting: Json | None = None  # the latest successful reply to initialize
         self._write = write
         self._seconds_per_byte = _BITS_PER_BYTE / baud
         self._unread = bytearray()

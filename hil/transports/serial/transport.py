@@ -1,19 +1,16 @@
 """What the transports on serial lines share. All clients on a line are one session to the device."""
 
-import time
 from abc import abstractmethod
 from typing import ClassVar
 
 from hil.errors import BenchError
 from hil.transports.base import Delivery, Endpoint, Medium, Observer
-from hil.transports.duplex import ByteStreamTransport, off_record_id, reply_ids
-from hil.wire import jsonrpc
+from hil.transports.channel_transport import ChannelTransport
+from hil.transports.serial.line import Line
 from hil.wire.framing import Flaw, LineSplitter, Piece, Splitter
 
-_FLUSH_S = 2.0
 
-
-class LineTransport(ByteStreamTransport):
+class LineTransport(ChannelTransport[Piece]):
     """The base of the transports on serial lines."""
 
     medium: ClassVar[Medium] = "serial"
@@ -25,7 +22,7 @@ class LineTransport(ByteStreamTransport):
 
     def __init__(self, endpoint: Endpoint, observer: Observer) -> None:
         super().__init__(endpoint, observer)
-        assert endpoint.line is not None, f"{self.name} needs a serial line"
+        assert isinstance(endpoint.line, Line), f"{self.name} needs a serial line"
         self.line = endpoint.line
         if self.line.splitter is None or (self.line.mid_message and not self.line.users):
             self.line.read(0)
@@ -58,23 +55,12 @@ class LineTransport(ByteStreamTransport):
         return delivery
 
     def write(self, data: bytes) -> None:
-        if self in self.line.users:
-            self.line.users.remove(self)
-            self.line.users.append(self)
+        self._take_turn()
         self.line.write(data)
         self.line.mid_message = not data.endswith(self.terminator)
 
-    def poll(self, timeout: float) -> None:
-        for piece in self._read(timeout):
-            self._route(piece)
-
-    def close(self) -> None:
-        if self not in self.line.users:
-            return
-        if self.line.mid_message or self.pairing.pending():
-            self._flush()
-        self.line.users.remove(self)
-        self.line.abandoned += [request_id for request_id, _ in self.pairing.awaited]
+    def _leaves_traces(self) -> bool:
+        return self.line.mid_message or super()._leaves_traces()
 
     def _read(self, timeout: float) -> list[Piece]:
         assert self.line.splitter is not None
@@ -86,35 +72,13 @@ class LineTransport(ByteStreamTransport):
             return any(piece.message in sent for sent in self.line.echoes)
         return piece.message in self.line.echoes
 
-    def _route(self, piece: Piece) -> None:
-        """A reply goes to the session that asked, and all else to the one that spoke last."""
-        users = self.line.users
-        ids = reply_ids(jsonrpc.decode(piece.message).value)[:1] if piece.message else []
-        asker = next((user for user in reversed(users) if ids and user.pairing.awaits(ids[0])), None)
-        if asker is None and ids and ids[0] in self.line.abandoned:
-            self.line.abandoned.remove(ids[0])
-        elif users:
-            receiver = asker or users[-1]
-            if piece.message is not None:
-                receiver.deliver(piece.message)
-            receiver.judge_framing(piece.flaw)
+    def _judge(self, arrival: Piece) -> None:
+        self.judge_framing(arrival.flaw)
 
-    def _flush(self) -> None:
-        """A round trip off the record, so that the next session gets no answers to this one."""
-        marker = off_record_id()
-        ping = jsonrpc.encode(jsonrpc.request(marker, self.endpoint.idle_method))
-        self.line.abandoned.append(marker)
-        self.line.echoes.append(ping)
+    def _write_off_record(self, payload: bytes) -> bool:
+        self.line.echoes.append(payload)
         try:
-            self.write((self.terminator if self.line.mid_message else b"") + self.frame(ping))
+            self.write((self.terminator if self.line.mid_message else b"") + self.frame(payload))
         except BenchError:  # the port is gone, which the next message reports
-            return
-        others = [user for user in self.line.users if user is not self]
-        deadline = time.monotonic() + min(self.endpoint.timeout, _FLUSH_S)
-        while marker in self.line.abandoned and (remaining := deadline - time.monotonic()) > 0:
-            for piece in self._read(remaining):
-                ids = reply_ids(jsonrpc.decode(piece.message or b"").value)
-                if marker in ids or any(user.pairing.awaits(each) for user in others for each in ids):
-                    self._route(piece)
-                else:
-                    self.pairing.answered(ids)
+            return False
+        return True

@@ -89,7 +89,7 @@ def _repeats(context: CheckContext, mcp: ClientSession) -> Iterator[tuple[str, R
         yield _NEW_CONNECTION, _calls(mcp, replace(workload.idle(mcp), new_connection=True))
     # SSE would wait for its few stream slots, and a session that we cannot end rightly holds its memory.
     capacity = context.device.capacity
-    has_capacity = not capacity.keeps_sessions and capacity.sessions != 1
+    has_capacity = not capacity.keeps_sessions and capacity.sessions != 1 and not context.settings.listen
     if mcp.transport.name in ("streamable-http", "websocket") and not mcp.stateless and has_capacity:
         yield "a new session", lambda count: _sessions(context, count)
     if mcp.stateless and mcp.transport.name == "streamable-http":

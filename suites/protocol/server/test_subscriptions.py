@@ -7,7 +7,7 @@ from hil.client.session import ClientSession
 from hil.device.context import CheckContext
 from hil.errors import SkipCheck
 from hil.plugin import requirement
-from suites.protocol.server.support.other_clients import SEPARATE_SESSIONS
+from suites.protocol.server.support.other_clients import has_separate_sessions
 from suites.protocol.server.support.watching import MAX_WATCHED, Trigger, announced, read, updates, watch
 from suites.support.checks import expect_none, requires
 from suites.support.tool_survey import await_late_messages, effects, full_client
@@ -47,7 +47,7 @@ def test_updates_stop_after_unsubscribing(mcp_context: CheckContext) -> None:
 @requirement("resources.own-subscriptions")
 def test_each_client_has_its_own_subscriptions(mcp_context: CheckContext) -> None:
     # Not by a marker, which would try every tool again on each transport.
-    if mcp_context.transport not in SEPARATE_SESSIONS:
+    if not has_separate_sessions(mcp_context):
         raise SkipCheck(f"all clients share one session on {mcp_context.transport}")
     trigger = _trigger(mcp_context)
     uri, subscriber, other = trigger.uri, full_client(mcp_context), full_client(mcp_context)

@@ -21,6 +21,7 @@ T = TypeVar("T", bound=Transport)
 SERIAL = ("uart", "stdio", "sdio")
 TCP = (Tcp.name,) if TRANSPORTS[Tcp.name] is Tcp else ()  # a user's own of that name may frame otherwise
 BYTE_STREAMS = ("websocket", *TCP, *SERIAL)
+ENVELOPED = ("xiaozhi-mqtt", "xiaozhi-websocket")
 FOREIGN_ORIGIN = {"Origin": "http://mcp-hil.invalid"}
 
 

@@ -21,7 +21,7 @@ from suites.support.tool_survey import (
     untried,
 )
 
-SEPARATE_SESSIONS = ("streamable-http", "sse", "websocket")
+_SEPARATE_SESSIONS = ("streamable-http", "sse", "websocket")
 
 
 @dataclass
@@ -50,10 +50,17 @@ def expect_not_asked(context: CheckContext, method: str) -> None:
             raise Blocked(Finding(finding, call), requirement=UNANSWERED)
 
 
+def has_separate_sessions(context: CheckContext) -> bool:
+    """Whether the device can tell two clients apart."""
+    return (
+        context.transport in _SEPARATE_SESSIONS and context.device.endpoints[context.transport].line is None
+    )
+
+
 def with_nothing(context: CheckContext) -> ClientRun:
     calls = _askers(context)
     mcp = context.connect()
-    if context.transport in SEPARATE_SESSIONS:  # firmware may keep only the latest client's capabilities
+    if has_separate_sessions(context):  # firmware may keep only the latest client's capabilities
         full_client(context)
     return _call_each(context, mcp, calls)
 

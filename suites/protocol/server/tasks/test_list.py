@@ -10,6 +10,7 @@ from hil.device.context import CheckContext
 from hil.errors import SkipCheck
 from hil.plugin import requirement
 from hil.wire.jsonrpc import INVALID_PARAMS
+from suites.protocol.server.support.other_clients import has_separate_sessions
 from suites.protocol.server.tasks.support.calls import get, listed, wind_up
 from suites.protocol.server.tasks.support.survey import ended_task, start, survey
 from suites.support.checks import expect_none, requires
@@ -18,7 +19,6 @@ pytestmark = [pytest.mark.conformance, requires("tasks", "list")]
 
 QUICK_TASKS, NIGHTLY_TASKS = 5, 24  # enough to fill a page or two
 FILL_S = 2.0
-WITH_SESSIONS = ("streamable-http", "sse", "websocket")
 
 
 @requirement("tasks.list-complete")
@@ -67,7 +67,7 @@ def test_list_hides_the_tasks_of_strangers(mcp_context: CheckContext, mcp: Clien
 
 def _other_session(context: CheckContext) -> ClientSession:
     """Not through mcp_transports, which would try all the tools again on each transport."""
-    if context.transport not in WITH_SESSIONS:
+    if not has_separate_sessions(context):
         raise SkipCheck(f"{context.transport} has no second session")
     return context.connect()
 
