@@ -27,7 +27,9 @@ async def _first_member_only(clean: Any, payload: Any, *context: Any) -> Any:
 
 first_member_only = seams.wrap("engine.answer")(_first_member_only)
 batch_fault(
-    "batch-cut-to-first", breaks=["batch.each-answered", "batch.array-reply", "batch.invalid-member"]
+    "batch-cut-to-first",
+    breaks=["batch.each-answered", "batch.array-reply", "batch.invalid-member"],
+    also=["batch.accepted"],
 )(first_member_only)
 fault("optional-batch-cut-to-first", breaks=["batch.served-or-refused"])(first_member_only)
 
