@@ -27,7 +27,7 @@ class Dispatcher:
     def __init__(self, transcript: Transcript, policy: ToolPolicy, endpoint: Endpoint | None = None) -> None:
         self._endpoint = endpoint
         self._line = endpoint.line if endpoint else None
-        self.rules = Rules(transcript)
+        self.rules = Rules(transcript, policy.output_schemas)
         self.calls: deque[Json] = deque(maxlen=MAX_REMEMBERED)  # requests and notifications from the device
         self.unserved: deque[Json] = deque(maxlen=MAX_REMEMBERED)
         self.sent: deque[Sent] = deque(maxlen=MAX_REMEMBERED)

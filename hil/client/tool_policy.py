@@ -59,6 +59,12 @@ class ToolPolicy:
         self._is_deliberate = False
         self._destructive: set[str] = set()
         self._read_only: dict[str, bool] = {}
+        self.output_schemas: dict[tuple[str, str], Json] = {}  # as listed to any session, for the rules
+
+    @property
+    def relies_on_hints(self) -> bool:
+        """Whether some tool is allowed only because the device lists it as read-only."""
+        return any(self.allows(name) and not self._is_named(name) for name in self._read_only)
 
     @property
     def forbidden(self) -> list[str]:
@@ -108,12 +114,14 @@ class ToolPolicy:
                 if looks_destructive(tool):
                     self._destructive.add(name)
 
+    def distrust(self, name: str) -> None:
+        """The tool has been seen to change something, so its readOnlyHint no longer allows it."""
+        self._read_only[name] = False
+
     def allows(self, name: str) -> bool:
         if self.is_limited(name):
             return self._is_deliberate
-        if any(_fits(name, pattern) for pattern in self._patterns):
-            return True
-        return self._read_only.get(name, name.startswith(NO_SUCH_TOOL))
+        return self._is_named(name) or self._read_only.get(name, name.startswith(NO_SUCH_TOOL))
 
     def guard(self, payload: bytes, decoded: Decoded) -> None:
         """Raises if the payload could call a tool that is not allowed."""
@@ -133,6 +141,9 @@ class ToolPolicy:
                         f"(to call it all the same, add {allow_options([name])})"
                     )
                 raise SkipCheck(f"the tool {printable(name, 128)} {self._why_not(name)}")
+
+    def _is_named(self, name: str) -> bool:
+        return any(_fits(name, pattern) for pattern in self._patterns)
 
     def _why_not(self, name: str) -> str:
         if self.is_limited(name):

@@ -65,6 +65,7 @@ class Hints(Table):
     """The `[hints]` table: what cannot be worked out from what the device lists."""
 
     arguments: dict[str, dict[str, Any]] = Field(default_factory=dict)  # by tool, instead of generated ones
+    templates: dict[str, dict[str, str | int]] = Field(default_factory=dict)  # values for their variables
 
 
 def _cause(name: str) -> str:

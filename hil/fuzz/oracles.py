@@ -17,7 +17,14 @@ from hil.wire.jsonrpc import INTERNAL_ERROR, Json, dig
 
 # Rules that hold whatever was sent, and those that hold only where the request's meaning is plain.
 ALWAYS = ("jsonrpc.utf8", "jsonrpc.valid-json", "jsonrpc.envelope", "jsonrpc.result-xor-error")
-IF_PLAIN = (*ALWAYS, "jsonrpc.error-object", "jsonrpc.response-id", "jsonrpc.one-response", "schema.result")
+IF_PLAIN = (
+    *ALWAYS,
+    "jsonrpc.error-object",
+    "jsonrpc.response-id",
+    "jsonrpc.one-response",
+    "schema.result",
+    "tools.structured-conforms",
+)
 
 PLAIN_DEPTH = 9
 _LARGE = 20

@@ -154,6 +154,13 @@ def _untested_tools(screen: Screen) -> Lines:
             yield f"  {device.allow_line}", None
 
 
+def _untested_templates(screen: Screen) -> Lines:
+    outcomes = screen.results.outcomes
+    if hints := dict.fromkeys(hint for each in outcomes for hint in each.data.get("untested_templates", ())):
+        yield "Resource templates never read. Give values under [hints.templates] in a profile:", "yellow"
+        yield from ((f"  {printable(hint, 200)}", None) for hint in hints)
+
+
 def _next_steps(screen: Screen) -> Lines:
     results = screen.results
     profile = results.profile if results.profile and Path(results.profile).is_file() else "device.toml"
@@ -177,5 +184,6 @@ _SECTIONS: tuple[Callable[[Screen], Lines], ...] = (
     _tested,
     _coverage,
     _untested_tools,
+    _untested_templates,
     _next_steps,
 )

@@ -15,6 +15,8 @@ _FATAL = re.compile(
     r"^(panic|abort|assert|watchdog|reset|stack-overflow|heap-corruption):"
     r"|access fault|Prohibited|stopped answering"
 )
+# In format 1 only this check found what the rule now finds too, so its entries excuse both.
+_RULES_FROM_CHECKS = {"tools.structured-conforms": "structured_content_fits_the_output_schema"}
 
 
 def applies(known: KnownFailure, outcome: Outcome) -> bool:
@@ -191,7 +193,10 @@ def _is_same_cause(cause: str, seen: Sighting) -> bool:
 def _covers_case(known: KnownFailure, seen: Sighting) -> bool:
     """For an entry that names a requirement and a case, as all did in format 1."""
     outcome = seen.outcome
-    if known.requirement != outcome.requirement or outcome.case not in known.case or is_catch_all(known):
+    case = _RULES_FROM_CHECKS.get(str(outcome.requirement)) if outcome.rule else None
+    if known.requirement != outcome.requirement or is_catch_all(known):
+        return False
+    if outcome.case not in known.case and case not in known.case:
         return False
     if not is_listed(seen.subject, known.subjects or ("*",)):
         return False

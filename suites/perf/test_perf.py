@@ -14,6 +14,7 @@ from hil.plugin import requirement
 from hil.report.metrics import Measurements
 from suites.perf.support import events, latency, leaks, throughput
 from suites.support.checks import expect_none
+from suites.support.read_only import distrust_writing_tools
 
 pytestmark = [pytest.mark.perf, pytest.mark.mcp_firmware("mcp_server:perf")]
 
@@ -27,6 +28,11 @@ TIMINGS: dict[str, Callable[[CheckContext], Measurements]] = {
     "tasks": events.task_overhead,
     "boot": events.boot,
 }
+
+
+@pytest.fixture(autouse=True)
+def _only_harmless_tools(mcp_context: CheckContext) -> None:
+    distrust_writing_tools(mcp_context)
 
 
 @requirement("perf.served-under-load")

@@ -2,8 +2,12 @@
 
 from collections.abc import Iterator
 
-from hil.arguments.json_schema import schema_of
+from hil.arguments.json_schema import Schema, schema_of
+from hil.client.reply import objects
 from hil.wire.jsonrpc import Json, dig
+from suites.support.durations import time_units
+
+SMALL_RANGE = 128
 
 
 def with_value(tool: Json, arguments: Json, name: str, value: object) -> Json | None:
@@ -21,6 +25,33 @@ def slightly_changed(tool: Json, arguments: Json) -> Json | None:
         options = (with_value(tool, changed, name, other) for other in _neighbours(value, schema))
         changed = next(filter(None, options), changed)
     return None if changed is arguments else changed
+
+
+def small_ranges(tool: Json, arguments: Json) -> Iterator[list[Json]]:
+    """For each argument that has few valid values, and is no length of time, the calls with each of them."""
+    properties, durations = dig(tool, "inputSchema", "properties"), time_units(tool)
+    for name, node in properties.items() if isinstance(properties, dict) else ():
+        values = [] if name in durations else _few_values(schema_of(tool["inputSchema"]), node)
+        if calls := list(filter(None, (with_value(tool, arguments, name, value) for value in values))):
+            yield calls
+
+
+def _few_values(schema: Schema, node: object) -> list[object]:
+    """Also values at an exclusive bound. The schema then decides."""
+    node = schema.follow(dig(node, "$ref")) or node
+    if not isinstance(node, dict):
+        return []
+    if isinstance(choices := node.get("enum"), list):
+        return choices[:SMALL_RANGE]
+    if isinstance(branches := node.get("oneOf", node.get("anyOf")), list):
+        return [each["const"] for each in objects(branches) if "const" in each][:SMALL_RANGE]
+    if node.get("type") == "boolean":
+        return [False, True]
+    low = node.get("minimum", node.get("exclusiveMinimum"))
+    high = node.get("maximum", node.get("exclusiveMaximum"))
+    if node.get("type") == "integer" and type(low) is int and type(high) is int and high - low < SMALL_RANGE:
+        return list(range(low, high + 1))
+    return []
 
 
 def _neighbours(value: object, schema: object) -> Iterator[object]:

@@ -85,8 +85,8 @@ def typescript():
     command = [node_tool("sdk")[0], HERE / "node/sdk_client.mjs"]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as node:
 
-        def connect(url, seconds=20):
-            print(url, seconds, file=node.stdin, flush=True)
+        def connect(url, seconds=20, tool=""):
+            print(url, seconds, tool, file=node.stdin, flush=True)
             return json.loads(node.stdout.readline())
 
         yield connect
@@ -126,9 +126,28 @@ def test_an_sdk_fails_where_its_row_says_so(fault, typescript, tmp_path):
     )
 
 
+@pytest.mark.parametrize("structured", [{}, {"structuredContent": {"error": "No"}}], ids=["plain", "misfit"])
+def test_the_typescript_sdk_loses_an_error_of_another_shape(structured, typescript):
+    tool = {
+        "name": "a",
+        "inputSchema": {"type": "object"},
+        "outputSchema": {"type": "object", "required": ["b"]},
+    }
+
+    def respond(message, _):
+        if message and message["method"] == "tools/call":
+            result = {"content": [], "isError": True} | structured
+            return http({"jsonrpc": "2.0", "id": message["id"], "result": result})
+        return minimal_mcp(message, [tool]) if message else http(b"", 405)
+
+    with scripted(respond) as url:
+        assert ("output schema" in str(typescript(url, tool="a"))) == bool(structured)
+
+
 @pytest.mark.parametrize("sdk", [TS, PYTHON])
 def test_every_rule_about_an_sdk_has_a_case(sdk):
     shown = {requirement for stopped, requirement in FAULTS.values() if sdk in stopped}
+    shown |= {"tools.error-structured"} if sdk == TS else set()  # by the test above
     assert [
         rule for rule in client_rules() if sdk in rule.clients and shown.isdisjoint(rule.requirements)
     ] == []

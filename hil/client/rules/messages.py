@@ -4,6 +4,7 @@ from typing import Any
 
 from hil.client.rules.conventions import CONVENTIONS, judge_conventions
 from hil.client.rules.stateless import StatelessRules, own_rule
+from hil.client.rules.tool_results import CONFORMS, ERROR_SHAPE, OutputSchemas, ToolResultRules
 from hil.client.transcript import Transcript
 from hil.wire import jsonrpc, schemas, stateless
 from hil.wire.jsonrpc import Decoded, Json, dig
@@ -28,6 +29,8 @@ RULES = (
     "jsonrpc.reserved-methods",
     "batch.not-sent",
     "lifecycle.version-respected",
+    CONFORMS,
+    ERROR_SHAPE,
     *CONVENTIONS,
 )
 
@@ -69,10 +72,11 @@ def _without_echoes(result: Any, ours: object) -> Any:
 class Rules:
     """The rules for the messages of one connection."""
 
-    def __init__(self, transcript: Transcript) -> None:
+    def __init__(self, transcript: Transcript, output_schemas: OutputSchemas) -> None:
         self.revision = LAST_HANDSHAKE
         self.capabilities: Json | None = None  # {"client": ..., "server": ...} after the handshake
         self.stateless = StatelessRules(transcript.judge)
+        self._tool_results = ToolResultRules(transcript.judge, output_schemas)
         self._judge = transcript.judge
         self._server_request_ids: set[object] = set()
 
@@ -208,6 +212,8 @@ class Rules:
                         asked["method"], {"client": stateless.meta_of(request, stateless.CAPABILITIES)}
                     )
         self._conventions(_without_echoes(result, dig(request, "params", "_meta")))
+        if isinstance(result, dict):
+            self._tool_results.result(result, request, revision)
         as_task = dig(request, "params", "task") is not None
         self._schema(
             "schema.result", method, schemas.result_problems(revision, method, result, as_task=as_task)

@@ -11,6 +11,7 @@ from hil.plugin.fuzzing import FUZZ_OPTIONS, replay_options, show_progress
 from hil.wire.jsonrpc import Json
 from suites.perf.support.heap import HeapGauge
 from suites.support.durations import briefest, time_units
+from suites.support.read_only import distrust_writing_tools
 
 pytestmark = pytest.mark.fuzz
 
@@ -20,6 +21,7 @@ pytestmark = pytest.mark.fuzz
 def test_generated_inputs(mcp_context: CheckContext, pytestconfig: pytest.Config) -> None:
     from hil.fuzz_runner.run import Surroundings, fuzz  # late: Hypothesis is slow to load
 
+    distrust_writing_tools(mcp_context)
     around = Surroundings(
         describe_tool=describe_tool,
         gauge=lambda context, mcp: HeapGauge(context, mcp).free,

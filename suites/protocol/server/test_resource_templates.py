@@ -1,12 +1,15 @@
 """Resource templates."""
 
+import json
 import re
+from dataclasses import dataclass, field
 
 import pytest
 import uri_template
 
 from hil.client.finding import Finding
 from hil.client.session import ClientSession
+from hil.device.context import CheckContext
 from hil.errors import SkipCheck
 from hil.plugin import requirement
 from hil.wire.jsonrpc import dig
@@ -40,25 +43,77 @@ def test_templates_are_well_formed(mcp: ClientSession) -> None:
 
 
 @requirement("resources.template-expands")
-def test_templates_expand(mcp: ClientSession) -> None:
-    findings, read_any = [], False
+def test_templates_expand(mcp_context: CheckContext) -> None:
+    tried = mcp_context.once(_try_templates)
+    expect_none(tried.findings)
+    if not tried.read_any:
+        _skip_unread(mcp_context, tried.unread)
+        raise SkipCheck("no template is for the device to serve")
+
+
+@requirement("resources.template-expands")
+def test_each_template_is_read(mcp_context: CheckContext) -> None:
+    """So that one template that works does not pass for all."""
+    tried = mcp_context.once(_try_templates)
+    _skip_unread(mcp_context, tried.unread)
+    if tried.findings or not tried.read_any:
+        raise SkipCheck("not every template expands")
+
+
+@dataclass
+class _Tried:
+    """What came of reading each template."""
+
+    findings: list[str] = field(default_factory=list)
+    unread: list[str] = field(default_factory=list)  # with nothing to show that the device is at fault
+    read_any: bool = False
+
+
+def _try_templates(context: CheckContext) -> _Tried:
+    mcp, tried = context.connect(), _Tried()
     usable = [each for each in _templates(mcp) if _well_formed(each) and not each.startswith(WEB)]
-    for template in usable[:MAX_TEMPLATES]:
-        names = list(uri_template.URITemplate(template).variable_names)
-        suggested = _suggestions(mcp, template, names[0]) if len(names) == 1 else []
-        if any(_reads(mcp, _expand(template, names, value)) for value in (*suggested, *GUESSES)):
-            read_any = True
+    hints = context.profile.hints.templates
+    for number, template in enumerate(usable):
+        if number >= MAX_TEMPLATES and template not in hints:
+            tried.unread.append(template)
+            continue
+        names = _variables(template)
+        if hinted := hints.get(template):
+            suggested, uris = [], [uri_template.URITemplate(template).expand(**hinted)]
+        else:
+            suggested = _suggestions(mcp, template, names[0]) if len(names) == 1 else []
+            uris = [_expand(template, names, value) for value in (*suggested, *GUESSES)]
+        if any(_reads(mcp, uri) for uri in uris):
+            tried.read_any = True
             continue
         refusal = mcp.history[-1]
         if _reads(mcp, template):
             text = f"{template} can be read with its braces, but not with a value in their place."
-            findings.append(Finding(text, refusal, mcp.history[-1]))
-        elif suggested:
-            text = f"{template} cannot be read with the values that the device suggests for it."
-            findings.append(Finding(text, refusal))
-    expect_none(findings)
-    if not read_any:
-        raise SkipCheck("no value is known for any template: have the device offer completions for one")
+            tried.findings.append(Finding(text, refusal, mcp.history[-1]))
+        elif suggested or hinted:
+            source = "the profile gives" if hinted else "the device suggests"
+            text = f"{template} cannot be read with the values that {source} for it."
+            tried.findings.append(Finding(text, refusal))
+        else:
+            tried.unread.append(template)
+    context.release(mcp)
+    return tried
+
+
+def _skip_unread(context: CheckContext, unread: list[str]) -> None:
+    if unread:
+        hints = context.data["untested_templates"] = [_hint(template) for template in unread[:MAX_TEMPLATES]]
+        raise SkipCheck(f"no value is known to read a template: add to [hints.templates] {', '.join(hints)}")
+
+
+def _hint(template: str) -> str:
+    """A line of TOML, whose strings JSON's are valid as."""
+    values = ", ".join(f'{json.dumps(name)} = "VALUE"' for name in _variables(template))
+    return f"{json.dumps(template, ensure_ascii=False)} = {{ {values} }}"
+
+
+def _variables(template: str) -> list[str]:
+    return list(uri_template.URITemplate(template).variable_names)
 
 
 def _templates(mcp: ClientSession) -> list[str]:

@@ -1,5 +1,6 @@
 """What tools return. The rule schema.result checks the shape of each content block."""
 
+import time
 from collections.abc import Callable, Iterator
 
 import pytest
@@ -8,6 +9,7 @@ from hil.arguments.json_schema import schema_of
 from hil.arguments.reserved_hosts import last_word
 from hil.client.finding import Finding
 from hil.client.reply import Reply, objects
+from hil.client.rules.tool_results import misfits
 from hil.client.session import ClientSession
 from hil.device.context import CheckContext
 from hil.plugin import requirement
@@ -16,10 +18,13 @@ from hil.wire.jsonrpc import Json, dig
 from suites.protocol.server.support.media import mime_findings
 from suites.protocol.server.support.offerings import ask, call, success
 from suites.support.checks import expect, expect_none, some
-from suites.support.tool_survey import SLOW_S, Effect, effects
+from suites.support.tool_survey import SLOW_S, Effect, effects, full_client
+from suites.support.variations import small_ranges
 
 pytestmark = pytest.mark.conformance
 
+NO_TYPED_TOOL = "no allowed tool with an outputSchema succeeds: allow one that does"
+QUICK_SWEEP_S, NIGHTLY_SWEEP_S = 5, 120  # after this long, no further range is begun
 MAX_LINKS = 8
 SIZE_WORDS = ("bytes", "size", "length", "len", "chars", "characters", "count", "n")
 # Just past the sizes that buffers tend to have. An echo must also fit the smallest limit on a request.
@@ -32,19 +37,36 @@ def test_structured_content_fits_the_output_schema(mcp_context: CheckContext) ->
     typed = [
         (tool, result) for tool, result in _results(mcp_context) if isinstance(tool.get("outputSchema"), dict)
     ]
-    findings = []
-    for tool, result in some(typed, "no allowed tool with an outputSchema succeeds: allow one that does"):
-        if "structuredContent" not in result:
-            text = f"{tool['name']} has an outputSchema, but returned no structuredContent."
-            findings.append(Finding(text, result))
-        elif isinstance(result["structuredContent"], dict) or mcp_context.stateless:
-            findings += [
-                Finding(
-                    f"The structuredContent of {tool['name']} breaks {e.validator} at {e.json_path}.", result
-                )
-                for e in schema_of(tool["outputSchema"]).errors(result["structuredContent"]) or ()
-            ]
-    expect_none(findings)
+    expect_none(
+        Finding(text, result)
+        for tool, result in some(typed, NO_TYPED_TOOL)
+        for text in misfits(tool["name"], tool["outputSchema"], result, mcp_context.revision)
+    )
+
+
+@requirement("tools.structured-conforms")
+def test_every_value_of_a_small_range_gives_a_fitting_result(mcp_context: CheckContext) -> None:
+    """At nightly effort, tools without an outputSchema get every value too, for the other rules."""
+    nightly = mcp_context.settings.nightly
+    quick = [e for e in effects(mcp_context) if e.reply and not e.failure and e.seconds < SLOW_S]
+    sweeps = [
+        (effect, calls)
+        for effect in quick
+        if nightly or isinstance(effect.tool.get("outputSchema"), dict)
+        for calls in small_ranges(effect.tool, effect.arguments)
+    ]
+    sweeps.sort(key=lambda sweep: len(sweep[1]))
+    some(sweeps, "no allowed tool has an outputSchema, and an enum or a small range: allow one that has")
+    mcp, findings = full_client(mcp_context), dict[str, Finding]()
+    deadline = time.monotonic() + (NIGHTLY_SWEEP_S if nightly else QUICK_SWEEP_S)
+    for effect, calls in sweeps:
+        schema = effect.tool.get("outputSchema")
+        for arguments in calls if time.monotonic() < deadline else ():
+            reply = success(call(mcp, effect.name, arguments, "valid arguments"))
+            if reply and isinstance(schema, dict):
+                for text in misfits(effect.name, schema, reply.result, mcp.revision):
+                    findings.setdefault(text, Finding(text, reply))
+    expect_none(findings.values())
 
 
 @requirement("tools.structured-as-text")
