@@ -87,6 +87,19 @@ def test_among_several_builds_the_target_chooses(tmp_path):
         read_image(tmp_path, "esp32c3")
 
 
+def test_another_environment_does_not_stand_in_for_the_named_one(tmp_path):
+    folder, _ = layouts.platformio(tmp_path / ".pio/build/debug", "esp32s3")
+    with pytest.raises(ConfigError, match="no build of 'release', only debug"):
+        read_image(tmp_path, "esp32s3", "release")
+    assert read_image(folder, "esp32s3", "release").source == folder
+
+
+def test_an_old_factory_file_does_not_stand_in_for_the_build_beside_it(tmp_path):
+    _, flash = layouts.platformio(tmp_path, "esp32s3", "new")
+    (tmp_path / "firmware.factory.bin").write_bytes(layouts.merge(layouts.parts("esp32s3", "old")))
+    assert read_image(tmp_path).app == flash[layouts.APP]
+
+
 @pytest.mark.parametrize("layout", [esp_idf, *layouts.LAYOUTS])
 def test_a_build_with_any_file_missing_or_damaged_gives_the_same_image_or_one_message(layout, tmp_path):
     path, _ = layout(tmp_path / "build", "esp32s3")

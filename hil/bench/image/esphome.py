@@ -1,11 +1,12 @@
 """ESPHome builds."""
 
+import contextlib
 from dataclasses import replace
 from pathlib import Path
 
 from hil.bench.image.image import Image
 from hil.bench.image.merged import MergedFile
-from hil.bench.image.reader import first_file, read_sdkconfig
+from hil.bench.image.reader import Incomplete, first_file, read_file, read_sdkconfig
 
 _MERGED = "firmware.factory.bin"
 
@@ -17,6 +18,9 @@ class EspHome:
     how_to_finish = "Run esphome compile again."
 
     def find(self, folder: Path) -> list[Path]:
+        with contextlib.suppress(OSError, Incomplete):
+            if read_file(folder / "firmware.bin") not in read_file(folder / _MERGED):
+                return []  # the merged file is left from an earlier build
         return [folder] if first_file(folder / _MERGED, folder / "firmware.ota.bin") else []
 
     def read(self, build: Path) -> Image:

@@ -28,7 +28,13 @@ def read_image(path: Path, chip: str | None = None, environment: str | None = No
             f"{path} is not a finished build: it holds no ESP-IDF, Arduino, PlatformIO or ESPHome build "
             "and no merged .bin. Point --build-dir at one of those, or give the project with --app-path."
         )
-    builds = [(reader, build) for reader, build in builds if build.name == environment] or builds
+    if environment and builds[0][1] != path:  # a build that is named outright may have been renamed
+        names = ", ".join(build.name for _, build in builds)
+        if not (builds := [(reader, build) for reader, build in builds if build.name == environment]):
+            raise ConfigError(
+                f"--mcp-pio-env: {path} holds no build of {environment!r}, only {names}. "
+                f"Run pio run -e {environment}, or choose one of those."
+            )
     images, refusals = [], []
     for reader, build in builds:
         try:
