@@ -18,7 +18,8 @@ _MENTION = re.compile(
     rf"\b(?P<scheme>[a-z][a-z+]{{1,15}})://(?:[^\s/@]*@)?(?P<name>\[[\da-f:]+\]|[\w.<>*-]*)"
     rf"(?::(?P<url_port>\d{{1,5}}))?(?P<url_path>{_PATH})?"
     rf"|(?<![\w.])(?P<ip>{_IP}|localhost|\[::\])(?:(?::|', )(?P<ip_port>\d{{1,5}})\b(?P<ip_path>{_PATH})?)?"
-    r"|(?:(?<![a-z])port\b\W{0,3}|\b(?:listening|serving|started|running) (?:on|at) \*?:?)"
+    r"|(?:(?:(?<![a-z])|(?-i:(?=P)))port\b\W{0,3}|\b(?:tcp|listen(?:ing)?)\b[ :=/(]{1,3}|(?<![^\s=(])\*?:"
+    r"|\b(?:listen(?:ing)?|serving|server|started|running|ready|up|bound) (?:on|at|to) )"
     rf"(?P<port>\d{{2,5}})\b(?!\.\d)(?P<port_path>{_PATH})?"
     r"|(?<![^\s=:'\"(])(?P<path>/[a-z][\w./~%-]*\w)",
     re.I,

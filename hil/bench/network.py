@@ -27,6 +27,7 @@ class Network:
     local: bool = False  # the device is a program on this computer, and is reached over loopback alone
     port_is_local: bool = False  # a program on this computer serves its serial port, so it may be no board
     console: Console | None = None
+    listening: Callable[[], list[Mention]] = list  # the sockets of a command, as the system lists them
 
     def reach(self, device_port: int, host: str | None = None) -> tuple[str, int]:
         """The host and port at which this computer reaches a TCP port of the device."""

@@ -3,7 +3,7 @@
 import base64
 import os
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from urllib.parse import parse_qsl, quote, unquote, urlsplit
 
 from hil.text import MASK
@@ -24,6 +24,7 @@ class NetworkAddress:
 
     port: int
     path: str
+    port_implied: bool = field(default=False, compare=False)  # only the path was given
 
     def __str__(self) -> str:
         return f":{self.port}{self.path}"
@@ -35,7 +36,7 @@ def parse_network_address(text: str) -> NetworkAddress:
     match = _PORT_AND_PATH.fullmatch(text.strip())
     if match is None or not text.strip() or not 0 < int(match["port"] or 80) < 65536:
         raise ValueError("write it as :PORT/PATH, such as :80/mcp_server. For a whole URL, use --mcp-url.")
-    return NetworkAddress(int(match["port"] or 80), quote(match["path"] or "/", _URL_SAFE))
+    return NetworkAddress(int(match["port"] or 80), quote(match["path"] or "/", _URL_SAFE), not match["port"])
 
 
 @dataclass(frozen=True)

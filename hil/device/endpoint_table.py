@@ -191,7 +191,7 @@ class EndpointTable:
             )
         found = self._search(transport, address, min(timeout, _BOOT_PROBE_S))
         if transport and isinstance(address, NetworkAddress):
-            self._connect(transport, address, timeout)
+            self._connect(transport, found.address, timeout)
             return
         name = self._connect(found.attempt.result.transport, found.address, timeout, replacing=transport)
         self._progress(f"Found MCP at {found.url}. To skip the search: {self._option_for(name, found)}")
@@ -214,7 +214,9 @@ class EndpointTable:
         """A server that is shown to be the device, and may speak MCP."""
         port, paths, first = None, [], self._likely_path
         if isinstance(address, NetworkAddress):
-            port, paths = address.port, [address.path]
+            # Port 80 of this computer is not a command's.
+            port = None if address.port_implied and self._network.local else address.port
+            paths = [address.path]
         elif isinstance(address, Url):
             port, first = address.port or (443 if address.scheme in ("https", "wss") else None), "/"
         recognises = transport is None or (not self._settings.transports and transport in POSTING)

@@ -1,6 +1,7 @@
 """Finds the host and port at which a device serves, and makes sure that the host is that device."""
 
 import contextlib
+import re
 import socket
 import time
 from collections.abc import Callable
@@ -108,7 +109,7 @@ class Locator:
     ) -> Finding | None:
         """One pass over the candidates. With no `port` or no `paths`, those are searched too."""
         self.follow_host()
-        mentions = [*self._network.mentions, *self._announcements()]
+        mentions = [*self._network.mentions, *self._announcements(), *self._sockets()]
         best: Finding | None = None
         for candidate in self._open(self._candidates(mentions, port), timeout):
             if best and (
@@ -165,8 +166,10 @@ class Locator:
         return BenchError(
             f"The only servers found stayed up through a reset, so they are not this device: "
             f"{', '.join(self.strangers.values())}.",
-            "Check that the device has joined this network, and that no earlier copy of it is running. "
-            "Or name it with --mcp-url.",
+            "Check that no earlier copy of it is running. Put {port} where it takes its port, "
+            "or name that with --mcp-endpoint :PORT/PATH."
+            if self._network.local
+            else "Check that the device has joined this network, or name it with --mcp-url.",
         )
 
     def close(self) -> None:
@@ -175,8 +178,10 @@ class Locator:
             self._browser = None
 
     def _latest(self, source: str | None, unchanged: Callable[[Mention], bool]) -> Mention | None:
-        mentions = list(self._network.mentions)
-        if source is None or any(map(unchanged, mentions)):
+        if source is None:
+            return None
+        mentions = [*self._network.mentions, *self._network.listening()]
+        if any(map(unchanged, mentions)):
             return None
         return next((mention for mention in mentions if mention.source == source), None)
 
@@ -264,6 +269,16 @@ class Locator:
         if not (attempt.result.unreachable or found.may_be_mcp):
             self._scanned[candidate, transport] = time.monotonic(), found
         return found
+
+    def _sockets(self) -> list[Mention]:
+        """A command's only port, or else those that are usual or printed: another may be a debugger's."""
+        network = self._network
+        if network.only_port or not network.console or time.monotonic() - self._began < _CONSOLE_FIRST_S:
+            return []
+        if len(sockets := network.listening()) < 2:
+            return sockets
+        printed = set(re.findall(r"\d+", "\n".join(network.console.lines())))
+        return [each for each in sockets if each.port in USUAL_PORTS or str(each.port) in printed]
 
     def _announcements(self) -> list[Mention]:
         """From mDNS, asked only on the interfaces that can lead to the device."""

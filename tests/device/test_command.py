@@ -129,6 +129,29 @@ def test_a_printed_port_is_followed_through_restarts_and_a_printed_server_is_lef
     assert not [request for request in other.requests if b"hush" in request or b"initialize" not in request]
 
 
+@pytest.mark.parametrize("says", [[], ["--say=Listening on port %d"]], ids=["silent", "printed"])
+def test_a_path_alone_leaves_the_port_to_be_found(device, says):
+    dut = device(mcp_command=firmware("--path=/x/y", *says), mcp_endpoint="/x/y")
+    dut.board.reset()
+    assert dut.answers()
+    assert dut.endpoints[dut.primary].url.endswith("/x/y")
+
+
+def test_among_several_ports_of_a_command_only_the_printed_one_is_tried(device, tmp_path):
+    script = f"""
+import socket, sys
+sys.path.insert(0, {str(Path(host_firmware.__file__).parent)!r})
+from host_firmware import Server
+debugger, server = socket.create_server(("127.0.0.1", 0)), Server()
+print("bereit unter", server.port)
+debugger.accept()
+open({str(tmp_path / "halted")!r}, "w")
+"""
+    dut = device(mcp_command=shlex.join([sys.executable, "-IS", "-c", script]))
+    assert dut.answers()
+    assert not (tmp_path / "halted").exists()
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="elsewhere only the process group is ended")
 def test_no_process_outlives_a_reset_or_a_killed_tester(tmp_path):
     pids = tmp_path / "pids"

@@ -9,6 +9,8 @@ from hil.bench.backends.base import BoardInfo, Listener
 from hil.bench.backends.process import ProcessBackend
 from hil.bench.console.host_crashes import HostCrashWatcher
 from hil.bench.image.selection import existing_image
+from hil.bench.listening import listening_ports
+from hil.bench.mentions import Mention
 from hil.bench.network import LOOPBACK, Network
 from hil.bench.options import PORT_PLACEHOLDER, BenchOptions
 from hil.errors import BenchError
@@ -27,9 +29,8 @@ class CommandBackend(ProcessBackend):
                 f"--mcp-command: {program} was not found, or is not executable.",
                 "Build it, and give its path. There is no shell: for variables or pipes, use env or sh -c.",
             )
-        super().__init__(
-            BoardInfo("command", options.chip), Network(LOOPBACK, local=True), existing_image(options)
-        )
+        network = Network(LOOPBACK, local=True, listening=self._listening)
+        super().__init__(BoardInfo("command", options.chip), network, existing_image(options))
         self._words = options.command
         self.output = "apart" if options.console_carries_messages else "terminal"
 
@@ -57,6 +58,9 @@ class CommandBackend(ProcessBackend):
 
     def exited(self, code: int) -> None:
         self._crashes.exited(code)
+
+    def _listening(self) -> list[Mention]:
+        return listening_ports(self.process.pid) if self.process else []
 
     def _stopping(self) -> bool:
         """What it prints because we end it, such as a report of leaks, is no crash."""

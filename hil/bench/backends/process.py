@@ -62,6 +62,7 @@ class Process:
         finally:
             far_end.close()
             os.close(sink)
+        self.pid = self._child.pid
         assert self._child.stdin
         if _POSIX:
             os.set_blocking(self._child.stdin.fileno(), False)
