@@ -210,6 +210,11 @@ class HealthMonitor:
         self._disarm()
         return True
 
+    def excuse_lost_sessions(self) -> None:
+        """For a check that may make the device end other sessions, which is then no sign of a restart."""
+        if self._witness is not None:
+            self._witness.disarm()
+
     def mark_judged(self) -> None:
         """A crash that starts after the last look falls to what comes next."""
         self.console_mark = self._looked_until
