@@ -12,6 +12,7 @@ Progress = Callable[[str], None]
 
 PORT_PLACEHOLDER = "{port}"
 URL_PLACEHOLDER = "{url}"  # what a command that dials is to dial
+OTA_PATH = "/mcp-hil/ota/"  # any would do; this one shows that a tester wrote it
 SSID_VARIABLE = "MCP_HIL_WIFI_SSID"
 PASSWORD_VARIABLE = "MCP_HIL_WIFI_PASSWORD"
 
@@ -40,6 +41,7 @@ class BenchOptions:
     console_carries_messages: bool = False
     probe_finds_address: bool = False  # or needs none, so the console need not give one
     dials: bool = False  # the firmware connects to the tester, when it is ready
+    ota_url: str | None = None  # goes into the NVS of a board that runs xiaozhi, for this run
     attach_only: bool = False
     skip_autoflash: bool = False
     erase_all: bool = False

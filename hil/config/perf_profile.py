@@ -3,7 +3,7 @@
 import re
 from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, Field, PositiveInt, model_validator
+from pydantic import AfterValidator, Field, PositiveFloat, PositiveInt, model_validator
 
 from hil.config.files import Table
 
@@ -29,6 +29,7 @@ class HeapSource(Table):
     largest_block: str = "largest_block"
     stack_headroom: str = "stack_headroom"
     console: Annotated[str, AfterValidator(_heap_pattern)] | None = None
+    every_s: PositiveFloat | None = None  # for a line that the firmware prints by the clock
 
     @model_validator(mode="after")
     def _has_a_source(self) -> Self:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from hil.bench import Board, open_board
+from hil.bench import Board
 from hil.client.session import Listings
 from hil.client.tool_policy import ToolPolicy
 from hil.config.addresses import SerialAddress
@@ -150,24 +150,23 @@ class Device:
 
     def _bring_up(self, progress: Callable[[str], None]) -> None:
         if self.settings.bench is not None:
-            self._open_board(progress)
+            self._open_board()
         self._table.add(self.board)
         for name in self.settings.transports:
             left_out = self.firmware is not None and self.firmware.may_lack(name)
             if name not in self.endpoints and (name in self._table.known() or not left_out):
                 self._table.add(self.board, name)
 
-    def _open_board(self, progress: Callable[[str], None]) -> None:
+    def _open_board(self) -> None:
         assert self.settings.bench is not None
         options = replace(
-            self._table.bench_options(self.settings.bench),
+            self.settings.bench,
             probe_finds_address=True,
             settings=self.credentials.console_settings(),
         )
         if self.firmware is not None:
             options = replace(options, firmware=self.firmware.name, variant=self.firmware.variant)
-        with self._table.explaining():
-            self.board = open_board(options, self._table.serves, progress)
+        self.board = self._table.open_board(options)
 
 
 def _default_profile(settings: Settings, firmware: Firmware | None) -> Profile:

@@ -6,11 +6,11 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from hil.bench import BenchOptions, Board, Network
+from hil.bench import BenchOptions, Board, Network, open_board
 from hil.bench.errors import Unreachable
 from hil.bench.mentions import Rank, is_loopback
 from hil.bench.network import LOOPBACK, facing, is_local_port
-from hil.bench.options import PORT_PLACEHOLDER, URL_PLACEHOLDER
+from hil.bench.options import OTA_PATH, PORT_PLACEHOLDER, URL_PLACEHOLDER
 from hil.config.addresses import Address
 from hil.config.credentials import Credentials
 from hil.config.profile import Profile
@@ -32,8 +32,15 @@ _ANY_HOST = ("0.0.0.0", "::")
 _OFF_THIS_NETWORK = "192.0.2.1"  # reserved for examples, so the route to it is the default one
 
 
+class _OtherNetwork(Exception):
+    """The board has joined a network on which this computer has another address."""
+
+    def __init__(self, own_host: str) -> None:
+        self.own_host = own_host
+
+
 class DialIn:
-    """Stands in for `EndpointTable`: it listens, and waits until the device has dialled and answers."""
+    """In place of an `EndpointTable`: it listens, and waits until the device has dialled and answers."""
 
     def __init__(self, settings: Settings, profile: Profile, progress: Callable[[str], None]) -> None:
         assert settings.listen is not None
@@ -45,43 +52,20 @@ class DialIn:
         self._network = Network()
         self._wait_s = max(_WAIT_TIMEOUTS * settings.timeout, SHORTEST_WAIT_S)
         self._asked_at_boot = 0
-        host, port = settings.listen.host or self._own_host(), settings.listen.port
-        try:
-            self._listener = Listener(host, port, self._transport, settings.timeout)
-        except OSError as error:
-            raise BenchError(
-                f"Cannot listen on {host}:{port}: {error.strerror or error}.",
-                "Give --mcp-listen an address of this computer, and a port that is free.",
-            ) from None
-        self.channel = self._listener.channel
-        self.channel.is_expected = self._is_expected
-        self.channel.while_waiting = self.tell
-        if profile.reboot_message:
-            self.channel.reboot_message = jsonrpc.encode(profile.reboot_message)
-        shown = self._own_host() if self._listener.host in _ANY_HOST else self._listener.host
-        authority = f"{f'[{shown}]' if ':' in shown else shown}:{self._listener.port}"
-        self.address = f"http://{authority}/ota/" if self._transport.checks_ota else f"ws://{authority}/"
-        self._endpoint = Endpoint(
-            self.address, settings.timeout, line=self.channel, quiet_s=profile.limits.quiet_s
-        )
-        role = "Its OTA URL" if self._transport.checks_ota else "The URL to give it"
-        progress(f"Waiting for the device to dial. {role}: {self.address}")
+        self._profile, self._port = profile, settings.listen.port
+        self._may_move = settings.listen.host is None
+        self._listen(settings.listen.host or self._own_host())
 
-    def bench_options(self, options: BenchOptions) -> BenchOptions:
-        """Whatever the bench starts is told where to dial."""
-        port = str(self._listener.port)
-        command = (
-            word.replace(PORT_PLACEHOLDER, port).replace(URL_PLACEHOLDER, self.address)
-            for word in options.command
-        )
-        return replace(
-            options,
-            dials=True,
-            guest_ports=(),
-            boot_timeout=self._wait_s,
-            command=tuple(command),
-            sim_args=(*options.sim_args, "--dial", self.primary, self.address),
-        )
+    def open_board(self, options: BenchOptions) -> Board:
+        """Which of this computer's networks the board is on shows only once it has joined it."""
+        try:
+            with self._explaining():
+                return open_board(self._told_where(options), self.serves, self._progress)
+        except _OtherNetwork as other:
+            self._listener.close()
+            self._may_move = False
+            self._listen(other.own_host)
+            return self.open_board(options)
 
     def known(self) -> dict[str, Address]:
         return {}
@@ -95,6 +79,8 @@ class DialIn:
         self._listener.start()
         self.tell()
         if self.channel.link is None:
+            if self._may_move and not self.channel.caller and (own := self._host_facing_the_board()):
+                raise _OtherNetwork(own)
             return False
         self.channel.return_s, usual = 0.0, self.channel.return_s  # the bench does the waiting
         try:
@@ -114,14 +100,6 @@ class DialIn:
             if time.monotonic() > deadline:
                 raise self._nobody_serves()
             time.sleep(0.05)
-
-    @contextlib.contextmanager
-    def explaining(self) -> Iterator[None]:
-        try:
-            yield
-        except Unreachable as error:
-            known = self._nobody_serves()
-            raise BenchError(f"{known.problem}\n{error.problem}".strip(), known.next_step) from None
 
     def tell(self) -> None:
         """Passes on what the listener's threads have to say, and asks for the button when it is due."""
@@ -144,20 +122,65 @@ class DialIn:
     def _needs_button(self) -> bool:
         return self._transport.checks_ota and not self._transport.uses_mqtt
 
+    def _listen(self, host: str) -> None:
+        timeout, profile = self._settings.timeout, self._profile
+        try:
+            self._listener = Listener(host, self._port, self._transport, timeout)
+        except OSError as error:
+            raise BenchError(
+                f"Cannot listen on {host}:{self._port}: {error.strerror or error}.",
+                "Give --mcp-listen an address of this computer, and a port that is free.",
+            ) from None
+        self.channel = self._listener.channel
+        self.channel.is_expected, self.channel.while_waiting = self._is_expected, self.tell
+        if profile.reboot_message:
+            self.channel.reboot_message = jsonrpc.encode(profile.reboot_message)
+        shown = self._own_host() if self._listener.host in _ANY_HOST else self._listener.host
+        authority = f"{f'[{shown}]' if ':' in shown else shown}:{self._listener.port}"
+        self.address = f"http://{authority}{OTA_PATH}" if self._transport.checks_ota else f"ws://{authority}/"
+        self._endpoint = Endpoint(self.address, timeout, line=self.channel, quiet_s=profile.limits.quiet_s)
+        role = "Its OTA URL" if self._transport.checks_ota else "The URL to give it"
+        self._progress(f"Waiting for the device to dial. {role}: {self.address}")
+
+    def _told_where(self, options: BenchOptions) -> BenchOptions:
+        """Whatever the bench starts is told where to dial."""
+        port = str(self._listener.port)
+        command = (
+            word.replace(PORT_PLACEHOLDER, port).replace(URL_PLACEHOLDER, self.address)
+            for word in options.command
+        )
+        return replace(
+            options,
+            dials=True,
+            ota_url=self.address if self._transport.checks_ota else None,
+            guest_ports=(),
+            boot_timeout=self._wait_s,
+            command=tuple(command),
+            sim_args=(*options.sim_args, "--dial", self.primary, self.address),
+        )
+
+    @contextlib.contextmanager
+    def _explaining(self) -> Iterator[None]:
+        try:
+            yield
+        except Unreachable as error:
+            known = self._nobody_serves()
+            raise BenchError(f"{known.problem}\n{error.problem}".strip(), known.next_step) from None
+
+    def _host_facing_the_board(self) -> str | None:
+        """None if it is the one that we listen on, or unknown."""
+        own = next(filter(None, map(facing, self._board_hosts(Rank.STACK))), None)
+        return None if self._listener.host in (own, *_ANY_HOST) else own
+
     def _own_host(self) -> str:
         bench = self._settings.bench
         if bench and (bench.command or self._settings.simulated or is_local_port(bench.port or "")):
             return LOOPBACK
-        if host := facing(_OFF_THIS_NETWORK):
-            return host
-        raise BenchError(
-            "This computer has no default route, so its address on the board's network is unknown.",
-            "Give that address with --mcp-listen HOST:PORT.",
-        )
+        return facing(_OFF_THIS_NETWORK) or LOOPBACK
 
-    def _board_hosts(self) -> list[str]:
+    def _board_hosts(self, rank: Rank = Rank.OWN) -> list[str]:
         network = self._network
-        hosts = [each.host for each in network.mentions if each.host and each.rank <= Rank.OWN]
+        hosts = [each.host for each in network.mentions if each.host and each.rank <= rank]
         return [] if network.local or network.port_is_local else hosts
 
     def _is_expected(self, caller: Caller) -> bool:
@@ -188,8 +211,7 @@ class DialIn:
             "Check that the device has that URL, that it is on this network, and that no firewall blocks the "
             "port. Then restart it. A longer --mcp-timeout makes the wait longer."
         )
-        own = next(filter(None, map(facing, self._board_hosts())), None)
-        if own and self._listener.host not in (own, *_ANY_HOST):
+        if own := self._host_facing_the_board():
             step = f"The board is on the network of {own}: use --mcp-listen {own}:{self._listener.port}."
         elif is_loopback(self._listener.host) and not self._network.local:
             step = f"Only programs on this computer reach that address. {step}"

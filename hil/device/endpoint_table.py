@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import cached_property
 from urllib.parse import urlsplit
 
-from hil.bench import BenchOptions, Board, Network
+from hil.bench import BenchOptions, Board, Network, open_board
 from hil.bench.errors import Unreachable
 from hil.config import endpoints
 from hil.config.addresses import CONSOLE, Address, NetworkAddress, SerialAddress, Url
@@ -81,8 +81,10 @@ class EndpointTable:
         known = (address.port for address in self._configured.values() if isinstance(address, NetworkAddress))
         return tuple(sorted({*known, *USUAL_PORTS}))
 
-    def bench_options(self, options: BenchOptions) -> BenchOptions:
-        return replace(options, guest_ports=self.device_ports if self._settings.uses_network else ())
+    def open_board(self, options: BenchOptions) -> Board:
+        ports = self.device_ports if self._settings.uses_network else ()
+        with self.explaining():
+            return open_board(replace(options, guest_ports=ports), self.serves, self._progress)
 
     def unsettle(self) -> None:
         """The device has restarted."""

@@ -7,7 +7,7 @@ import pytest
 
 from hil.bench import BenchOptions
 from hil.bench.backends.discovery import find_board
-from hil.bench.backends.flash import flash_and_run
+from hil.bench.backends.flash import flash_image
 from hil.bench.image.finished import read_image
 from hil.bench.image.selection import prebuilt_image
 from hil.errors import ConfigError
@@ -28,7 +28,7 @@ def flash(mock, **options):
     mock.dead = True  # nothing needs to boot
     options = BenchOptions(chip=mock.chip, port=mock.url, **options)
     with ExitStack() as held:
-        return flash_and_run(find_board(options, held), prebuilt_image(options), options, print)
+        return flash_image(find_board(options, held), prebuilt_image(options), options, print)
 
 
 @pytest.mark.parametrize("layout", [esp_idf, *layouts.LAYOUTS])

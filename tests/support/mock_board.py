@@ -22,7 +22,8 @@ from esp32_mock_bootloader.server import BootloaderConnection, FlashImage, handl
 from esptool.targets import ESP32S3ROM
 
 from hil.bench.image.finished import read_image
-from tests.support.mock_build import APP_OFFSET, ELF_HASH_OFFSET, make_build
+from hil.bench.image.nvs import read_strings
+from tests.support.mock_build import APP_OFFSET, ELF_HASH_OFFSET, NVS_OFFSET, NVS_SIZE, make_build
 
 __all__ = ["MockBoard", "make_build", "mock_board"]
 
@@ -115,6 +116,7 @@ class MockBoard:
         self.flash = _Flash()
         self.flashes = self.boots = self.power_cycles = self.connections = 0
         self.mode = "halted"
+        self.dials = None  # a way in which the firmware dials the OTA URL in its NVS
         self.dead = False  # set it, and no reset starts the firmware again
         self.en_rise_seconds = math.inf  # how long the capacitor on EN keeps the chip in reset
         self.stuck_in_download = False  # as on native USB after BOOT was held: only the watchdog ends it
@@ -202,6 +204,9 @@ class MockBoard:
         self.boots += 1
         command = [sys.executable, "-m", "hil.sim", "--exit-on-eof", "--chip", self.chip, *self.sim_args]
         command += ["--elf-sha", self.flash.read(ELF_HASH_OFFSET, 32).hex()]
+        if self.dials:
+            url = read_strings(self.flash.read(NVS_OFFSET, NVS_SIZE), "wifi").get("ota_url")
+            command += ["--dial", self.dials, url] if url else []
         if command == self._command:
             self.mode = "running"
             self._type(b"\n@sim reset\n")

@@ -23,8 +23,8 @@ _FORCE_ADVICE = (
 )
 
 
-def flash_and_run(board: FoundBoard, image: Image, options: BenchOptions, progress: Progress) -> bool:
-    """Write the parts of the image that the board lacks, and start it. True if anything was written."""
+def flash_image(board: FoundBoard, image: Image, options: BenchOptions, progress: Progress) -> bool:
+    """Write the parts of the image that the board lacks. True if anything was written."""
     baud = str(options.esptool_baud or os.environ.get("ESPBAUD") or _USUAL_BAUD).strip()
     if not baud.isdecimal():
         raise ConfigError(f"ESPBAUD: {baud!r} is no baud rate. Give a whole number, such as 460800.")
@@ -62,7 +62,6 @@ def flash_and_run(board: FoundBoard, image: Image, options: BenchOptions, progre
             options.log_dir.mkdir(parents=True, exist_ok=True)
             with (options.log_dir / "flash.log").open("a", encoding="utf-8") as file:
                 file.write(log.getvalue())
-    board.run_firmware()
     return bool(stale)
 
 

@@ -63,19 +63,21 @@ class FlashedBackend(SerialBackend):
 
     def __init__(self, options: BenchOptions, progress: Progress, resources: ExitStack) -> None:
         from hil.bench.backends.discovery import find_board
-        from hil.bench.backends.flash import flash_and_run
+        from hil.bench.backends.flash import flash_image
+        from hil.bench.backends.redirect import redirect
 
         self._progress = progress
         self._keeps_firmware = options.skip_autoflash and not options.erase_all
         image = existing_image(options) if self._keeps_firmware else prebuilt_image(options)
         found = find_board(options, resources)
         progress(f"Found {found}")
-        if self._keeps_firmware:
-            flashed = False
-            found.run_firmware()
-        else:
+        flashed = False
+        if not self._keeps_firmware:
             image = image or built_image(options, progress, usb_console=found.port.vid == ESPRESSIF_VID)
-            flashed = flash_and_run(found, image, options, progress)
+            flashed = flash_image(found, image, options, progress)
+        if options.ota_url:
+            redirect(found, None if self._keeps_firmware else image, options, progress, resources)
+        found.run_firmware()
         info = BoardInfo("board", found.chip, found.port.name, found.mac, flashed=flashed)
         super().__init__(info, image, found.port, found.handle, options)
         self.announces = bool(image and image.announces)

@@ -19,7 +19,7 @@ class HeapGauge:
     def __init__(self, context: CheckContext, mcp: ClientSession) -> None:
         """Skips the test if the device does not tell its heap."""
         self._source = source = context.profile.perf.heap
-        self._mcp, self._timeout = mcp, context.settings.timeout
+        self._mcp, self._timeout = mcp, context.settings.timeout + (source.every_s or 0)
         self._console = context.board.console if source.console else None
         if source.tool and not (mcp.declares("tools") and source.tool in [t["name"] for t in mcp.tools()]):
             raise SkipCheck(f"the device has no tool {source.tool} that tells its heap: {_HOW}")

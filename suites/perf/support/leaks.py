@@ -18,6 +18,8 @@ Repeat = Callable[[int], bool]
 
 _HEAP_RESOLUTION = 1024
 _MAX_NAMED = 6
+_READINGS_OF_A_SEARCH = 10
+_ALL = "all requests in turn"
 _NEW_CONNECTION = "a new connection"
 
 
@@ -40,7 +42,12 @@ def survey(context: CheckContext) -> HeapSurvey:
             Metric(name=f"heap.{name}", unit="B", better="higher", values=[value], resolution=resolution)
         )
     repeats = dict(_repeats(context, mcp))
-    deadline = time.monotonic() + effort.leak_seconds
+    seconds = effort.leak_seconds
+    every_s = context.profile.perf.heap.every_s or 0
+    if every_s * _READINGS_OF_A_SEARCH > seconds:  # there is time for one search only
+        seconds, each = every_s * _READINGS_OF_A_SEARCH, list(repeats.values())
+        repeats = {_ALL: lambda count: all(repeat(count) for repeat in each)}
+    deadline = time.monotonic() + seconds
     left_out = []
     for name, repeat in repeats.items():
         if name == _NEW_CONNECTION and workload.idle(mcp).name in found.leaks:
@@ -53,7 +60,7 @@ def survey(context: CheckContext) -> HeapSurvey:
             repeat,
             gauge.free,
             calls=effort.leak_calls,
-            deadline=deadline + 2 * effort.leak_seconds,
+            deadline=deadline + 2 * seconds,
             known_losses=[leak.loss for leak in found.leaks.values()],
         )
         curve = [(float(calls), float(free)) for calls, free in trend.curve]

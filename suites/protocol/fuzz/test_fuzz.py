@@ -1,10 +1,13 @@
 """Generated input, after the saved cases. Each finding is reported under its own requirement."""
 
 import functools
+from collections.abc import Callable
 
 import pytest
 
+from hil.client.session import ClientSession
 from hil.device.context import CheckContext
+from hil.errors import SkipCheck
 from hil.fuzz.surface import Tool
 from hil.plugin import requirement
 from hil.plugin.fuzzing import FUZZ_OPTIONS, replay_options, show_progress
@@ -24,11 +27,17 @@ def test_generated_inputs(mcp_context: CheckContext, pytestconfig: pytest.Config
     distrust_writing_tools(mcp_context)
     around = Surroundings(
         describe_tool=describe_tool,
-        gauge=lambda context, mcp: HeapGauge(context, mcp).free,
+        gauge=gauge,
         progress=functools.partial(show_progress, pytestconfig),
         replay_options=replay_options(pytestconfig),
     )
     fuzz(mcp_context, pytestconfig.stash[FUZZ_OPTIONS], around)
+
+
+def gauge(context: CheckContext, mcp: ClientSession) -> Callable[[], int]:
+    if context.profile.perf.heap.every_s:
+        raise SkipCheck("the heap is told too seldom to find the input that loses some")
+    return HeapGauge(context, mcp).free
 
 
 def describe_tool(context: CheckContext, listing: Json) -> Tool | None:
