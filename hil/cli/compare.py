@@ -7,11 +7,17 @@ from hil.errors import ConfigError
 from hil.report.api import api_of, varying
 from hil.report.compare import compare
 from hil.report.results import load_results
+from hil.report.series import measured
 from hil.report.tables import comparison_lines
 
 
 def compare_runs(old_path: Path, new_path: Path) -> int:
     old, new = load_results(old_path), load_results(new_path)
+    for path, results in ((old_path, old), (new_path, new)):
+        if not (measured(results) or api_of(results)):
+            raise ConfigError(
+                f"{path}: that run measured nothing. Give one made with -m perf or -m conformance."
+            )
     before, after, comparison = api_of(old), api_of(new), compare(old, new)
     if not (comparison.changes or (before and after)):
         raise ConfigError(
