@@ -33,7 +33,7 @@ class Lines:
     def _scheduler(self, console: Console | None) -> Line:
         if console is None:
             raise BenchError("stdio needs the board's console.", "Name its serial port with --port.")
-        line = Line(console.write, self._console_baud)
+        line = Line(console.write, self._console_baud, console.has_ended)
         self._resources.callback(console.subscribe(lambda raw: line.feed(raw + b"\n")))
         return line
 

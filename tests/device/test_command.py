@@ -14,7 +14,7 @@ from hil.client.session import ClientSession
 from hil.client.tool_policy import ToolPolicy
 from hil.client.transcript import Transcript
 from hil.config.settings import read_settings
-from hil.errors import BenchError, ConfigError, DeviceError
+from hil.errors import BenchError, ConfigError, DeviceError, NoReply
 from hil.text import MASK, SECRETS
 from hil.transports import TRANSPORTS
 from tests.bench.probing import eventually, is_running
@@ -93,6 +93,17 @@ def test_a_crash_is_fuzzed_and_its_input_shrunk(tmp_path, over):
     (saved,) = [tomllib.loads(file.read_text()) for file in corpus.iterdir()]
     (step,) = saved["steps"]
     assert len(json.loads(step["text"])["params"]["arguments"]["name"]) == LONGEST_NAME + 1
+
+
+def test_on_stdio_an_exit_ends_the_wait_for_a_reply(device):
+    command = firmware("--over=stdio", f"--on-overflow={SEGFAULT}")
+    dut = device(mcp_command=command, mcp_transport=["stdio"])
+    mcp = ClientSession(TRANSPORTS["stdio"], dut.endpoints["stdio"], Transcript(), ToolPolicy(["*"]))
+    with pytest.raises(NoReply, match="the command ended"):
+        mcp.request("tools/call", {"name": "greet", "arguments": {"name": "x" * 99}})
+    mcp.close()
+    dut.board.recover()
+    assert dut.answers()
 
 
 def test_on_stdio_what_goes_to_stderr_is_logged_and_is_no_message(device):

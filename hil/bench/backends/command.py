@@ -36,7 +36,7 @@ class CommandBackend(ProcessBackend):
 
     def command(self) -> Sequence[str]:
         self._crashes.forget()
-        self.process = None
+        self.process, self.listener.feed.ended = None, False
         if not any(PORT_PLACEHOLDER in word for word in self._words):
             return self._words
         self.network.only_port = _free_port(self.network.only_port)
@@ -58,6 +58,7 @@ class CommandBackend(ProcessBackend):
 
     def exited(self, code: int) -> None:
         self._crashes.exited(code)
+        self.listener.feed.ended = True
 
     def _listening(self) -> list[Mention]:
         return listening_ports(self.process.pid) if self.process else []

@@ -41,6 +41,7 @@ class ConsoleFeed:
     def __init__(self, log_dir: Path | None = None) -> None:
         self.changed = threading.Condition()
         self.count = 0
+        self.ended = False  # the program that wrote it has exited, and has not been started again
         self.cursor = 0  # where Console.expect goes on from
         self._lines: deque[str] = deque(maxlen=MAX_LINES)
         self._partial = b""
@@ -149,6 +150,9 @@ class Console:
     def __init__(self, feed: ConsoleFeed, send: Callable[[bytes], None]) -> None:
         self._feed = feed
         self._send = send
+
+    def has_ended(self) -> bool:
+        return self._feed.ended
 
     def mark(self) -> int:
         """The present position, to pass as `since`."""

@@ -16,8 +16,14 @@ _WRITE_BYTES = 1024  # so that a port's deadline for one write suits a message o
 class Line(Channel):
     """The port's reader thread calls `feed`; all else happens on the test's thread."""
 
-    def __init__(self, write: Callable[[bytes], None], baud: int = DEFAULT_BAUD) -> None:
+    def __init__(
+        self,
+        write: Callable[[bytes], None],
+        baud: int = DEFAULT_BAUD,
+        has_ended: Callable[[], bool] = lambda: False,
+    ) -> None:
         super().__init__()
+        self.has_ended = has_ended  # only a command's output can
         self.mid_message = True  # the device may hold the start of a message, which never expires
         self.splitter: Splitter | None = None
         self.echoes: deque[bytes] = deque(maxlen=64)  # what was sent lately
