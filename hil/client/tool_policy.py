@@ -14,14 +14,22 @@ from hil.wire.jsonrpc import Decoded, Json, dig
 NO_SUCH_TOOL = "mcp_hil_no_such_tool"
 
 _VERBS = "re-?boot|restart|erase|reset|upgrade|wipe|reflash|shut ?down|power ?(?:off|down|cycle)"
+_WITH_OBJECT = (
+    r"(?:update|install|flash)(?:e?s)? (?:\w+ ){0,2}(?:firmware|fw)\b"
+    r"|(?:restore|load)s? (?:\w+ ){0,2}(?:defaults|factory|default (?:settings|config))"
+    r"|(?:forget|clear)s? (?:\w+ ){0,2}(?:wi-? ?fi|credentials|networks|settings|config|nvs|eeprom|flash)"
+    r"|(?:format|delete)s? (?:\w+ ){0,2}(?:files?|sd|card|flash|spiffs|littlefs|filesystem|partition)\b"
+)
 _DESTRUCTIVE_NAME = re.compile(
-    rf"(?:{_VERBS})(?<!preset)(?! (?:reason|cause|count))|factory|deep ?sleep|update firmware|firmware update"
+    rf"(?:{_VERBS})(?<!preset)(?! (?:reason|cause|count))|factory|deep ?sleep|{_WITH_OBJECT}"
+    r"|\b(?:firmware|fw) (?:update|install|flash|upload)"
     r"|\b(?:ota|dfu|format|delete|destroy|bootloader|(?:write|clear) (?:flash|nvs)|(?:flash|nvs) clear)\b",
     re.IGNORECASE,
 )
 # As what the tool does, not as in "seconds since the last reset".
 _DESTRUCTIVE_ACTION = re.compile(
-    rf"(?:^|[.:;,!] |\b(?:and|then|will|to|an?|factory) )(?:{_VERBS})s?\b(?! (?:reason|cause|count))"
+    rf"(?:^|[.:;,!] |\b(?:and|then|will|to|an?|factory) )"
+    rf"(?:(?:{_VERBS})s?\b(?! (?:reason|cause|count))|{_WITH_OBJECT})"
     "|重启|恢复出厂|升级|擦除",  # xiaozhi's boards describe their tools in Chinese
     re.IGNORECASE,
 )
@@ -82,7 +90,11 @@ class ToolPolicy:
         return [name for name in self.untested if name not in self._destructive]
 
     def is_limited(self, name: str) -> bool:
-        return any(_fits(name, pattern) for pattern in self._few_calls)
+        """A slip in letter case must not leave the tool to a wider allowance, such as `*`."""
+        return any(
+            _fits(name, each) or (self._is_named(name) and _fits(name.casefold(), each.casefold()))
+            for each in self._few_calls
+        )
 
     @contextlib.contextmanager
     def deliberately(self) -> Iterator[None]:

@@ -11,6 +11,9 @@ from hil.client.tool_policy import ToolPolicy, allow_options, looks_destructive
             for name in ("self.reboot", "factoryReset", "nvs-erase", "ota_start", "RESTART", "fs.format")
         ),
         {"name": "self.upgrade_firmware"},
+        *({"name": name} for name in ("fw_install", "flashFirmware", "forget_wifi", "restore_defaults")),
+        {"name": "fetch", "description": "Installs new firmware from a URL"},
+        {"name": "rm", "description": "Deletes a file"},
         {"name": "heat", "annotations": {"destructiveHint": True}},
         {"name": "apply", "description": "Saves the settings and reboots."},
         {"name": "zap", "description": "Erase all stored networks"},
@@ -22,7 +25,18 @@ def test_a_destructive_tool_is_never_suggested(tool):
     assert (policy.untested, policy.suggested) == ([tool["name"], "led"], ["led"])
 
 
-@pytest.mark.parametrize("name", ["set_preset", "rotate", "get_information", "get_reset_reason", "flash_led"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "set_preset",
+        "rotate",
+        "get_information",
+        "get_reset_reason",
+        "flash_led",
+        "get_firmware_version",
+        "clear_screen",
+    ],
+)
 def test_a_harmless_tool_is_not_taken_for_one(name):
     assert not looks_destructive({"name": name, "description": "Has the seconds since the last reset."})
 
@@ -36,3 +50,8 @@ def test_a_few_calls_win_over_a_wider_allowance():
     assert (policy.allows("relay"), policy.untested) == (False, [])
     with policy.deliberately():
         assert policy.allows("relay")
+
+
+def test_a_slip_in_letter_case_limits_a_tool_but_allows_none():
+    assert not ToolPolicy(["*"], few_calls=["Relay"]).allows("relay")
+    assert not ToolPolicy(few_calls=["Relay"]).is_limited("relay")
