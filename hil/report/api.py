@@ -13,6 +13,12 @@ def api_of(results: Results) -> Api | None:
     return next((Api.model_validate(data["api"]) for data in _data(results) if "api" in data), None)
 
 
+def can_record_api(results: Results) -> bool:
+    """Whether the run read a real device's API, and had no record to hold it to."""
+    is_real = any(device.kind != "simulator" for device in results.devices)
+    return is_real and any("api" in data and "api_changes" not in data for data in _data(results))
+
+
 def harmless_changes(results: Results) -> list[str]:
     """Against the recorded API. Those that break clients are failures."""
     return list(dict.fromkeys(text for data in _data(results) for text in data.get("api_changes", ())))

@@ -54,8 +54,9 @@ def rows(cause: Cause, results: Results, *, cut: bool) -> list[Row]:
     def shown(text: str) -> str:
         return printable(text, _MAX_TEXT) if cut else text
 
-    found = some("found", cause.findings)
-    if more := len(cause.findings) - len(found):
+    findings = _beyond_title(cause)
+    found = some("found", findings)
+    if more := len(findings) - len(found):
         found[-1] = (found[-1][0], f"{found[-1][1]} (and {more} more)")
     is_from_rule = results.outcomes[cause.outcomes[0]].rule and cause.subjects not in ([], ["*"])
     lines = [
@@ -109,10 +110,16 @@ def facts(cause: Cause, results: Results) -> str:
     return listed and f"({listed})"
 
 
+def _beyond_title(cause: Cause) -> list[str]:
+    """The findings, unless there is only one and the title quotes it."""
+    is_quoted = len(cause.findings) == 1 and cause.title.endswith(f": {cause.findings[0].removesuffix('.')}")
+    return [] if is_quoted else cause.findings
+
+
 def _brief(cause: Cause) -> list[Row]:
     more = f" (and {len(cause.findings) - 1} more)" if cause.findings[1:] else ""
     lines = [
-        ("found", printable(cause.findings[0], _MAX_TEXT) + more),
+        ("found", printable(cause.findings[0], _MAX_TEXT) + more if _beyond_title(cause) else ""),
         ("clients", ", ".join(cause.clients)),
         ("fix", cause.hint),
     ]

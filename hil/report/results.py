@@ -80,7 +80,7 @@ class Tested(BaseModel):
     silent_console: bool = False
     untested_tools: list[str] = Field(default_factory=list)
     allow_line: str = ""
-    unmatched_allows: list[str] | None = None  # of --mcp-allow-tool; None if no tool was listed
+    unmatched_allows: list[str] | None = None  # names and patterns; None if no tool was listed
 
     @property
     def hardware(self) -> str:

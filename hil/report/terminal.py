@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Literal
 
 from hil.report import overview
-from hil.report.api import harmless_changes
+from hil.report.api import can_record_api, harmless_changes
 from hil.report.cause_text import CHANGE_NAMES, blocks
 from hil.report.compatibility import table_lines
 from hil.report.results import Cause, Results
@@ -145,10 +145,11 @@ def _untested_tools(screen: Screen) -> Lines:
     devices = screen.results.devices
     unmatched = [set(device.unmatched_allows) for device in devices if device.unmatched_allows is not None]
     for pattern in sorted(set.intersection(*unmatched)) if unmatched else ():
-        yield f"--mcp-allow-tool={printable(pattern, 128)} matches no tool that was listed.", "yellow"
+        yield f"{printable(pattern, 128)} is allowed, but matches no tool that was listed.", "yellow"
     for device in {device.allow_line: device for device in devices}.values():
         if tools := device.untested_tools:
-            advice = "Add those that are safe:" if device.allow_line else "They look destructive."
+            names = printable(", ".join(tools), 200)
+            advice = "Add those that are safe:" if device.allow_line else f"Each looks destructive: {names}"
             yield f"Tools not allowed, so never called: {len(tools)}. {advice}", "yellow"
         if device.allow_line:
             yield f"  {device.allow_line}", None
@@ -169,6 +170,8 @@ def _next_steps(screen: Screen) -> Lines:
         yield f"To fail only on what is new from now on: {accept}", None
     elif results.having("fixed", "partly-fixed"):
         yield f"To take what is fixed out of the profile: {accept}", None
+    elif can_record_api(results):
+        yield f"To fail from now on if the API breaks: {accept}", None
     yield f"Report: {screen.folder / 'report.html'}", None
 
 

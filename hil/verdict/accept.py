@@ -44,6 +44,7 @@ def accept_failures(results: Results, editor: ProfileEditor, *, warnings: bool) 
     stale = [index for index, each in enumerate(reviews) if each.is_fixed or is_catch_all(each.known)]
     kept = {index: _narrowed(each, untested) for index, each in enumerate(reviews) if index not in stale}
     blockers = {outcome.blocked_by for outcome in results.outcomes if outcome.blocked_by}
+    lacks_ping = any(outcome.broke == "ping.empty-result" for outcome in results.outcomes)
     new: dict[tuple[str, str], dict[str, Any]] = {}
 
     for group in groups(results):
@@ -61,6 +62,8 @@ def accept_failures(results: Results, editor: ProfileEditor, *, warnings: bool) 
             done.refused.append(group.title)
         elif unlisted:
             entry, trigger = _entry(replace(group, seen=unlisted), blockers), unlisted[0].trigger
+            if lacks_ping and any(map(_stands_in_for_ping, unlisted)):
+                entry["subjects"] = _distinct([*entry["subjects"], "ping"])
             same = [each for each in kept.values() if each["cause"] == entry["cause"] and not trigger]
             _merge(same[0] if same else new.setdefault((entry["cause"], trigger), entry), entry)
 
@@ -100,6 +103,11 @@ def _entry(group: Group, blockers: set[str]) -> dict[str, Any]:
         "revisions": sorted(_distinct(each.outcome.revision for each in seen)),
         "intermittent": is_race or all(map(_is_chance, seen)),
     }
+
+
+def _stands_in_for_ping(seen: Sighting) -> bool:
+    """Without ping, a list carries the checks' requests. Once ping is added, it shows the same defects."""
+    return seen.outcome.rule and seen.requirement.startswith("jsonrpc.") and seen.subject.endswith("/list")
 
 
 def _is_chance(seen: Sighting) -> bool:

@@ -9,7 +9,7 @@ from hil.text import printable
 from hil.verdict.advice import advice_for, effect_of, harm_of
 from hil.verdict.known_failures import Review
 from hil.verdict.sdks import sdk_defect
-from hil.verdict.sightings import CRASH, HANG, OWN, Sighting, sightings
+from hil.verdict.sightings import CRASH, HANG, OWN, Sighting, last_request, sightings
 
 _MAX_FINDINGS = 100
 _MAX_TITLE = 140
@@ -143,7 +143,8 @@ def _occasion(seen: Sighting, kind: str) -> str:
         return "during fuzzing" if seen.outcome.case == "not reproduced" else f"on {seen.outcome.case}"
     if seen.trigger not in ("", seen.outcome.case):
         return f"on {seen.trigger}"
-    return "in the check " + seen.outcome.case
+    request = last_request(seen.exchange)
+    return f"on {request}" if request else f"in the check {seen.outcome.case}"
 
 
 def _change(review: Review, untested_tools: list[str]) -> Cause | None:

@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
+from hil.report.api import API_REQUIREMENT
 from hil.report.results import Outcome, Traffic
 from hil.verdict.advice import Advice, recognise
 from hil.verdict.backtraces import signature
@@ -68,6 +69,8 @@ def sightings(outcome: Outcome, findings: list[str] | None = None) -> Iterator[S
         yield from (Sighting(outcome, each, exchanges[-1], cause) for each in findings[:1])
     elif requirement in _FATAL:
         yield from (_of_crash(outcome, finding) for finding in findings[:1])
+    elif requirement == API_REQUIREMENT:  # the evidence is a difference from the record, not one exchange
+        yield from (_of_check(outcome, finding, []) for finding in findings)
     elif outcome.rule and not outcome.broke.startswith(("fuzz.", "perf.")):
         yield from _of_rule(outcome, findings, exchanges)
     else:
@@ -132,7 +135,7 @@ def _of_crash(outcome: Outcome, finding: str) -> Sighting:
         return replace(seen, cause=f"{requirement}/in {crash.frames[0]}")
     if fuzzed:
         return replace(seen, cause=f"{requirement}/{outcome.case}")
-    return replace(seen, check=outcome.case, trigger=_last_request(exchange) or outcome.case)
+    return replace(seen, check=outcome.case, trigger=last_request(exchange) or outcome.case)
 
 
 def _recognised(seen: Sighting, requirement: str, text: str) -> tuple[Sighting, Advice | None]:
@@ -185,7 +188,7 @@ def _last_delivered(exchanges: list[Traffic]) -> Traffic:
     return next(delivered, exchanges[0])
 
 
-def _last_request(exchange: Traffic) -> str:
+def last_request(exchange: Traffic) -> str:
     """The tool or method of the last request, unless it only carried something odd."""
     sent = next((text for label, text in reversed(exchange) if label == "sent"), "")
     found = re.search(r'"tools/call".*?"name":"([^"]+)"', sent) or re.search(r'"method":"([^"]+)"', sent)

@@ -25,8 +25,14 @@ def describe(device: Device, sdk: str | None = None) -> Tested:
         silent_console=board is not None and board.info.port is not None and not board.console.mark(),
         untested_tools=forbidden,
         allow_line=allow_options(device.policy.suggested),
-        unmatched_allows=device.policy.unmatched(device.settings.allow_tools),
+        unmatched_allows=device.policy.unmatched(_allowances(device)),
     )
+
+
+def _allowances(device: Device) -> list[str]:
+    """A pattern in allow_tools may be meant for another variant of the firmware, as in shipped profiles."""
+    names = [each for each in device.profile.allow_tools if "*" not in each]
+    return [*device.settings.allow_tools, *names, *device.profile.allow_few_calls]
 
 
 def sdk_of(context: CheckContext, health: HealthCheck) -> str | None:

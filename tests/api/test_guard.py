@@ -26,7 +26,7 @@ def test_a_recorded_api_is_guarded(tmp_path, capsys):
 
     broken = run_pytest(tmp_path / "broken", API, f"--mcp-profile={profile}", "--mcp-sim-fault=api-shrinks")
     assert (broken.code, broken.outcomes("failed")[0].findings) == (1, BREAKS), broken.output
-    assert all(text in broken.output for text in BREAKS)
+    assert all(text.removesuffix(".") in broken.output for text in BREAKS)
     assert main(["compare", str(first.folder), str(broken.folder)]) == 1
     assert f"API, breaking: {BREAKS[1]}" in capsys.readouterr().out
 

@@ -161,11 +161,14 @@ def test_tools_that_were_not_allowed_are_named(run):
     assert (done.code, "  --mcp-allow-tool='motor; rm'" in done.output) == (0, True), done.output
 
 
-def test_an_allowed_name_that_fits_no_tool_is_pointed_out(run):
+def test_an_allowed_name_that_fits_no_tool_is_pointed_out(run, tmp_path):
     allowed = ["--mcp-allow-tool=self.screen.*", "--mcp-allow-tool=self.sceen.set_rgb"]
-    done = run("def test_it(mcp): mcp.allowed_tools()", *allowed)
+    (profile := tmp_path / "device.toml").write_text(
+        'allow_tools = ["fna", "x.*"]\nallow_few_calls = "rely*"'
+    )
+    done = run("def test_it(mcp): mcp.allowed_tools()", *allowed, f"--mcp-profile={profile}")
     told = [line.split()[0] for line in done.output.splitlines() if "matches no tool" in line]
-    assert (done.code, told) == (0, allowed[1:]), done.output
+    assert (done.code, told) == (0, ["fna", "rely*", "self.sceen.set_rgb"]), done.output
 
 
 def test_an_unknown_fault_is_a_bad_option(run):

@@ -173,3 +173,28 @@ def test_the_advice_names_real_requirements():
 def test_each_defect_of_a_real_sdk_has_a_hint(path):
     entries = [known for known in load_profile(str(path)).known_failures if known.cause]
     assert [known.cause for known in entries if advice_for(known.cause) is None] == []
+
+
+def test_an_api_break_is_named_in_its_title_and_comes_before_the_letter_of_the_spec():
+    results = run_of(
+        check("jsonrpc.method-not-found", "a", "It got error -1."),
+        check("api.compatible", "b", "The tool fan is gone.", sent='{"method":"prompts/list"}'),
+    )
+    lines = [line for line, _ in summary(results, Path())]
+    assert lines[1] == " 1. [wrong result] API break: The tool fan is gone (api.compatible)"
+    assert not [line for line in lines[2:] if "fan" in line or "prompts/list" in line]
+
+
+def test_a_run_with_no_recorded_api_says_how_to_record_it():
+    def last_step(**data):
+        results = run_of(check("api.compatible", "a", data={"api": {}, **data}))
+        return [line for line, _ in summary(results, Path("out"))][-2]
+
+    assert last_step().endswith("mcp-hil accept out device.toml")
+    assert "accept" not in last_step(api_changes=[])
+
+
+def test_a_crash_without_symbols_is_named_by_its_tool():
+    sent = '{"method":"tools/call","params":{"name":"fan"}}'
+    [cause] = run_of(crash("a", "0x400d1234", "0x400d2345", sent=sent)).causes
+    assert cause.title == "The device crashes on fan"

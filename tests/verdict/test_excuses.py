@@ -244,3 +244,10 @@ def test_accept_edits_toml_in_any_style(profile, text):
     accept(profile, check("tools.list", "fixed"), odd)
     assert [known.cause for known in load_profile(str(profile)).known_failures] == ["tools.call"]
     assert statuses(profile, odd) == ["known"]
+
+
+@pytest.mark.parametrize(("findings", "new"), [(["ping got error -32601."], 0), ([], 1)])
+def test_adding_ping_makes_no_known_defect_new(tmp_path, findings, new):
+    accept(profile := tmp_path / "p.toml", wrong_id("tools/list"), check("ping.empty-result", "a", *findings))
+    later = run_of(wrong_id("ping"), check("ping.empty-result", "a"), profile=profile)
+    assert (len(later.having("failed")), len(later.having("fixed"))) == (new, len(findings))
