@@ -105,7 +105,7 @@ class EndpointTable:
             address = NetworkAddress(
                 parts.port or (443 if parts.scheme in ("https", "wss") else 80), parts.path
             )
-        if self._network.only_port and isinstance(address, NetworkAddress):  # that port differs in each run
+        if self._locator.port_varies and isinstance(address, NetworkAddress):
             return {self.primary: address.path}
         return {} if self._settings.simulated else {self.primary: str(address)}
 
@@ -266,7 +266,7 @@ class EndpointTable:
     def _option_for(self, transport: str, found: Finding) -> str:
         if self._settings.url:
             return f"--mcp-url {found.url}"
-        address = (found.attempt.path or "/") if self._network.only_port else found.address
+        address = (found.attempt.path or "/") if self._locator.port_varies else found.address
         recognised = transport in (*POSTING, "sse")
         return f"--mcp-endpoint {address}" + ("" if recognised else f" --mcp-transport {transport}")
 

@@ -79,6 +79,7 @@ class Locator:
         self, network: Callable[[], Network], named_host: str | None, endpoint: EndpointMaker
     ) -> None:
         self.strangers: dict[tuple[str, int | None], str] = {}  # the URLs of servers that are not the device
+        self._port_moved = False
         self._get_network, self._endpoint = network, endpoint
         self._named_host = self._host = named_host
         self._host_source: str | None = None
@@ -98,6 +99,11 @@ class Locator:
         return bool(
             self._named_host or network.forwards is not None or network.only_port or network.announced
         )
+
+    @property
+    def port_varies(self) -> bool:
+        """Whether the next run will have another port, so that this one's is not worth keeping."""
+        return self._port_moved or bool(self._network.only_port)
 
     def find(
         self,
@@ -121,7 +127,11 @@ class Locator:
             found = self._scan(candidate, transport, tried, timeout)
             best = found if best is None or found.attempt.merit > best.attempt.merit else best
         if best and best.shown and best.may_be_mcp:
-            self._port_sources[best.candidate.port] = best.candidate.port_source
+            source, ports = best.candidate.port_source, self._port_sources
+            self._port_moved |= bool(
+                self._network.local and source in ports.values() and best.candidate.port not in ports
+            )
+            ports[best.candidate.port] = source
         return best
 
     def prove(self, board: Board, found: Finding) -> None:

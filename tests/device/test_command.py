@@ -136,6 +136,7 @@ def test_a_printed_port_is_followed_through_restarts_and_a_printed_server_is_lef
         dut.board.reset()
         port = dut.board.console.lines()[-1].rpartition(":")[2]
         assert (dut.address, dut.answers()) == (f"http://127.0.0.1:{port}", True)
+    assert device.said[-1].endswith("To skip the search: --mcp-endpoint /x/y")
     assert other.requests
     assert not [request for request in other.requests if b"hush" in request or b"initialize" not in request]
 
