@@ -4,13 +4,11 @@ import time
 from dataclasses import dataclass, field
 
 from hil.device.context import CheckContext, Route
-from hil.device.health import CONSOLE_LAG_S, ON_DELETE, DeviceGone, Health
+from hil.device.health import CONSOLE_LAG_S, CRASH, DeviceGone, Health
 from hil.device.late_crashes import Culprit, Tracer, crash_window, was_survived
 from hil.device.pool import DevicePool
 from hil.errors import BenchError, ConfigError, DeviceError, SkipCheck
 
-CRASH = "robustness.no-crash"
-HANG = "robustness.no-hang"
 FLOOD = "robustness.no-console-flood"
 
 _MAX_STALLS = 3
@@ -32,7 +30,7 @@ class HealthCheck:
 
     @property
     def broke(self) -> str | None:
-        return {"restarted": CRASH, "hung": HANG}.get(self.health.state)
+        return self.health.broke
 
 
 def inspect(
@@ -43,10 +41,6 @@ def inspect(
     `last` says that no later test will see what this one has set off.
     """
     device, monitor = context.device, context.device.health
-    if monitor.restarts_on_delete:
-        monitor.restarts_on_delete = False
-        evidence = [context.transcript.note("sent", "HTTP DELETE, with the id of a new session")]
-        context.transcript.judge(CRASH, "deleting a session", ON_DELETE, evidence)
     if monitor.gone:
         return HealthCheck(abort_reason=monitor.gone)
     sent_nothing = isinstance(error, SkipCheck) and not last and context.leave_unused_session()

@@ -72,12 +72,15 @@ class Device:
         self.stalls = 0  # tests in a row after which not even an ordinary request was answered
         self._out_of_reach: dict[str, str] = {}
         SECRETS.add(*self.credentials.console_settings().values())
+        self.capacity.postponed = []  # a DELETE that takes the device down would pass for a failed boot
         try:
             self._bring_up(progress)
         except BaseException:
+            self.capacity.delete_postponed()
             self._release()
             raise
         self.health = HealthMonitor(self)
+        self.health.delete_first_sessions(self.capacity, self.profile.known_failures)
         self.requests = RequestLog(self.board)
 
     @property

@@ -3,13 +3,15 @@
 import contextlib
 import re
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from itertools import takewhile
 from typing import Literal, Protocol
 
 from hil.bench import Board, Crash
 from hil.bench.errors import NoResetLine
 from hil.client.tool_policy import ToolPolicy
+from hil.config.profile import KnownFailure
 from hil.config.settings import Settings
 from hil.device.capacity import ENOUGH_SOCKETS
 from hil.device.redial_sign import Redial
@@ -24,11 +26,15 @@ from hil.device.restart_signs import (
 from hil.errors import BenchError, CheckPrevented, DeviceError
 from hil.text import printable
 from hil.transports.base import Endpoint
+from hil.transports.capacity import Capacity
 from hil.transports.dialled.channel import DialledChannel
 
 CONSOLE_LAG_S = 2.0
-ON_DELETE = "The device goes down, or loses every session, when one session is deleted."
+CRASH = "robustness.no-crash"
+HANG = "robustness.no-hang"
+ON_DELETE = "deleting a session"  # the case of a crash or hang that no test is to blame for
 
+_RESTARTS_ON_DELETE = "The device goes down, or loses every session, when one session is deleted."
 _SILENT = "The device stopped answering, on new connections too."
 _CAME_BACK = "The device stopped answering and then came back, as after a reboot."
 _NO_REDIAL = "The device dropped its link, and did not dial again."
@@ -50,6 +56,10 @@ class Health:
     backtrace: list[str] = field(default_factory=list)
     crash: Crash | None = None  # if the console showed it
     is_down: bool = False  # it did not answer at the last try
+
+    @property
+    def broke(self) -> str | None:
+        return {"restarted": CRASH, "hung": HANG}.get(self.state)
 
 
 class DeviceGone(CheckPrevented):
@@ -82,7 +92,8 @@ class HealthMonitor:
         self.console_mark = self._board.console.mark() if self._board else 0  # all before it is judged
         self.gone: str | None = None  # why nothing more can run
         self.restarts = 0
-        self.restarts_on_delete = False
+        self._has_deleted = False  # the sessions that found the device, and nothing was sent since
+        self.after_delete: Health | None = None  # what a DELETE did to the device, until it is reported
         self.repeating: set[str] = set()  # reports that the console makes whatever is sent
         self._has_reset_line = True
         self._looked_until = self.console_mark
@@ -116,13 +127,20 @@ class HealthMonitor:
         """A console that shows no restart proves nothing until it has shown a boot."""
         return self._board is not None and self._board.boots > 0
 
+    def delete_first_sessions(self, capacity: Capacity, known_failures: Iterable[KnownFailure]) -> None:
+        """Those that found the device, unless that is known to hang it for good."""
+        hangs = any(known.name.startswith(HANG) and ON_DELETE in known.checks for known in known_failures)
+        for endpoint in self._device.endpoints.values() if hangs and not self.can_reset else ():
+            endpoint.observed.avoid_delete, endpoint.observed.delete_breaks = True, HANG
+        self._has_deleted = capacity.delete_postponed()
+
     def watch(self, *, may_hold_a_connection: bool = False) -> None:
         """Call it while the device is well, before it is sent anything."""
         endpoint = self._device.endpoints.get(transport := self._device.primary)
-        if not (self.console_vouches or endpoint is None or endpoint.line):
+        if endpoint and transport == "streamable-http" and (self._has_deleted or not self.console_vouches):
+            self._try_delete(Greeter(transport, endpoint, self._device.policy))
+        if not (self.gone or self.console_vouches or endpoint is None or endpoint.line):
             greeter = Greeter(transport, endpoint, self._device.policy)
-            if transport == "streamable-http":
-                self._try_delete(greeter)
             if transport == "streamable-http" or (transport == "websocket" and may_hold_a_connection):
                 self._witness = self._witness or SessionWitness(greeter)
                 self._witness.arm()
@@ -163,13 +181,10 @@ class HealthMonitor:
         if not disturbed and self._needs_no_probe():
             return Health()
         outage = self._outage(transport, deadlines * self._timeout(transport))
-        if health := self.from_console(CONSOLE_LAG_S if outage is None else 0):
-            return health
-        if outage is None and self._dialled and self._dialled.link is None:
-            return Health("hung", _NO_REDIAL, is_down=True)
         if outage is None:
-            closed = not self.console_vouches and self._count_refusals() > self._refusals
-            return Health("restarted" if closed else "hung", _CLOSED if closed else _SILENT, is_down=True)
+            return self._when_down()
+        if health := self.from_console():
+            return health
         finding = None if self.console_vouches else self._sign_of_restart(transport, outage * disturbed)
         self._refusals = self._count_refusals()
         return Health("restarted", finding) if finding else Health()
@@ -286,19 +301,33 @@ class HealthMonitor:
             time.sleep(_LONGEST_PAUSE_S)
 
     def _try_delete(self, greeter: Greeter) -> None:
-        """Every test ends its sessions, so a DELETE that restarts the device would be laid to them all."""
-        observed = greeter.endpoint.observed
+        """Every test ends its sessions, so a DELETE that takes the device down would be laid to them all."""
+        observed, capacity = greeter.endpoint.observed, greeter.endpoint.capacity
+        has_deleted, self._has_deleted = self._has_deleted, False
         if observed.avoid_delete or not (self._delete_is_suspect and self._delete_pauses):
             return
         self._delete_is_suspect, pause = False, self._delete_pauses.pop(0)
-        time.sleep(pause)  # the probe that found the device has deleted a session too
-        observed.avoid_delete = True
+        time.sleep(pause)  # for the last DELETE to take effect
+        capacity.postponed, harm = [], None
         answers = self._outage(None, self._timeout(None)) is not None
-        observed.avoid_delete = False
-        if answers and delete_restarts(greeter, pause):
-            self.restarts_on_delete = True
+        if has_deleted:
+            harm = self.from_console() if answers else self._when_down()
+        if answers and not (harm or self.console_vouches) and delete_restarts(greeter, pause):
+            harm = self.from_console() or Health("restarted", _RESTARTS_ON_DELETE)
+        if harm and harm.broke:
+            self.after_delete, observed.delete_breaks, observed.avoid_delete = harm, harm.broke, True
+        capacity.delete_postponed()
+        if self.after_delete:
             with contextlib.suppress(BenchError, DeviceError, DeviceGone):
-                self.recover(self.from_console() or Health("restarted"))
+                self.after_delete = self.recover(self.after_delete)
+
+    def _when_down(self) -> Health:
+        if health := self.from_console(CONSOLE_LAG_S):
+            return health
+        if self._dialled and self._dialled.link is None:
+            return Health("hung", _NO_REDIAL, is_down=True)
+        closed = not self.console_vouches and self._count_refusals() > self._refusals
+        return Health("restarted" if closed else "hung", _CLOSED if closed else _SILENT, is_down=True)
 
     def _start_over(self) -> None:
         self._disarm()
@@ -314,7 +343,10 @@ def console_excerpt(health: Health, lines: list[str]) -> list[str]:
     """The last lines, or those that lead up to a crash: its dump is in the backtrace and the log."""
     if crash := health.crash:
         start = crash.cause[:80]  # the bench may have added an explanation to the line
-        lines = lines[: next((n + 1 for n, line in enumerate(lines) if start in line), len(lines))]
+        end = next((n + 1 for n, line in enumerate(lines) if start in line), len(lines))
+        # A task watchdog goes on to name the starved tasks, and those that kept the CPU from them.
+        tasks = takewhile(lambda line: "task_wdt:" in line, lines[end : end + _EXCERPT_LINES // 2])
+        lines = [*lines[:end], *tasks]
     return [printable(line, 200) for line in lines[-_EXCERPT_LINES:]]
 
 

@@ -64,7 +64,11 @@ def probe(transport: str, endpoint: Endpoint, timeout: float) -> ProbeResult:
     opening = (
         (endpoint.idle_method, None) if endpoint.line else ("initialize", initialize_params(LAST_HANDSHAKE))
     )
+    may_be_full = bool(endpoint.capacity.postponed)
     result = _probe(ClientSession(*parts), *opening)
+    if may_be_full and not result.has_result:
+        endpoint.capacity.delete_postponed()
+        result = _probe(ClientSession(*parts), *opening)
     if endpoint.line and not (result.speaks_mcp or endpoint.line.greeting):  # it may ignore ping
         return _probe(ClientSession(*parts), "tools/list", None)
     if transport not in POSTING or result.speaks_mcp or result.locked or (result.status or 0) < 400:

@@ -1,7 +1,7 @@
 """How much a small device takes at once. Asking for more would fail it for what no clause demands."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
 from hil.transports.rate_limit import RateLimit
@@ -18,6 +18,14 @@ class Capacity:
     keeps_sessions: bool = False  # DELETE does not end them, so ours pile up
     rate_limit: RateLimit = field(default_factory=RateLimit)
     spare: SpareConnection = field(default_factory=SpareConnection)
+    postponed: list[Callable[[], None]] | None = None  # while it is a list, sessions are deleted later
+
+    def delete_postponed(self) -> bool:
+        """Ends the postponing. False if no session was waiting."""
+        waiting, self.postponed = self.postponed or [], None
+        for delete in waiting:
+            delete()
+        return bool(waiting)
 
     @contextlib.contextmanager
     def exceeded(self) -> Iterator[None]:

@@ -12,6 +12,7 @@ class Observations:
     refusals: int = 0  # connections that found the port closed
     sessions: int = 0  # that we have asked for or were given. Newer ones may push an older one out.
     avoid_delete: bool = False  # a DELETE is never answered, or restarts the device
+    delete_breaks: str | None = None  # the requirement, if a DELETE crashes or hangs the device
     ignores_notifications: str | None = None  # the requirement that it breaks by never answering their POST
     # By method, how long its first reply took. Firmware may put off its slow setup until then.
     first_reply_s: dict[str, float] = field(default_factory=dict)

@@ -2,9 +2,10 @@
 
 import contextlib
 
-from hil.errors import SkipCheck
+from hil.errors import CheckPrevented, SkipCheck
 from hil.transports.base import Delivery, Endpoint, Observer
 from hil.transports.http import mcp_c_sdk
+from hil.transports.http.client import Headers
 from hil.transports.http.exchange import HttpExchange
 from hil.transports.http.transport import HttpTransport
 from hil.wire import jsonrpc, mcp_headers, stateless
@@ -52,6 +53,13 @@ class StreamableHttp(HttpTransport):
         if isinstance(version := stateless.meta_of(message, stateless.VERSION), str):
             headers[VERSION_HEADER] = mcp_headers.header_value(version)
         return headers
+
+    def start(
+        self, method: str, body: bytes = b"", *, headers: Headers | None = None, target: str | None = None
+    ) -> HttpExchange:
+        if method == "DELETE" and (broken := self.endpoint.observed.delete_breaks):
+            raise CheckPrevented("a DELETE takes the device down", blocked_by=broken)
+        return super().start(method, body, headers=headers, target=target)
 
     def send(self, payload: bytes) -> HttpExchange:
         return self.start("POST", payload)
@@ -148,9 +156,12 @@ class StreamableHttp(HttpTransport):
                 exchange.close()
         if self.stream is not None and self.endpoint.capacity.sockets:
             self.stream.close()
-        with contextlib.suppress(SkipCheck):
-            self._delete_sessions()
-        self._sessions_seen.clear()
+        if self._sessions_seen and self.endpoint.capacity.postponed is not None:
+            self.endpoint.capacity.postponed.append(self.close)
+        else:
+            with contextlib.suppress(SkipCheck):
+                self._delete_sessions()
+            self._sessions_seen.clear()
         super().close()
 
     def _delete_sessions(self) -> None:

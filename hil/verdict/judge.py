@@ -7,10 +7,10 @@ from pydantic import BaseModel, Field
 from hil.client.tool_policy import UnlistedTool
 from hil.client.transcript import MAX_ENTRY_CHARS, Entry
 from hil.config.profile import KnownFailure
-from hil.device.after_test import CRASH, HANG, HealthCheck
+from hil.device.after_test import HealthCheck
 from hil.device.context import CheckContext
 from hil.device.device import Device
-from hil.device.health import console_excerpt
+from hil.device.health import CRASH, HANG, ON_DELETE, Health, console_excerpt
 from hil.errors import (
     BenchError,
     Blocked,
@@ -121,6 +121,9 @@ def judge(attempt: Attempt, context: CheckContext, after: HealthCheck) -> Verdic
     if after.is_inherited:
         verdict.breaches.append(_late_crash(after, context))
         verdict.examined[CRASH] = 1
+    if health := context.device.health.after_delete:
+        context.device.health.after_delete = None
+        verdict.breaches.append(_down_on_delete(health, outcome, context))
     if after.bench_error is not None:
         verdict.stop = "the device was lost"
         _note_bench_error(verdict, after.bench_error)
@@ -211,6 +214,21 @@ def _late_crash(after: HealthCheck, context: CheckContext) -> Outcome:
         console=console_excerpt(after.health, after.console),
     )
     _mark_down(outcome, after, [])
+    apply_known(outcome, context.profile.known_failures)
+    return outcome
+
+
+def _down_on_delete(health: Health, own: Outcome, context: CheckContext) -> Outcome:
+    """It is tried before the first test, so any test shows it."""
+    outcome = Outcome(
+        requirement=health.broke,
+        case=ON_DELETE,
+        status="failed",
+        rule=True,
+        seen_in=own.case,
+        **own.model_dump(include={"transport", "revision", "rerun"}),
+    )
+    _mark_down(outcome, HealthCheck(health), [Entry(0, "sent", "HTTP DELETE, with the id of a new session")])
     apply_known(outcome, context.profile.known_failures)
     return outcome
 

@@ -223,6 +223,10 @@ def test_a_refused_accept_header_is_one_failure_that_names_it(tmp_path):
         run = run_pytest(tmp_path, f"--mcp-url=127.0.0.1:{server.port}/mcp", "-k", checks)
     assert (run.code, run.broken()) == (1, {"http.usual-accept"}), run.output
     assert "Accept: application/json, text/event-stream, which clients must send, got HTTP 404" in run.output
+    assert "[cannot connect] The Accept header" in run.output
+    assert ("received", "HTTP 404") in [
+        (label, text[:8]) for label, text in run.outcomes("failed")[0].traffic
+    ]
 
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning:serial.rfc2217")

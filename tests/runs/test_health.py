@@ -116,6 +116,37 @@ def test_a_reboot_on_delete_is_one_crash(run, down_s):
     assert (failures(done), done.outcomes("not-run")) == ([("deleting a session", CRASH)], []), done.output
 
 
+def test_a_hang_on_delete_is_not_laid_to_the_first_test_nor_provoked_once_it_is_known(run, tmp_path):
+    def react(server, verb, _):
+        return server.hang() if verb == "DELETE" else None
+
+    with FragileServer(react) as server:
+        done = run(server, "--mcp-timeout=0.5")
+    assert failures(done) == [("deleting a session", HANG)], done.output
+    main(["accept", str(done.folder), str(tmp_path / "device.toml")])
+    with FragileServer(react) as server:
+        done = run(server)
+    assert done.code == 0, done.output
+
+
+def test_a_panic_on_delete_is_one_crash_with_its_backtrace_and_is_not_provoked_again(tmp_path):
+    with FragileServer(lambda server, verb, _: server.reboot(*PANIC) if verb == "DELETE" else None) as server:
+        checks = "suites/transports/streamable_http/test_sessions.py", "-k", "delete or ids_differ"
+        done = run_pytest(tmp_path, server.url, server.console, *checks)
+    assert failures(done) == [("deleting a session", CRASH)], done.output
+    assert "0x42001234" in done.outcomes("failed")[0].backtrace[0]
+    assert (server.reboots, {each.blocked_by for each in done.outcomes("not-run")}) == (1, {CRASH})
+
+
+def test_looking_at_a_device_does_not_use_up_its_only_session(run):
+    def react(server, _, body):
+        return http(b"", 503) if b'"initialize"' in body and server.sessions else None
+
+    with FragileServer(react) as server:
+        done = run(server)
+    assert done.code == 0, done.output
+
+
 @pytest.mark.parametrize("pause", [0, 0.2], ids=["after-the-last-test", "in-a-later-test"])
 def test_a_late_watchdog_is_traced_to_its_request(run, pause):
     with FragileServer(on_poke(lambda server: later(2.5, lambda: server.print(*WATCHDOG)))) as server:
@@ -123,6 +154,7 @@ def test_a_late_watchdog_is_traced_to_its_request(run, pause):
     assert failures(done) == [("culprit", CRASH)], done.output
     [failure] = done.outcomes("failed")
     assert "sensor_loop" in failure.findings[0]
+    assert failure.console[-1].endswith("CPU 0: worker")
     assert '"name":"poke"' in dict(failure.traffic)["sent"]
     assert "test_culprit" in failure.rerun
 

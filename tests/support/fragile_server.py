@@ -36,7 +36,7 @@ class FragileServer:
         self.react, self.reboots, self.bodies = react, 0, []
         self._most_sessions, self._down_s = sessions, down_s
         self._tools = TOOLS + [{**TOOLS[0], "name": "get_uptime"}] * tells_uptime
-        self._sessions, self._booted = [], time.monotonic() - 100
+        self.sessions, self._booted = [], time.monotonic() - 100
         self._hung, self._closed, self._listeners = False, threading.Event(), []
         self._port, self._console = (socket.create_server(("127.0.0.1", 0)) for _ in range(2))
         self._number = self._port.getsockname()[1]
@@ -61,7 +61,7 @@ class FragileServer:
     def reboot(self, *last_words):
         """Returns the response to the request in flight, which is none."""
         self.reboots += 1
-        self._sessions, self._booted = [], time.monotonic()
+        self.sessions, self._booted = [], time.monotonic()
         self.print(*last_words)
         if self._down_s:
             _shut(self._port)
@@ -104,7 +104,7 @@ class FragileServer:
         if (response := self.react(self, verb, body)) is not None:
             return response
         if verb != "POST":
-            self._sessions = [each for each in self._sessions if each != session or verb == "GET"]
+            self.sessions = [each for each in self.sessions if each != session or verb == "GET"]
             return http(b"", 200 if verb == "DELETE" else 405)
         try:
             message = json.loads(body.decode())
@@ -113,8 +113,8 @@ class FragileServer:
             return http(b"", 400)
         if self._most_sessions and method == "initialize":
             headers["Mcp-Session-Id"] = session = secrets.token_hex(16)
-            self._sessions = [*self._sessions, session][-self._most_sessions :]
-        if self._most_sessions and session not in self._sessions:
+            self.sessions = [*self.sessions, session][-self._most_sessions :]
+        if self._most_sessions and session not in self.sessions:
             return http(b"", 404 if session else 400)
         if "id" not in message or method is None:
             return http(b"", 202)

@@ -1,9 +1,10 @@
 """The Accept header that every client sends."""
 
 from hil.client.connection import next_id
+from hil.client.finding import Finding
 from hil.client.session import ClientSession, initialize_params
 from hil.device.context import CheckContext
-from hil.errors import CheckPrevented
+from hil.errors import CheckPrevented, Violation
 from hil.plugin import requirement
 from hil.transports.http.transport import POST_HEADERS
 from hil.transports.streamable_http import SESSION_HEADER, VERSION_HEADER
@@ -31,7 +32,5 @@ def test_request_that_accepts_json_and_events_is_served(
     plainer = plainer or "application/json"
     if not ask(plainer).served:
         raise CheckPrevented("the device serves the request with no Accept header that was tried")
-    raise AssertionError(
-        f"A request with Accept: {usual}, which clients must send, got {answer}. "
-        f"With Accept: {plainer} it is served."
-    )
+    finding = f"A request with Accept: {usual}, which clients must send, got {answer}."
+    raise Violation(Finding(f"{finding} With Accept: {plainer} it is served.", answer))

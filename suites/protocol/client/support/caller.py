@@ -6,9 +6,9 @@ from typing import Any, TypeVar
 
 import pytest
 
-from hil.device.after_test import HANG
 from hil.device.client_device import ClientDevice
 from hil.device.context import CheckContext
+from hil.device.health import HANG
 from hil.errors import BenchError, CheckPrevented, DeviceError, NoReply, SkipCheck, Violation
 from hil.mock_server import encodings
 from hil.mock_server.client_run import Call, ClientRun

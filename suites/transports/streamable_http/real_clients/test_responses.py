@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 import pytest
 
 from hil.client.session import ClientSession
-from hil.errors import Violation
+from hil.errors import CheckPrevented, Violation
 from hil.plugin import requirement
 from hil.transports.http.exchange import HttpExchange
 from hil.transports.streamable_http import SESSION_HEADER, VERSION_HEADER
@@ -66,6 +66,8 @@ def _wrong_ends(mcp: ClientSession) -> Iterator[str]:
     }
     for what, data in requests.items():
         method, carried = data.partition(b" ")[0].decode(), b"body: " + data.partition(b"\r\n\r\n")[2]
+        if method == "DELETE" and (broken := transport.endpoint.observed.delete_breaks):
+            raise CheckPrevented("a DELETE takes the device down", blocked_by=broken)
         mcp.transcript.note("sent", what)
         with contextlib.closing(transport.start_raw(data, carrying=carried, method=method)) as exchange:
             exchange.paused = True  # read here, so that its socket stays open for what may follow its end
