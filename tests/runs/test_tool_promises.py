@@ -72,10 +72,17 @@ def test_a_profile_of_format_1_excuses_the_rule_with_the_check(tmp_path):
         'symptoms = ["t has an outputSchema, but returned no structuredContent."]\n'
     )
     with server({"t": lambda: "ok"}, Counter(), outputSchema={"type": "object"}) as url:
-        options = ["-k", "structured-conforms", f"--mcp-url={url}", f"--mcp-profile={profile}"]
-        run = run_pytest(tmp_path, f"{SERVER}/test_tool_results.py", *options)
+        options = [
+            "-k",
+            "structured-conforms or any-arguments",
+            f"--mcp-url={url}",
+            f"--mcp-profile={profile}",
+        ]
+        run = run_pytest(
+            tmp_path, f"{SERVER}/test_valid_arguments.py", f"{SERVER}/test_tool_results.py", *options
+        )
     assert (run.code, run.broken()) == (0, set()), run.output
-    assert run.outcomes("known")
+    assert {outcome.rule for outcome in run.outcomes("known")} == {False, True}
 
 
 def test_an_unread_template_is_named_with_the_hint_that_covers_it(tmp_path):

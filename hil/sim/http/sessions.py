@@ -91,9 +91,13 @@ class Sessions:
     def resume_point(self, owner: HttpSession, event_id: str) -> tuple[Stream, int] | None:
         if parts := re.fullmatch(r"([0-9]+)-([0-9]+)", event_id):
             for stream in owner.streams:
-                if stream.number == int(parts[1]) and int(parts[2]) <= stream.last_position:
+                if stream.number == int(parts[1]) and self.can_replay(stream, int(parts[2])):
                     return stream, int(parts[2])
         return None
+
+    def can_replay(self, stream: Stream, position: int) -> bool:
+        """Whether every event after it is still there."""
+        return stream.last_position - len(stream.events) <= position <= stream.last_position
 
     def bytes_held(self) -> int:
         streams = (stream for each in self.by_id.values() for stream in each.streams)

@@ -7,15 +7,15 @@ from hil.client.session import ClientSession
 from hil.device.context import CheckContext
 from hil.errors import SkipCheck
 from hil.plugin import requirement
+from suites.protocol.server.support.client_state import update_trigger
 from suites.protocol.server.support.other_clients import has_separate_sessions
-from suites.protocol.server.support.watching import MAX_WATCHED, Trigger, announced, read, updates, watch
+from suites.protocol.server.support.watching import MAX_WATCHED, announced, read, updates, watch
 from suites.support.checks import expect_none, requires
 from suites.support.tool_survey import await_late_messages, effects, full_client
 
 pytestmark = pytest.mark.conformance
 
 LIST_CHANGED = "notifications/resources/list_changed"
-NO_TRIGGER = "no allowed tool makes the device announce a change to a resource: allow one that does"
 
 
 @requirement("resources.subscribe")
@@ -35,12 +35,12 @@ def test_subscribing_and_unsubscribing_are_accepted(mcp: ClientSession) -> None:
 @requirement("resources.updated")
 def test_changes_are_announced(mcp_context: CheckContext) -> None:
     expect_none(watch(mcp_context).unannounced)
-    _trigger(mcp_context)
+    update_trigger(mcp_context)
 
 
 @requirement("resources.updated-only-subscribed")
 def test_updates_stop_after_unsubscribing(mcp_context: CheckContext) -> None:
-    _trigger(mcp_context)
+    update_trigger(mcp_context)
     expect_none(watch(mcp_context).unwanted)
 
 
@@ -49,7 +49,7 @@ def test_each_client_has_its_own_subscriptions(mcp_context: CheckContext) -> Non
     # Not by a marker, which would try every tool again on each transport.
     if not has_separate_sessions(mcp_context):
         raise SkipCheck(f"all clients share one session on {mcp_context.transport}")
-    trigger = _trigger(mcp_context)
+    trigger = update_trigger(mcp_context)
     uri, subscriber, other = trigger.uri, full_client(mcp_context), full_client(mcp_context)
     if not (subscriber.listen() and other.listen()):
         raise SkipCheck("the device does not let two clients listen at once")
@@ -85,9 +85,3 @@ def test_changes_to_the_list_are_announced(mcp: ClientSession, mcp_context: Chec
         for effect in changes
         if not effect.sent(LIST_CHANGED)
     )
-
-
-def _trigger(context: CheckContext) -> Trigger:
-    if (trigger := watch(context).trigger) is None:
-        raise SkipCheck(NO_TRIGGER)
-    return trigger

@@ -9,9 +9,10 @@ from hil.errors import SkipCheck
 from hil.plugin import requirement
 from hil.transports.http.exchange import HttpExchange
 from suites.support.checks import some
-from suites.support.tool_survey import Effect, ask_for_notifications, full_client
+from suites.support.tool_survey import ask_for_notifications, full_client
 from suites.transports.streamable_http.support.exchanges import (
     STREAMABLE,
+    USUAL_HEARTBEAT_S,
     brief,
     expect_recovery,
     get_stream,
@@ -22,26 +23,22 @@ from suites.transports.streamable_http.support.exchanges import (
     streamable,
     succeeded,
 )
-from suites.transports.streamable_http.support.watching import asks_client, messages, start_call, watched
+from suites.transports.streamable_http.support.watching import (
+    notifying,
+    start_call,
+    watched,
+)
 
 pytestmark = STREAMABLE
 
 USUAL_STREAMS = 4
-USUAL_HEARTBEAT_S = 15
 CALLS_TO_FILL_A_SOCKET = 150  # at 100 bytes an event, well past lwIP's send buffer of 5760
-
-
-def _notifying(context: CheckContext, streams: list[HttpExchange]) -> list[Effect]:
-    """The calls that make the device write a notification to such a stream."""
-    methods = [message.get("method") for stream in streams for message in messages(stream)]
-    calls = {effect.name: effect for effect in watched(context).called if not asks_client(effect)}
-    return [effect for effect in calls.values() if any(each["method"] in methods for each in effect.messages)]
 
 
 @requirement("stream.client-vanishes")
 @pytest.mark.parametrize("ending", ["FIN", "RST"])
 def test_listener_that_vanishes_does_no_harm(mcp_context: CheckContext, ending: str) -> None:
-    calls = _notifying(mcp_context, watched(mcp_context).gets)
+    calls = notifying(mcp_context, watched(mcp_context).gets)
     mcp = mcp_context.connect()
     stream = get_stream(mcp)
     ask_for_notifications(mcp)
@@ -56,7 +53,7 @@ def test_listener_that_vanishes_does_no_harm(mcp_context: CheckContext, ending: 
 @requirement("stream.client-vanishes")
 @pytest.mark.parametrize("ending", ["FIN", "RST"])
 def test_caller_that_vanishes_does_no_harm(mcp_context: CheckContext, ending: str) -> None:
-    calls = _notifying(mcp_context, [each.stream for each in watched(mcp_context).posts])
+    calls = notifying(mcp_context, [each.stream for each in watched(mcp_context).posts])
     effect = max(some(calls, "no allowed tool streams its reply"), key=lambda each: len(each.messages))
     mcp = full_client(mcp_context)
     stream = start_call(mcp, effect, "mcp-hil").delivery
@@ -70,7 +67,7 @@ def test_caller_that_vanishes_does_no_harm(mcp_context: CheckContext, ending: st
 @requirement("stream.client-vanishes")
 def test_listener_that_stops_reading_does_no_harm(mcp_context: CheckContext) -> None:
     mcp_context.require_nightly()
-    calls = _notifying(mcp_context, watched(mcp_context).gets)
+    calls = notifying(mcp_context, watched(mcp_context).gets)
     effect = min(some(calls, "no allowed tool notifies the GET stream"), key=lambda each: each.seconds)
     mcp = mcp_context.connect()
     stream = get_stream(mcp)

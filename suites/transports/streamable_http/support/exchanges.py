@@ -25,6 +25,7 @@ RAW_POSTS = pytest.mark.usefixtures("plain_post_is_served")
 # For checks of HTTP itself. A device's HTTP transports share a server, so its main one stands for all.
 ANY_HTTP = [pytest.mark.conformance, RAW_POSTS]
 
+USUAL_HEARTBEAT_S = 15
 SEGMENT_GAP_S = 0.05  # long enough for a device to read what it has so far
 _RETRY_S = 0.2
 # A server with one task, such as Arduino's, sits out read timeouts of 5 s for a client that has left.

@@ -86,6 +86,13 @@ def calls_that_send(context: CheckContext) -> list[Effect]:
     return list(dict.fromkeys(quickest.values()))
 
 
+def notifying(context: CheckContext, streams: list[HttpExchange]) -> list[Effect]:
+    """The calls that make the device write a notification to such a stream."""
+    methods = [message.get("method") for stream in streams for message in messages(stream)]
+    calls = {effect.name: effect for effect in watched(context).called if not asks_client(effect)}
+    return [effect for effect in calls.values() if any(each["method"] in methods for each in effect.messages)]
+
+
 def asks_client(effect: Effect) -> bool:
     return any("id" in message for message in effect.messages)
 
