@@ -125,7 +125,7 @@ class Board:
             problem = error.problem if isinstance(error, BenchError) else str(error)
             raise BenchError(
                 f"The board did not come back, even after a reset and a new connection. {problem}",
-                "Switch its power off and on. Add --erase-all if stored data may be the cause.",
+                self._backend.stuck_advice,
             ) from None
 
     def close(self) -> None:

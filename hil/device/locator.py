@@ -79,7 +79,7 @@ class Locator:
         self, network: Callable[[], Network], named_host: str | None, endpoint: EndpointMaker
     ) -> None:
         self.strangers: dict[tuple[str, int | None], str] = {}  # the URLs of servers that are not the device
-        self._port_moved = False
+        self._port_was_sought = False
         self._get_network, self._endpoint = network, endpoint
         self._named_host = self._host = named_host
         self._host_source: str | None = None
@@ -102,8 +102,8 @@ class Locator:
 
     @property
     def port_varies(self) -> bool:
-        """Whether the next run will have another port, so that this one's is not worth keeping."""
-        return self._port_moved or bool(self._network.only_port)
+        """A command may have another port in the next run, so this one's is not worth keeping."""
+        return bool(self._network.only_port) or (self._network.local and self._port_was_sought)
 
     def find(
         self,
@@ -127,19 +127,17 @@ class Locator:
             found = self._scan(candidate, transport, tried, timeout)
             best = found if best is None or found.attempt.merit > best.attempt.merit else best
         if best and best.shown and best.may_be_mcp:
-            source, ports = best.candidate.port_source, self._port_sources
-            self._port_moved |= bool(
-                self._network.local and source in ports.values() and best.candidate.port not in ports
-            )
-            ports[best.candidate.port] = source
+            self._port_sources[best.candidate.port] = best.candidate.port_source
+            self._port_was_sought |= port is None
         return best
 
     def prove(self, board: Board, found: Finding) -> None:
-        """Settles whether a finding is the board: by its MAC address, else by whether a reset silences it."""
+        """Settles whether a finding is the board: by its MAC address or socket, else by a reset."""
         candidate = found.candidate
         if self.host_is_given:  # its ready line has come meanwhile
             return
-        if identity.has_mac(candidate.host, board.info.mac):
+        sockets = [each.port for each in self._network.listening() if self._is_about(each, candidate.host)]
+        if candidate.port in sockets or identity.has_mac(candidate.host, board.info.mac):
             self._accept(candidate)
             return
         with identity.watching(candidate.host, candidate.port) as went_down, contextlib.suppress(NoResetLine):

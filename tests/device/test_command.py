@@ -149,6 +149,15 @@ def test_a_path_alone_leaves_the_port_to_be_found(device, says):
     assert dut.endpoints[dut.primary].url.endswith("/x/y")
 
 
+def test_a_command_that_cannot_start_twice_is_found_with_no_restart(device, tmp_path):
+    once = f"mkdir {shlex.quote(str(tmp_path / 'ran'))} && exec {firmware('--say=port %d')}"
+    dut = device(mcp_command=shlex.join(["sh", "-c", once]))
+    assert dut.answers()
+    with pytest.raises(BenchError, match="did not come back") as error:
+        dut.board.recover()
+    assert "SO_REUSEADDR" in error.value.next_step
+
+
 def test_among_several_ports_of_a_command_only_the_printed_one_is_tried(device, tmp_path):
     script = f"""
 import socket, sys

@@ -40,6 +40,7 @@ class Listener(Protocol):
 class Backend(ABC):
     """How one device is started, reset and heard. Its constructor does all that comes before the boot."""
 
+    stuck_advice = "Switch its power off and on. Add --erase-all if stored data may be the cause."
     can_reset = True
     has_console = True
     announces = False  # the firmware is known to print `@hil ready`

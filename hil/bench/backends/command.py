@@ -20,6 +20,7 @@ class CommandBackend(ProcessBackend):
     """The user's command. Its output is the console, and its end is a crash."""
 
     name = "The command"
+    stuck_advice = "It has to start again at once. With a fixed port that needs SO_REUSEADDR; or use {port}."
     resets_unseen = up_at_once = True
 
     def __init__(self, options: BenchOptions) -> None:
