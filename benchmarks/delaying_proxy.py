@@ -15,6 +15,7 @@ class DelayingProxy:
     def __init__(self, upstream: int, round_trip: float = ROUND_TRIP_S, sockets: int = SOCKETS) -> None:
         self.round_trip = round_trip  # may be changed while it serves
         self.connections = 0
+        self.exchanges = 0  # writes of clients
         self._upstream, self._sockets = upstream, asyncio.Semaphore(sockets)
 
     @contextlib.contextmanager
@@ -51,7 +52,7 @@ class DelayingProxy:
                 with contextlib.closing(to_device):
                     async with asyncio.TaskGroup() as group:
                         both = [
-                            group.create_task(self._copy(from_client, to_device)),
+                            group.create_task(self._copy(from_client, to_device, counts=True)),
                             group.create_task(self._copy(from_device, to_client)),
                         ]
                         await asyncio.wait(both, return_when=asyncio.FIRST_COMPLETED)
@@ -60,12 +61,15 @@ class DelayingProxy:
                         for task in both:
                             task.cancel()
 
-    async def _copy(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+    async def _copy(
+        self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, *, counts: bool = False
+    ) -> None:
         clock, pieces = asyncio.get_running_loop().time, asyncio.Queue[tuple[float, bytes]](64)
 
         async def read() -> None:
             with contextlib.suppress(OSError):
                 while data := await reader.read(65536):
+                    self.exchanges += counts
                     await pieces.put((clock() + self.round_trip / 2, data))
             await pieces.put((clock() + self.round_trip / 2, b""))
 

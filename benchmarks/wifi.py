@@ -35,7 +35,9 @@ def measure(checkout: Path, suite: str, report: Path) -> str:
             seconds = time.monotonic() - started
     outcomes = json.loads((report / "results.json").read_text("utf-8"))["outcomes"]
     statuses = dict(Counter(outcome["status"] for outcome in outcomes))
-    return f"{suite}: {seconds:.0f} s, {proxy.connections} connections, {statuses}"
+    return (
+        f"{suite}: {seconds:.0f} s, {proxy.connections} connections, {proxy.exchanges} exchanges, {statuses}"
+    )
 
 
 def main() -> None:

@@ -62,6 +62,7 @@ class ClientSession(Connection):
         self.server_info: Json = {}
         self.client_capabilities: Json | None = None
         self._greeted = False
+        self._hello: tuple[Delivery, Reply] | None = None
         self._listings = {} if listings is None else listings
 
     def __repr__(self) -> str:
@@ -134,6 +135,7 @@ class ClientSession(Connection):
         if agreed in HANDSHAKE_REVISIONS:
             self._adopt(reply, capabilities)
             self.transport.established(first_delivery, agreed)
+            self._hello = first_delivery, reply
             if line := self.transport.endpoint.line:
                 line.greeting = reply.message
             if confirm:
@@ -153,13 +155,19 @@ class ClientSession(Connection):
 
     def take_over(self, unused: "ClientSession") -> None:
         """Goes on in a session over HTTP that has had its handshake and nothing else."""
-        hello = unused.history[0]
-        assert isinstance(self.transport, HttpTransport)
-        assert isinstance(hello.delivery, HttpExchange)
         self.dispatcher.sent += unused.history
-        self._adopt(hello.replies[0], unused.client_capabilities)
-        self.transport.on_head(hello.delivery)
-        self.transport.established(hello.delivery, self.revision)
+        self.share_session(unused)
+
+    def share_session(self, other: "ClientSession") -> None:
+        """Joins the session of `other` over HTTP, if that has had a handshake."""
+        if other._hello is None:
+            return
+        delivery, reply = self._hello = other._hello
+        assert isinstance(self.transport, HttpTransport)
+        assert isinstance(delivery, HttpExchange)
+        self._adopt(reply, other.client_capabilities)
+        self.transport.on_head(delivery)
+        self.transport.established(delivery, self.revision)
 
     def declares(self, *path: str) -> bool:
         if path[:1] == ("tasks",) and self.revision != _CORE_TASKS:  # some servers declare it in every one

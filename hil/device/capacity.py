@@ -20,12 +20,12 @@ def measure_capacity(mcp: ClientSession, another: Callable[[], ClientSession]) -
     if capacity.measured or not (isinstance(transport, HttpTransport) and transport.finishes_deliveries):
         return
     capacity.measured, needed_check = True, mcp.transcript.needs_health_check
-    sockets = _sockets(mcp)
+    sockets = count_sockets(mcp, ENOUGH_SOCKETS)
     if isinstance(transport, StreamableHttp) and not mcp.stateless:
         if sockets in (0, 1):  # it may serve requests one by one, and still keep streams beside them
             sockets = _sockets_with_a_stream(mcp) or sockets
         if transport.session_id is not None:
-            capacity.sessions = _sessions(mcp, another)
+            capacity.sessions = count_sessions(mcp, another, ENOUGH_SESSIONS)
     capacity.sockets = sockets if 0 < sockets < ENOUGH_SOCKETS else None
     has_sessions = isinstance(transport, StreamableHttp) and transport.session_id is not None
     if has_sessions and sockets == ENOUGH_SOCKETS and capacity.sessions is None:
@@ -48,11 +48,11 @@ def _keeps_sessions_apart(first: ClientSession, another: Callable[[], ClientSess
     return False
 
 
-def _sockets(mcp: ClientSession) -> int:
+def count_sockets(mcp: ClientSession, most: int) -> int:
     """How many kept connections are served side by side. 0 if the device keeps none."""
     idle, held = Operation("", mcp.idle_method), list[HttpCaller]()
     with contextlib.suppress(SkipCheck), contextlib.ExitStack() as stack:
-        while len(held) < ENOUGH_SOCKETS:
+        while len(held) < most:
             newest = stack.enter_context(contextlib.closing(HttpCaller(mcp, quick_ack=True, waits=True)))
             # Some firmware refuses the newest, and some drops the oldest.
             if not all(idle.run(each).reply and each.connected for each in (newest, newest, *held)):
@@ -70,12 +70,13 @@ def _sockets_with_a_stream(mcp: ClientSession) -> int | None:
     return ENOUGH_SOCKETS if served else 1
 
 
-def _sessions(first: ClientSession, another: Callable[[], ClientSession]) -> int | None:
+def count_sessions(first: ClientSession, another: Callable[[], ClientSession], most: int) -> int | None:
+    """How many are served side by side. None if `most` are."""
     held = [first]
     if not _answers(first):
         return None
     with contextlib.ExitStack() as stack:
-        while len(held) < ENOUGH_SESSIONS:
+        while len(held) < most:
             newest = stack.enter_context(contextlib.closing(another()))
             newest.idle_method = first.idle_method
             with contextlib.suppress(Violation, SkipCheck):

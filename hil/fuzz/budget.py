@@ -16,6 +16,11 @@ class Budget:
     def __str__(self) -> str:
         return f"{self.seconds:g} s" if self.cases is None else f"{self.cases} cases"
 
+    def seconds_left(self, cases: int, seconds: float) -> float:
+        """At the pace so far."""
+        whole = (self.seconds or 0) if self.cases is None else seconds * self.cases / max(cases, 1)
+        return max(whole - seconds, 0)
+
     def is_spent(self, cases: int, seconds: float) -> bool:
         return seconds >= (self.seconds or 0) if self.cases is None else cases >= self.cases
 

@@ -23,7 +23,8 @@ from hil.wire.stateless import LISTEN
 MAX_HISTORY = 1000  # cases
 _GLANCE_S = 0.25  # between looks at the console
 _CONSOLE_LAG_S = 0.005
-_BUSY, _BACK_OFF_S = (429, 503), 0.05
+BUSY = (429, 503)
+_BACK_OFF_S = 0.05
 
 
 class Driver:
@@ -39,6 +40,7 @@ class Driver:
         self.learning = False  # the input is plain, so what it breaks is the conformance rules' to report
         self._last_sent: Sent | None = None
         self._full_timeout = target.timeout
+        self.disturbances = 0  # busy statuses, dropped connections and missed deadlines
         self._down = False
         self._stamp_bytes = len(stamped(surface.idle, surface.fields)) - len(surface.idle)
 
@@ -91,6 +93,26 @@ class Driver:
         if symptom is not None:
             symptom.seconds, self._down = time.monotonic() - started, symptom.is_fatal
             symptom.traffic = [(entry.label, entry.text) for entry in traffic]
+        return symptom
+
+    def lasting_session(self) -> ClientSession | None:
+        """For other connections to join. It then holds no socket. None if its handshake fails."""
+        self.revive()
+        self.target.watch()
+        self.target.transcript.only_rules = ()
+        try:
+            mcp = self.clients.get(MAIN)
+        except Violation:
+            return None
+        if isinstance(mcp.transport, StreamableHttp):
+            mcp.transport.client.drop_idle()
+            mcp.transport.endpoint.capacity.spare.drop()
+        return mcp
+
+    def examine(self) -> Symptom | None:
+        """Whether the device has restarted or hangs, after what other connections have sent."""
+        symptom = self._examine(patient=True)
+        self._down = symptom is not None
         return symptom
 
     def restart(self) -> None:
@@ -166,7 +188,8 @@ class Driver:
 
     def _judge_delivery(self, mcp: ClientSession, sent: Sent, *, owed: bool, in_time: bool) -> Symptom | None:
         delivery = sent.delivery
-        if delivery.status in _BUSY:
+        if delivery.status in BUSY:
+            self.disturbances += 1
             time.sleep(_BACK_OFF_S)
         may_be_late = not in_time and (self.tools.may_be_slow(sent) or self.clients.may_be_stuck)
         broke = not in_time or delivery.failure or mcp.transport.spent
@@ -229,6 +252,7 @@ class Driver:
     def _examine(self, *, patient: bool = False) -> Symptom | None:
         """After a dropped connection or a missed deadline: is the device still there?"""
         target = self.target
+        self.disturbances += 1
         if crash := target.crash(_CONSOLE_LAG_S):
             return crash
         target.transcript.only_rules = ()

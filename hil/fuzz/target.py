@@ -5,6 +5,7 @@ from typing import Protocol
 
 from hil.client.session import ClientSession
 from hil.client.transcript import Transcript
+from hil.fuzz.demands import Limits
 from hil.transports.base import Transport
 from hil.wire.jsonrpc import Json
 
@@ -89,3 +90,28 @@ class Target(Protocol):
         """After a late symptom and a restart: the message that causes it, if that can be found."""
 
     def free_heap(self, mcp: ClientSession) -> int | None: ...
+
+
+class Disturbed(Exception):
+    """A case that overlapped with others met something that calls for a look at the device."""
+
+
+class LaneTarget(Target, Protocol):
+    """The device, for one of several threads. It raises Disturbed in place of a look at its health."""
+
+    def lend(self, main: ClientSession) -> None:
+        """The next `connect` joins this session, and `release` does not end it."""
+
+    def drop_idle(self) -> None: ...
+
+    def interrupt(self) -> None:
+        """Ends its waits, from another thread."""
+
+
+class LaneMaker(Protocol):
+    """What the fuzzer needs of a device to overlap cases."""
+
+    def limits(self) -> Limits:
+        """Tries out how much the device takes at once."""
+
+    def lane(self) -> LaneTarget: ...

@@ -10,13 +10,14 @@ from hil.client.tool_policy import ToolPolicy, allow_options
 from hil.device.context import CheckContext
 from hil.errors import CheckPrevented, SkipCheck, Violation
 from hil.fuzz import inputs
-from hil.fuzz.campaign import NOT_ALLOWED, Campaign
+from hil.fuzz.campaign import IN_FLIGHT, NOT_ALLOWED, Campaign
 from hil.fuzz.driver import Driver
 from hil.fuzz.screen import Screen
 from hil.fuzz.steps import Case
 from hil.fuzz.surface import Surface, Tool
 from hil.fuzz.target import CRASH, HANG
 from hil.fuzz_runner.corpus import load_corpus, save_case
+from hil.fuzz_runner.lanes import Lanes
 from hil.fuzz_runner.options import QUICK_SEED, FuzzOptions
 from hil.fuzz_runner.outcomes import outcome_of
 from hil.fuzz_runner.target import DeviceTarget, Gauge
@@ -55,13 +56,19 @@ def fuzz(context: CheckContext, options: FuzzOptions, around: Surroundings) -> N
             requirement=None, case="", status="passed", transport=context.transport, revision=context.revision
         ),
     )
-    campaign = Campaign(driver, options.budget, around.progress, unwanted)
+    campaign = Campaign(
+        driver, options.budget, around.progress, unwanted, Lanes(context, target, around.gauge)
+    )
+    # A device that is known to hang, and that we cannot reset, gives no second try to find the input.
+    alone = bool(unwanted) or (
+        not target.can_reset and any(each.cause == IN_FLIGHT for each in saved.values())
+    )
     generated = inputs.cases(surface, target.transport, options.seed)
     try:
         campaign.learn()
         # A saved case may well be a hang, which would end the run if there is no reset.
         if saved_go_last := not target.can_reset and not only_replay:
-            campaign.explore(generated)
+            campaign.explore(generated, alone=alone)
         for each in saved.values():
             campaign.replay(each.cause, each.case)
         if unsent := campaign.tally[NOT_ALLOWED]:
