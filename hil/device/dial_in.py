@@ -213,9 +213,12 @@ class DialIn:
         )
         if own := self._host_facing_the_board():
             step = f"The board is on the network of {own}: use --mcp-listen {own}:{self._listener.port}."
-        elif is_loopback(self._listener.host) and not self._network.local:
+        elif is_loopback(self._listener.host) and not (self._network.local or self._network.port_is_local):
             step = f"Only programs on this computer reach that address. {step}"
-        return BenchError(f"No device dialled {self.address} {within}.", step)
+        board = f"The board ({self._network.mac}) did not dial" if self._network.mac else "No device dialled"
+        return BenchError(
+            " ".join([f"{board} {self.address} {within}.", *sorted(self._listener.told)[:3]]), step
+        )
 
 
 def mask_log(folder: Path) -> None:

@@ -103,7 +103,9 @@ class Describer:
             # Any call that lacks an argument shrinks to this. The tool's other calls must still be sent.
             return Cause(printable(f"{names} with {_phrase(_NO_ARGUMENTS)}", 110), before, others=())
         oddities = ", ".join(map(_phrase, odd))
-        label = " with ".join(filter(None, [names, oddities])) or self._idle
+        has_text_id = any(_values(step.payload).get(("id",), b"").startswith(b'"') for step in smallest)
+        plainest = "a string in id" if has_text_id else self._idle  # that one is among the plain messages
+        label = " with ".join(filter(None, [names, oddities])) or plainest
         return Cause(printable(label, 110), subjects | odd)
 
     def hazard(self, case: Case) -> str | None:

@@ -58,6 +58,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--wifi", type=_wifi, metavar="SSID:PASSWORD", help="ask for Wi-Fi credentials and accept these")
     add("--elf-sha", type=_hex, default=Config.elf_sha, metavar="HEX", help="image hash in the boot log")
     add("--dial", nargs=2, metavar=("WAY", "URL"), help=f"dial a back end: {', '.join(WAYS_TO_DIAL)}")
+    add("--mac", default=Config.mac, help="the Device-Id with which it dials as xiaozhi")
     add("--exit-on-eof", action="store_true", help="exit when stdin closes")
     return parser
 
@@ -105,7 +106,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     sys.set_int_max_str_digits(0)  # An id may be any integer that fits in a message.
     variant, revisions = VARIANTS[args.variant], tuple(args.revision)
     dial = (args.dial[0], args.dial[1]) if args.dial else None
-    config = Config(args.port, args.chip, args.firmware, variant, args.wifi, args.elf_sha, revisions, dial)
+    config = Config(
+        args.port, args.chip, args.firmware, variant, args.wifi, args.elf_sha, revisions, dial, args.mac
+    )
     try:
         board = Board(config, faults)
     except OSError as error:

@@ -54,3 +54,4 @@ class Config:
     """The only ones that it speaks. With none, it speaks all that its firmware does."""
     dial: tuple[str, str] | None = None
     """The way in which it dials a back end, and the URL."""
+    mac: str = "02:00:00:00:00:01"

@@ -58,7 +58,7 @@ class Device:
         self.uart = SerialServer(self.engine, board.serial_ports["uart"].write)
         self.stdio = SerialServer(self.engine, board.console.write)
         self.sdio = SerialServer(self.engine, board.serial_ports["sdio"].write, terminator=b"\0")
-        self.dialler = Dialler(self.engine, board.restart)
+        self.dialler = Dialler(self.engine, board.config.mac, board.restart)
         self.client = McpClient(self.heap, board.console.print)
         self.heap.holders += [self.engine.bytes_held, self.sessions.bytes_held]
         self._booted_at = time.monotonic()

@@ -38,22 +38,34 @@ def wrap(payload: bytes) -> bytes:
 
 def unwrap(data: bytes) -> Unwrapped:
     decoded, text = jsonrpc.decode(data), data.decode(_BYTES_AS_TEXT)
-    kind, start = dig(decoded.value, "type"), _PAYLOAD.search(text)
+    kind = dig(decoded.value, "type")
     if kind is None and dig(decoded.value, "jsonrpc") is not None:
         return Unwrapped(data, "A message came with no envelope.")
     if kind != "mcp" and (kind is not None or '"jsonrpc"' not in text):
         return Unwrapped(None)  # of the conversation
-    if start is None:
-        return Unwrapped(None, "An envelope has no payload.")
-    rest = text[start.end() :]
-    if decoded.json_problem:
-        payload = rest.rstrip().removesuffix("}").encode(_BYTES_AS_TEXT)
+    if decoded.json_problem and (start := _PAYLOAD.search(text)):
+        payload = text[start.end() :].rstrip().removesuffix("}").encode(_BYTES_AS_TEXT)
         is_cause = jsonrpc.decode(payload).json_problem  # then the rule for messages reports it
         return Unwrapped(payload, None if is_cause else "An envelope is not valid JSON.")
-    payload = rest[: json.JSONDecoder().raw_decode(rest)[1]].encode(_BYTES_AS_TEXT)
-    if not payload.startswith(b"{"):
-        return Unwrapped(None, "An envelope's payload is no object.")
-    return Unwrapped(payload, None if kind else "An envelope has no type.")
+    if decoded.json_problem or not isinstance(dig(decoded.value, "payload"), dict):
+        return Unwrapped(None, "An envelope has no object as its payload.")
+    return Unwrapped(_payload_as_sent(text), None if kind else "An envelope has no type.")
+
+
+def _payload_as_sent(envelope: str) -> bytes:
+    """Encoding its value anew would hide what is wrong with its text."""
+    decoder, end, payload = json.JSONDecoder(), 0, ""
+    while (at := _past(envelope, end, "{,")) is not None:
+        name, end = decoder.raw_decode(envelope, at)
+        start = _past(envelope, end, ":") or end
+        end = decoder.raw_decode(envelope, start)[1]
+        payload = envelope[start:end] if name == "payload" else payload
+    return payload.encode(_BYTES_AS_TEXT)
+
+
+def _past(text: str, at: int, marks: str) -> int | None:
+    found = re.compile(rf"\s*[{marks}]\s*").match(text, at)
+    return found.end() if found else None
 
 
 def is_hello(data: bytes) -> bool:

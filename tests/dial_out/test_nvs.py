@@ -131,6 +131,7 @@ def test_it_is_put_back_after_ctrl_c(board, tmp_path):
     with start_pytest(tmp_path, *options_for(board, tmp_path)) as background:
         deadline = time.monotonic() + 60
         while "Waiting for the firmware" not in background.output:
+            assert background.process.is_alive(), background.output
             assert time.monotonic() < deadline, background.output
             time.sleep(0.05)
         assert stored(board) != generated(OWNERS)

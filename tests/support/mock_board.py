@@ -18,6 +18,7 @@ import threading
 import time
 
 import serial.rfc2217
+from esp32_mock_bootloader.registers import mac_bytes_for_chip
 from esp32_mock_bootloader.server import BootloaderConnection, FlashImage, handle_client
 from esptool.targets import ESP32S3ROM
 
@@ -74,8 +75,15 @@ class _Flash(FlashImage):
         super().begin_defl(payload)
 
     def begin_plain(self, payload):
-        self.written |= struct.unpack_from("<I", payload)[0] > 0
+        self._left = struct.unpack_from("<I", payload)[0]
+        self.written |= self._left > 0
         super().begin_plain(payload)
+
+    def write_plain_block(self, payload):
+        """As the stub does, it leaves out the padding of the last block."""
+        size = min(struct.unpack_from("<I", payload)[0], self._left)
+        self._left -= size
+        super().write_plain_block(struct.pack("<I", size) + payload[4:])
 
 
 class _Pins:
@@ -205,8 +213,9 @@ class MockBoard:
         command = [sys.executable, "-m", "hil.sim", "--exit-on-eof", "--chip", self.chip, *self.sim_args]
         command += ["--elf-sha", self.flash.read(ELF_HASH_OFFSET, 32).hex()]
         if self.dials:
+            mac = bytes(mac_bytes_for_chip(self.chip)).hex(":")
             url = read_strings(self.flash.read(NVS_OFFSET, NVS_SIZE), "wifi").get("ota_url")
-            command += ["--dial", self.dials, url] if url else []
+            command += ["--dial", self.dials, url, "--mac", mac] if url else []
         if command == self._command:
             self.mode = "running"
             self._type(b"\n@sim reset\n")

@@ -6,6 +6,7 @@ import re
 import shlex
 import tempfile
 import time
+from collections.abc import Iterator
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
@@ -26,29 +27,37 @@ from hil.errors import BenchError, ConfigError
 from hil.text import SECRETS
 
 _NAMESPACE = "wifi"
+_PIECE_BYTES, _READ_TRIES = 512, 5  # a slow serial link may lose part of a long read
 _BY_HAND = "Drop --target, and enter the tester's URL as the OTA URL on the device's Wi-Fi setup page."
 
 
-def redirect(
+@contextlib.contextmanager
+def redirecting(
     board: FoundBoard, image: Image | None, options: BenchOptions, progress: Progress, resources: ExitStack
-) -> None:
-    """The board waits in its loader. Its NVS is put back when `resources` is closed."""
+) -> Iterator[None]:
+    """Flash inside it. The NVS is saved before, changed after, and put back when `resources` is closed."""
+    with _talking_to(board):
+        if board.loader.secure_download_mode or board.loader.get_flash_encryption_enabled():
+            raise BenchError(f"The flash of the {board} is protected, so its NVS is left alone.", _BY_HAND)
+        board.loader = loader = _attached(board.loader)
+        table = image.partitions if image else parse_table(_read(loader, USUAL_OFFSET, SECTOR))
+        if (partition := next((each for each in table if each.name == "nvs"), None)) is None:
+            raise BenchError(f"The firmware on the {board} has no partition named nvs.", _BY_HAND)
+        present = _read(loader, partition.offset, partition.size)
+    is_replaced = image and (options.erase_all or options.erase_nvs or partition.offset in image.parts)
+    changed = None if is_replaced else _redirected(present, options)
+    resources.callback(NvsBackup(board, partition, present, progress).restore)
+    yield
+    with _talking_to(board):
+        changed = changed or _redirected(_read(loader, partition.offset, partition.size), options)
+        cmds.write_flash(loader, [(partition.offset, changed)])
+
+
+@contextlib.contextmanager
+def _talking_to(board: FoundBoard) -> Iterator[None]:
     try:
         with esptool_output():
-            if board.loader.secure_download_mode or board.loader.get_flash_encryption_enabled():
-                raise BenchError(
-                    f"The flash of the {board} is protected, so its NVS is left alone.", _BY_HAND
-                )
-            board.loader = loader = _attached(board.loader)
-            table = image.partitions if image else parse_table(_read(loader, USUAL_OFFSET, SECTOR))
-            if (partition := next((each for each in table if each.name == "nvs"), None)) is None:
-                raise BenchError(f"The firmware on the {board} has no partition named nvs.", _BY_HAND)
-            present = _read(loader, partition.offset, partition.size)
-        changed = _redirected(present, options)
-        backup = NvsBackup(board, partition, present, progress)
-        resources.callback(backup.restore)
-        with esptool_output():
-            cmds.write_flash(loader, [(partition.offset, changed)])
+            yield
     except ESPTOOL_ERRORS as error:
         problem = f"Changing the NVS of the {board} failed: {first_line(error)}"
         raise Unresponsive(problem, "Check the cable, or try --esptool-baud 115200.") from None
@@ -122,7 +131,7 @@ def _redirected(present: bytes, options: BenchOptions) -> bytes:
         return nvs.with_strings(present, _NAMESPACE, strings)
     except nvs.NvsFull:
         problem = "The board's NVS has no room for the tester's URL."
-        raise BenchError(problem, "Add --erase-nvs, if what the board has stored may be lost.") from None
+        raise BenchError(problem, "Add --erase-nvs, to test with an empty one.") from None
 
 
 def _save(folder: Path, prefix: str, contents: bytes) -> Path:
@@ -141,4 +150,12 @@ def _attached(loader: Any) -> Any:
 
 
 def _read(loader: Any, offset: int, size: int) -> bytes:
-    return bytes(cmds.read_flash(loader, offset, size))
+    return b"".join(_read_piece(loader, at) for at in range(offset, offset + size, _PIECE_BYTES))
+
+
+def _read_piece(loader: Any, offset: int) -> bytes:
+    for _ in range(_READ_TRIES - 1):
+        with contextlib.suppress(*ESPTOOL_ERRORS):
+            return bytes(loader.read_flash(offset, _PIECE_BYTES))
+        loader.flush_input()
+    return bytes(loader.read_flash(offset, _PIECE_BYTES))

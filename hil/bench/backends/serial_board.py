@@ -1,7 +1,7 @@
 """A board on a serial port as the device."""
 
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 
 import serial
 
@@ -64,19 +64,18 @@ class FlashedBackend(SerialBackend):
     def __init__(self, options: BenchOptions, progress: Progress, resources: ExitStack) -> None:
         from hil.bench.backends.discovery import find_board
         from hil.bench.backends.flash import flash_image
-        from hil.bench.backends.redirect import redirect
+        from hil.bench.backends.redirect import redirecting
 
         self._progress = progress
         self._keeps_firmware = options.skip_autoflash and not options.erase_all
         image = existing_image(options) if self._keeps_firmware else prebuilt_image(options)
         found = find_board(options, resources)
         progress(f"Found {found}")
-        flashed = False
         if not self._keeps_firmware:
             image = image or built_image(options, progress, usb_console=found.port.vid == ESPRESSIF_VID)
-            flashed = flash_image(found, image, options, progress)
-        if options.ota_url:
-            redirect(found, None if self._keeps_firmware else image, options, progress, resources)
+        new = None if self._keeps_firmware else image
+        with redirecting(found, new, options, progress, resources) if options.ota_url else nullcontext():
+            flashed = new is not None and flash_image(found, new, options, progress)
         found.run_firmware()
         info = BoardInfo("board", found.chip, found.port.name, found.mac, flashed=flashed)
         super().__init__(info, image, found.port, found.handle, options)

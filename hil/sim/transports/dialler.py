@@ -16,7 +16,6 @@ from websockets.uri import parse_uri
 from hil.sim.engine.core import Engine
 from hil.sim.transports.peer import MAX_MESSAGE_BYTES, Peer
 
-MAC = "02:00:00:00:00:01"
 REDIAL_SECONDS = 0.2
 _CONNECT, _PUBLISH = 0x10, 0x30
 _PAYLOAD = b'"payload":'
@@ -27,9 +26,9 @@ Streams = tuple[asyncio.StreamReader, asyncio.StreamWriter]
 class Dialler:
     """What a fault may want to change is a method here. The button presses itself."""
 
-    def __init__(self, engine: Engine, restart: Callable[[], None]) -> None:
+    def __init__(self, engine: Engine, mac: str, restart: Callable[[], None]) -> None:
         self.writer: asyncio.StreamWriter | None = None
-        self._engine, self._restart = engine, restart
+        self._engine, self._mac, self._restart = engine, mac, restart
         self._wraps = False
 
     async def run(self, way: str, url: str) -> None:
@@ -74,7 +73,7 @@ class Dialler:
 
     async def _check_ota(self, url: str) -> Any:
         (reader, writer), parts = await self._open(url), urlsplit(url)
-        head = f"POST {parts.path or '/'} HTTP/1.1\r\nHost: {parts.netloc}\r\nDevice-Id: {MAC}\r\n"
+        head = f"POST {parts.path or '/'} HTTP/1.1\r\nHost: {parts.netloc}\r\nDevice-Id: {self._mac}\r\n"
         writer.write(f"{head}Content-Length: 2\r\n\r\n{{}}".encode())
         response = await reader.read()
         self.stop()
@@ -104,7 +103,7 @@ class Dialler:
         protocol = ClientProtocol(parse_uri(told["url"]), subprotocols=offered, max_size=None)
         request = protocol.connect()
         if self._wraps:
-            request.headers.update({"Device-Id": MAC, "Authorization": f"Bearer {told['token']}"})
+            request.headers.update({"Device-Id": self._mac, "Authorization": f"Bearer {told['token']}"})
         protocol.send_request(request)
 
         def flush() -> None:

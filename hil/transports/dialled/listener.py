@@ -64,7 +64,7 @@ class Listener:
         self.notices: deque[str] = deque()  # for the user, each once
         self._transport, self._timeout = transport, timeout
         self._password = secrets.token_hex(16)
-        self._told: set[str] = set()
+        self.told: set[str] = set()
         self._unknown: list[socket.socket] = []
         self._closed = threading.Event()
         self._thread = threading.Thread(target=self._accept, name="listener", daemon=True)
@@ -192,8 +192,8 @@ class Listener:
         return f"{host}{port or f':{self.port}'}"
 
     def _tell(self, notice: str) -> None:
-        if notice not in self._told and len(self._told) < _MAX_NOTICES:
-            self._told.add(notice)
+        if notice not in self.told and len(self.told) < _MAX_NOTICES:
+            self.told.add(notice)
             self.notices.append(notice)
 
 
