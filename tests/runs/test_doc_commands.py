@@ -27,7 +27,9 @@ OURS = ("pytest", "mcp-hil")
 # A little of each suite, where a command has no -k or budget of its own. Other tests run them whole.
 BRIEF = "-k 'test_tool_list.py or test_handshake.py or test_manager.py'"
 BRIEF_FUZZ_OR_PERF = "--mcp-fuzz-budget=600 -k 'test_fuzz.py or (timing and methods)'"
-NEEDS_HARDWARE = re.compile(r"--target|--port[= ]/dev|--mcp-bench|--mcp-qemu|--mcp-endpoint|\bdoctor\b")
+NEEDS_HARDWARE = re.compile(
+    r"--target|--port[= ]/dev|--mcp-bench|--mcp-qemu|--mcp-listen|--mcp-endpoint|\bdoctor\b"
+)
 
 
 def commands(page):
