@@ -10,9 +10,11 @@ from hil.client.dispatcher import INITIALIZED, NOTIFICATION_IGNORED
 from hil.client.finding import Finding
 from hil.client.reply import Reply, Sent, objects
 from hil.client.rules.messages import declares
+from hil.client.subscriptions import Subscription
+from hil.client.tasks import Task
 from hil.client.tool_policy import ToolPolicy, allow_options
 from hil.client.transcript import Transcript
-from hil.errors import Blocked, CheckPrevented, NoReply, SkipCheck
+from hil.errors import Blocked, CheckPrevented, NoReply, SkipCheck, Violation
 from hil.transports.base import Delivery, Endpoint, Transport
 from hil.transports.http.exchange import HttpExchange
 from hil.transports.http.transport import HttpTransport
@@ -186,6 +188,21 @@ class ClientSession(Connection):
             del self._listings["tools/list"]  # the tool may be newer than the list
             self.tools()
         return self.request("tools/call", {"name": name, "arguments": arguments or {}, **params})
+
+    def start_task(self, name: str, arguments: Json | None = None, *, ttl_ms: int = 60_000) -> Task:
+        """Calls a tool as a task. Skips the test if the device has none."""
+        self.require("tasks", "requests", "tools", "call")
+        return Task(self, self.call_tool(name, arguments, task={"ttl": ttl_ms}))
+
+    def watch_resource(self, uri: str) -> Subscription:
+        """Subscribes. Skips the test if the device has no subscriptions, and fails it on a refusal."""
+        self.require("resources", "subscribe")
+        if not self.listen():
+            raise SkipCheck("the device offers no way to listen for updates")
+        subscription = Subscription(self, uri, self.unsubscribe)
+        if not self.subscribe([uri]):
+            raise Violation(f"The subscription to {uri} was refused.")
+        return subscription
 
     def cancel(self, sent: Sent) -> None:
         """Gives up a request, without waiting."""

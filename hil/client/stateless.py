@@ -3,6 +3,7 @@
 from hil.client.connection import next_id
 from hil.client.reply import Reply, Sent, objects
 from hil.client.session import CLIENT_INFO, ClientSession
+from hil.client.tasks import ExtensionTask, Task
 from hil.wire import jsonrpc, mcp_headers, stateless
 from hil.wire.jsonrpc import Json, dig
 from hil.wire.stateless import DISCOVER, LISTEN
@@ -100,6 +101,14 @@ class StatelessSession(ClientSession):
         if "requestState" in asking:
             params["requestState"] = asking["requestState"]
         return self.start(request["method"], params)
+
+    def start_task(self, name: str, arguments: Json | None = None, *, ttl_ms: int = 60_000) -> Task:
+        """The extension has no way to ask for a TTL."""
+        self.require("extensions", stateless.TASKS)
+        own = self.client_capabilities or {}
+        declared = own | {"extensions": {stateless.TASKS: {}} | own.get("extensions", {})}
+        meta = {stateless.CAPABILITIES: declared}
+        return ExtensionTask(self, self.call_tool(name, arguments, _meta=meta), meta, self.responses_for)
 
     def cancel(self, sent: Sent) -> None:
         if not self.transport.abandon(sent.delivery):

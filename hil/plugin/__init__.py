@@ -7,12 +7,13 @@ import pytest
 
 from hil.errors import ConfigError
 from hil.plugin import dut, options
+from hil.plugin.connect import mcp_connect
 from hil.plugin.fixtures import _mcp_route, mcp, mcp_board, mcp_context, mcp_transport
 
 if TYPE_CHECKING:
     from hil.plugin.runner import Runner
 
-__all__ = ["_mcp_route", "mcp", "mcp_board", "mcp_context", "mcp_transport", "requirement"]
+__all__ = ["_mcp_route", "mcp", "mcp_board", "mcp_connect", "mcp_context", "mcp_transport", "requirement"]
 
 _MARKERS = (
     "conformance: MCP server checks, of the protocol and of its transports",
