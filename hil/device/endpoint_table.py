@@ -28,6 +28,7 @@ from hil.transports.http.client import merge_headers
 from hil.transports.tcp import Tcp
 
 _BOOT_PROBE_S = 3.0
+_SLOW_TRIES = 2  # after so many in a row that took that long, the device may be slow and not still booting
 _ROUTES_APPEAR_S = 5.0  # an HTTP server may answer a moment before the firmware registers its paths
 _ANNOUNCEMENT_S = 2.0  # how long mDNS gets to name the port or path of a running device
 _MAX_PROOFS = 6
@@ -70,6 +71,7 @@ class EndpointTable:
         self._first_answer: float | None = None
         self._unproven: Finding | None = None
         self._likely_path: str | None = None
+        self._slow_tries = 0
 
     @property
     def address(self) -> str:
@@ -113,7 +115,17 @@ class EndpointTable:
         """The bench's readiness probe. It is also true for a server that `add` has yet to check."""
         self._network = network
         self.lines.unsettle()
-        timeout = min(self._settings.timeout, _BOOT_PROBE_S)
+        began = time.monotonic()
+        serves = self._serves_within(self._probe_s)
+        self._slow_tries = self._slow_tries + 1 if time.monotonic() - began >= _BOOT_PROBE_S else 0
+        return serves
+
+    @property
+    def _probe_s(self) -> float:
+        timeout = self._settings.timeout
+        return timeout if self._slow_tries >= _SLOW_TRIES else min(timeout, _BOOT_PROBE_S)
+
+    def _serves_within(self, timeout: float) -> bool:
         if self._found:
             self._relocate()
             return probe(self.primary, self.endpoints[self.primary], timeout).speaks_mcp
@@ -191,7 +203,7 @@ class EndpointTable:
                 f"Where the firmware serves {transport} is unknown.",
                 f"Give it with --mcp-endpoint {form}, or in a profile's [endpoints].",
             )
-        found = self._search(transport, address, min(timeout, _BOOT_PROBE_S))
+        found = self._search(transport, address, min(timeout, self._probe_s))
         if transport and isinstance(address, NetworkAddress):
             self._connect(transport, found.address, timeout)
             return

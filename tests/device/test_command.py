@@ -5,6 +5,7 @@ import shlex
 import shutil
 import subprocess
 import sys
+import time
 import tomllib
 from pathlib import Path
 
@@ -214,6 +215,14 @@ time.sleep(120)
 def test_a_command_that_cannot_work_says_why(device, options, error, words):
     with pytest.raises(error, match=words):
         device(**options)
+
+
+def test_a_device_that_answers_later_than_the_boot_probe_comes_up(device, monkeypatch):
+    monkeypatch.setattr("hil.device.endpoint_table._BOOT_PROBE_S", 0.1)
+    with Server(refuses=lambda _: time.sleep(0.2)) as server:
+        dut = device(mcp_url=f"127.0.0.1:{server.port}/mcp", mcp_reset_command="true")
+        dut.board.reset()
+        assert dut.endpoints[dut.primary].url.endswith(f":{server.port}/mcp")
 
 
 def test_a_reset_command_brings_back_a_device_that_has_only_a_url(device, tmp_path):
