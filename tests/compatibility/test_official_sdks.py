@@ -27,6 +27,7 @@ CHECKS = [
     "suites/transports/streamable_http/test_posting.py::test_initialized_is_not_refused",
     "suites/protocol/server/test_compatibility.py::test_clients_can_compile_the_output_schemas",
     "suites/protocol/server/test_compatibility.py::test_responses_have_no_other_members",
+    "suites/protocol/server/stateless/test_discovery.py::test_old_clients_can_connect",
 ]
 # For each fault: the SDKs that it stops, and the requirement that the table gives as the reason.
 FAULTS = {
@@ -46,6 +47,7 @@ FAULTS = {
     "null-for-no-cursor": ([TS], "schema.result"),
     "server-info-without-version": ([TS, PYTHON], "schema.result"),
     "tool-without-schema": ([TS, PYTHON], "schema.result"),
+    "no-handshake": ([TS], "discover.handshake-kept"),
     "initialize-refused": ([TS, PYTHON], "lifecycle.initialize"),
     "notifications-unanswered": ([TS, PYTHON], "http.notification-accepted"),
 }

@@ -84,7 +84,7 @@ def status_200(clean: Callable[[Any], int], reply: Any) -> int:
     return 200
 
 
-@fault("sessions-left-in", breaks=["http.post-only", "http.no-sessions"])
+@fault("sessions-left-in", breaks=["http.post-only", "http.no-sessions"], also=["discover.handshake-kept"])
 def sessions_left_in(device: Device) -> None:
     """Has no handshake, but still echoes a session id and confirms a DELETE."""
     device.engine.revisions = [JUL_2026]

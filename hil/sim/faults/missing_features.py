@@ -77,7 +77,12 @@ async def every_tool_fails(clean: Any, *arguments: Any) -> Json:
     raise RpcError(INTERNAL_ERROR, "Internal error")
 
 
-@fault("initialize-gets-stateless-version", breaks=["discover.initialize-names-versions"], revision=JUL_2026)
+@fault(
+    "initialize-gets-stateless-version",
+    breaks=["discover.initialize-names-versions"],
+    revision=JUL_2026,
+    also=["discover.handshake-kept"],
+)
 def initialize_gets_stateless_version(device: Device) -> None:
     """It speaks only 2026-07-28, yet accepts initialize and answers with that version."""
     engine = device.engine

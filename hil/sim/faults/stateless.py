@@ -57,7 +57,17 @@ def discover_stale(result: Json, call: Call) -> None:
     result["capabilities"]["extensions"]["ota"] = {}
 
 
-@fault("initialize-refused-tersely", breaks=["discover.initialize-names-versions"])
+@fault("no-handshake", breaks=["discover.handshake-kept"])
+def no_handshake(device: Device) -> None:
+    """Speaks only 2026-07-28."""
+    device.engine.revisions = [JUL_2026]
+
+
+@fault(
+    "initialize-refused-tersely",
+    breaks=["discover.initialize-names-versions"],
+    also=["discover.handshake-kept"],
+)
 def initialize_refused_tersely(device: Device) -> None:
     """Has no handshake, and refuses initialize as any request without _meta."""
     device.engine.revisions = [JUL_2026]

@@ -9,7 +9,7 @@ from hil.client.reply import Sent
 from hil.client.rules.conventions import is_meta_key
 from hil.client.session import ClientSession, initialize_params
 from hil.device.context import CheckContext
-from hil.errors import Blocked
+from hil.errors import Blocked, Violation
 from hil.plugin import requirement
 from hil.wire.jsonrpc import METHOD_NOT_FOUND, dig
 from hil.wire.revisions import HANDSHAKE_REVISIONS, LAST_HANDSHAKE
@@ -56,18 +56,30 @@ def test_extensions_have_a_prefix(mcp: ClientSession) -> None:
     )
 
 
+def _initialize(context: CheckContext) -> Sent:
+    request = fresh_request("initialize", initialize_params(LAST_HANDSHAKE))
+    return probe(context.open_with_handshake(), request)
+
+
 @requirement("discover.initialize-names-versions")
 def test_old_client_is_told_the_versions(mcp_context: CheckContext) -> None:
     require_no_handshake(mcp_context)
-    sent = probe(
-        mcp_context.open_with_handshake(), fresh_request("initialize", initialize_params(LAST_HANDSHAKE))
-    )
+    sent = _initialize(mcp_context)
     finding = "initialize got a successful result, though the server agrees to no revision with a handshake."
     expect(not was_served(sent), finding, sent)
     said = json.dumps([reply.message for reply in sent.replies]) + sent.delivery.describe()
     expect(
         mcp_context.revision in said, f"The refusal of initialize does not name {mcp_context.revision}.", sent
     )
+
+
+@requirement("discover.handshake-kept")
+def test_old_clients_can_connect(mcp_context: CheckContext) -> None:
+    found = mcp_context.discovery()
+    if (found and found.offers_handshake) or mcp_context.has_handshake():
+        return  # one that is offered but broken has its own checks
+    finding = f"The device speaks only {mcp_context.revision}, so initialize leads nowhere."
+    raise Violation(Finding(finding, _initialize(mcp_context)))
 
 
 @requirement("stateless.unsupported-version")
