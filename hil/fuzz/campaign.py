@@ -280,12 +280,13 @@ class Campaign:
                 symptom.text += "" if went_well_alone else _ALONE_NEXT_TIME
                 cause = Cause(OVERLAP if went_well_alone else IN_FLIGHT, {})
                 self._add(Finding(symptom, cause, steps, confirmed=False), steps)
-        is_explained = False
-        for case in batch.recent:
+        # Damage may need further requests to show, which a case that began earlier may have made.
+        is_explained, further = False, [(Step("send", driver.surface.idle),)] * _LAST_CASES
+        for case in [*batch.recent, *further]:
             if not (self._is_avoided(case) or self._must_stop()) and (again := self._send(case, settle=True)):
                 is_explained |= again.is_fatal
         if not (is_explained or self._must_stop() or self._blame_overlap(symptom, batch.recent)):
-            self._investigate(symptom, history)
+            self._investigate(symptom, [*history, *further])
 
     def _blame_overlap(self, symptom: Symptom, cases: list[Case]) -> bool:
         if self._overlap is None:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from hil.fuzz.steps import ID, MAIN, Case, Step
 from hil.fuzz.surface import Surface
@@ -36,6 +36,7 @@ class Demand:
     writes: bool  # that tool may be one that is not read-only
     odd_id: bool  # two requests with one id would be our mistake
     requests: int
+    by_step: bool = False  # each of its calls waits for its own turn, as none outlasts its step
 
     def fits(self, running: Sequence["Demand"], limits: Limits) -> bool:
         return (
@@ -60,6 +61,8 @@ def demand_of(case: Case, surface: Surface) -> Demand | None:
     calls = [step for step in case if _MAY_CALL.search(step.payload) and not _NOT_A_CALL.match(step.payload)]
     # Firmware may open a session for each handshake, and for a request whose session it cannot read.
     opened = sum(step.repeat for step in case if step.headers or b'"initialize"' in step.payload)
+    by_step = len(case) > 1 and all(step.action == "send" and b'"task' not in step.payload for step in calls)
+    calls = [] if by_step else calls
     return Demand(
         sockets=min(1 + sum(step.action in _HOLDS_A_SOCKET for step in case), _MAX_SOCKETS),
         sessions=max(len({step.client for step in case} - {MAIN}), opened),
@@ -67,7 +70,14 @@ def demand_of(case: Case, surface: Surface) -> Demand | None:
         writes=not all(_only_reads(step, surface) for step in calls),
         odd_id=any(b'"id"' in step.payload and not _OWN_ID.search(step.payload) for step in case),
         requests=sum(step.repeat for step in case),
+        by_step=by_step,
     )
+
+
+def demand_of_call(step: Step, surface: Surface) -> Demand | None:
+    """For a step of a case that has its sockets and sessions already. None if it calls no tool."""
+    demand = demand_of((step,), surface)
+    return replace(demand, sockets=0, sessions=0, odd_id=False) if demand and demand.calls else None
 
 
 def _only_reads(step: Step, surface: Surface) -> bool:

@@ -1,15 +1,16 @@
 """Sends cases several at a time. It only sorts out those that went well: the rest must be sent alone."""
 
+import contextlib
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
 from hil.client.reply import Sent
 from hil.client.session import ClientSession
 from hil.errors import SkipCheck, Violation
-from hil.fuzz.demands import Demand, Limits, demand_of
+from hil.fuzz.demands import Demand, Limits, demand_of, demand_of_call
 from hil.fuzz.driver import BUSY, Driver
 from hil.fuzz.steps import MAIN, Case, Step
 from hil.fuzz.target import Disturbed, LaneMaker, LaneTarget, Symptom
@@ -22,8 +23,8 @@ _RECENT = 16  # cases before a disturbance that may have caused it
 class Batch:
     """What became of some cases."""
 
-    unsent: list[Case] = field(default_factory=list)
     started: list[Case] = field(default_factory=list)
+    ended: list[Case] = field(default_factory=list)
     symptoms: list[tuple[Case, Symptom]] = field(default_factory=list)
     disturbed: list[Case] = field(default_factory=list)  # dropped, refused as busy, slow or unanswered
     recent: list[Case] = field(default_factory=list)  # from a little before the first of those
@@ -36,6 +37,11 @@ class _Lane(Driver):
     def __init__(self, target: LaneTarget, main: Driver) -> None:
         super().__init__(target, main.surface, main.screen)
         self.lane, self.tools, self.ordinary = target, main.tools, main.ordinary
+        self.take_turn: Callable[[Step], contextlib.AbstractContextManager[None]] | None = None
+
+    def _send(self, mcp: ClientSession, step: Step, *, again: bool = False) -> Symptom | None:
+        with self.take_turn(step) if self.take_turn else contextlib.nullcontext():
+            return super()._send(mcp, step, again=again)
 
     def _judge_delivery(self, mcp: ClientSession, sent: Sent, *, owed: bool, in_time: bool) -> Symptom | None:
         if sent.delivery.status in BUSY:
@@ -54,6 +60,7 @@ class Overlap:
         self._free: list[_Lane] = []
         self._waiting: list[tuple[Case, Demand]] = []
         self._running: list[Demand] = []
+        self._queued: list[Demand] = []  # calls of running cases, which go before new cases
         self._stopped = False
 
     def takes(self, case: Case) -> bool:
@@ -74,14 +81,13 @@ class Overlap:
                 lane.lane.lend(main)
                 lane.clients.get(MAIN)
             self._work_off(lanes, batch, slow_s)
-        batch.unsent = [case for case, _ in self._waiting]
         driver.history.extend(batch.started)
+        first = min(map(batch.ended.index, batch.disturbed), default=len(batch.ended))
+        recent = set(batch.ended[max(first - _RECENT, 0) :])
+        batch.recent = [case for case in batch.started if case in recent]
         if batch.disturbed:
-            first = min(map(batch.started.index, batch.disturbed))
-            batch.recent = batch.started[max(first - _RECENT, 0) :]
             batch.fatal = driver.examine()
         else:
-            batch.recent = batch.started[-_RECENT:]
             symptom = driver.run((Step("send", driver.surface.idle),))
             batch.fatal = symptom if symptom and symptom.is_fatal else None
         return batch
@@ -119,11 +125,12 @@ class Overlap:
             case, demand, held = job
             for other in held[1:]:
                 other.lane.drop_idle()
+            held[0].take_turn = self._turn if demand.by_step else None
             started, went_well = time.monotonic(), False
             try:
                 if symptom := held[0].run(case):
                     batch.symptoms.append((case, symptom))
-                went_well = time.monotonic() - started < slow_s * demand.requests
+                went_well = demand.by_step or time.monotonic() - started < slow_s * demand.requests
             except (Disturbed, SkipCheck, Violation):
                 pass
             finally:
@@ -131,15 +138,38 @@ class Overlap:
                     if not went_well:
                         batch.disturbed.append(case)
                         self._stopped = True
+                    batch.ended.append(case)
                     self._running.remove(demand)
                     self._free += held
                     self._changed.notify_all()
+
+    @contextlib.contextmanager
+    def _turn(self, step: Step) -> Iterator[None]:
+        if (demand := demand_of_call(step, self._driver.surface)) is None:
+            yield
+            return
+        with self._changed:
+            self._queued.append(demand)
+            self._changed.wait_for(lambda: demand.fits(self._running, self.limits))
+            self._queued.remove(demand)
+            if self._stopped:  # a call that was given up may still be running
+                raise Disturbed
+            self._running.append(demand)
+        try:
+            yield
+        except Disturbed:
+            self._stopped = True
+            raise
+        finally:
+            with self._changed:
+                self._running.remove(demand)
+                self._changed.notify_all()
 
     def _next(self, batch: Batch) -> tuple[Case, Demand, list[_Lane]] | None:
         with self._changed:
             while self._waiting and not self._stopped:
                 for index, (case, demand) in enumerate(self._waiting):
-                    if demand.fits(self._running, self.limits):
+                    if demand.fits([*self._running, *self._queued], self.limits):
                         del self._waiting[index]
                         self._running.append(demand)
                         batch.started.append(case)
