@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from hil.plugin import naming, options, reports
+from hil.plugin.time_left import TimeLeft
 from hil.report.page import write_reports
 from hil.report.results import Results, save_results
 from hil.report.terminal import summary
@@ -39,6 +40,7 @@ class _Brevity:
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         if self._terminal and any(map(naming.requirement_of, session.items)):
             self._terminal.showfspath = False
+            self._config.pluginmanager.register(TimeLeft(self._terminal, session.items))
 
     def pytest_runtest_logstart(self) -> None:
         """Without a file's name on it, pytest does not know that a message has to end the line of dots."""
