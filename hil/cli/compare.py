@@ -1,14 +1,33 @@
 """`mcp-hil compare`: what changed between two runs, in the API and in performance."""
 
+import tempfile
 from pathlib import Path
 
 from hil.api.changes import api_changes
-from hil.errors import ConfigError
+from hil.errors import BenchError, ConfigError
 from hil.report.api import api_of, varying
 from hil.report.compare import compare
 from hil.report.results import load_results
 from hil.report.series import measured
 from hil.report.tables import comparison_lines
+from hil.text import printable
+
+
+def compare_in_turns(flag: str, sides: list[str], arguments: list[str]) -> int:
+    """`sides` are the old and the new value of the option `flag`, and `arguments` are for both."""
+    from hil.plugin.turns import Turns
+
+    turns = Turns(flag, sides)
+    with tempfile.TemporaryDirectory(prefix="mcp-hil-compare-") as folder:
+        code = turns.run([f"--mcp-report={folder}", *arguments])
+    if isinstance(turns.error, BenchError | ConfigError):
+        raise turns.error
+    if turns.error:
+        print(f"Nothing was compared: {printable(str(turns.error), 600)}")
+    if turns.comparison is None or not turns.comparison.changes:
+        return code or 1
+    print(*comparison_lines(turns.comparison, every_figure=True), sep="\n")
+    return int(bool(turns.comparison.having("regressed")))
 
 
 def compare_runs(old_path: Path, new_path: Path) -> int:

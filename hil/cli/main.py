@@ -10,6 +10,8 @@ from pathlib import Path
 from hil.errors import BenchError, ConfigError
 from hil.report.folder import DEFAULT_REPORT_DIR, refuse_foreign_files
 
+_IN_TURNS = {"--builds": "--build-dir", "--commands": "--mcp-command"}
+
 
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = list(sys.argv[1:] if argv is None else argv)
@@ -21,6 +23,8 @@ def main(argv: Sequence[str] | None = None) -> int:
             return _init(arguments[1:])
         if arguments[:1] == ["sim"]:
             return _sim(arguments[1:])
+        if arguments[:1] == ["compare"] and _IN_TURNS.keys() & arguments:
+            return _compare_in_turns(arguments[1:])
         if arguments[1:] and arguments[0] in ("nightly", "replay") and arguments[1] not in ("-h", "--help"):
             command, path, *options = arguments
             if path.startswith("-"):
@@ -78,6 +82,10 @@ def _parser() -> argparse.ArgumentParser:
     compare = commands.add_parser("compare", help="compare two runs' API and performance; exit 1 if worse")
     compare.add_argument("old", type=Path, help="the baseline's results.json, or its report folder")
     compare.add_argument("new", type=Path, help="the same of the run to judge")
+    compare.add_argument(
+        "--builds", action="store_true", help="OLD and NEW are builds, to flash and measure in turns"
+    )
+    compare.add_argument("--commands", action="store_true", help="the same for two values of --mcp-command")
     compare.set_defaults(handler=_compare)
 
     report = commands.add_parser("report", help="draw one run's report again, or trends over several")
@@ -186,6 +194,19 @@ def _compare(parsed: argparse.Namespace) -> int:
     from hil.cli.compare import compare_runs
 
     return compare_runs(parsed.old, parsed.new)
+
+
+def _compare_in_turns(arguments: list[str]) -> int:
+    _write_no_bytecode()
+    from hil.cli.compare import compare_in_turns
+
+    parser = argparse.ArgumentParser(prog="mcp-hil compare", allow_abbrev=False)
+    either = parser.add_mutually_exclusive_group()
+    for name in _IN_TURNS:
+        either.add_argument(name, nargs=2, metavar=("OLD", "NEW"), help="`run`'s options follow them")
+    parsed, options = parser.parse_known_args(arguments)
+    name = "--builds" if parsed.builds else "--commands"
+    return compare_in_turns(_IN_TURNS[name], parsed.builds or parsed.commands, options)
 
 
 def _report(parsed: argparse.Namespace) -> int:

@@ -3,7 +3,7 @@
 import math
 import statistics
 from collections.abc import Container, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from hil.report.metrics import Change, ChangeVerdict, Comparison, Metric, amount, percentile, size
 from hil.report.results import Results
@@ -14,7 +14,11 @@ OVERALL = "latency.overall"
 FALSE_ALARM_RATE = 0.05  # for a whole comparison, however many figures it has
 SMALLEST_CHANGE = 0.05
 UNCHANGED_WITHIN = 0.10
+SMALLEST_PAIRED_CHANGE = 0.025  # half of the change that turns are to find
+_PRECISE = 1.025  # the margin at which more turns would add nothing
 _MIN_ROUNDS = 3
+_WINDOW_BYTES = 5744  # lwIP's default, so a larger message takes more round trips
+_ROUND_TRIPS = {"latency.new-connection": 4, "task.total": 4, "task.overhead": 3, "boot.first-reply": 4}
 _SAMPLES_A_ROUND = {50: 1, 90: 20, 99: 100}  # a percentile of fewer says nothing
 _TIMES_SLOWER = 2  # for a call that was too slow to repeat, and so has no interval
 _MAX_NAMED = 5
@@ -61,15 +65,70 @@ def compare(old: Results, new: Results) -> Comparison:
         unlike = list(_unlike(before, after))
         comparison.notes += [f"{after.title}: {note}, so nothing is concluded." for note in unlike]
         comparison.notes += [f"{after.title}: {note}." for note in _differences(before, after)]
-        changes = list(_collapses(before, after, common))
+        changes, explained = list(_collapses(before, after, common)), []
         for name, (was, now) in common.items():
             # Half of the false alarm rate goes to the overall figures, which see a general slowdown best.
             share = FALSE_ALARM_RATE / 2 / (len(pairs) if name == OVERALL else count)
-            changes.append(_change(name, after, was, now, share))
+            changes.append(change := _change(name, after, was, now, _margin(was.rounds, now.rounds, share)))
+            if change.verdict in ("regressed", "improved") and not unlike:
+                rest = _on_the_old_network(name, now, before, after)
+                if _verdict(was, rest, _margin(was.rounds, rest.rounds, share) or 1.0) != change.verdict:
+                    change.verdict = "inconclusive"
+                    explained.append(name)
+        if explained:
+            why = f"{_round_trips(before, after)}, which explains the change of {_some(explained)}"
+            comparison.notes.append(f"{after.title}: {why}.")
         for change in changes if unlike else ():
             change.verdict, change.comparable = "inconclusive", False
         comparison.changes += changes
     return comparison
+
+
+def compare_turns(before: Series, after: Series) -> Comparison:
+    """For two that were measured in turns, so that their rounds pair up and share the network's mood."""
+    common = _common_figures(before, after)
+    comparison = Comparison(changes=list(_collapses(before, after, common)))
+    for name, (was, now) in common.items():
+        # A look at the margin after each turn costs some confidence, so only part of the rate is given out.
+        share = FALSE_ALARM_RATE / 4 / (1 if name == OVERALL else len(common))
+        margin = _paired_margin(was, now, share)
+        comparison.changes.append(_change(name, after, was, now, margin, SMALLEST_PAIRED_CHANGE))
+    comparison.notes += [f"{note}." for note in _differences(before, after)]
+    return comparison
+
+
+def is_precise(before: Series, after: Series) -> bool:
+    """Whether enough turns have been taken. It looks at the noise alone, and not at the change."""
+    pairs = list(_common_figures(before, after).values())
+    return not pairs or (_paired_margin(*pairs[0], FALSE_ALARM_RATE / 4) or math.inf) <= _PRECISE
+
+
+def _paired_margin(was: Figure, now: Figure, false_alarm_rate: float) -> float | None:
+    """Student's interval, on the logarithms of each round's ratio."""
+    rounds = len(was.metric.histograms)
+    if not (len(was.rounds) == len(now.rounds) == rounds >= _MIN_ROUNDS):  # in some round, all calls failed
+        return _margin(was.rounds, now.rounds, false_alarm_rate)
+    spread = statistics.stdev(math.log(new / old) for old, new in zip(was.rounds, now.rounds, strict=True))
+    return math.exp(min(10.0, critical_value(rounds - 1, false_alarm_rate / 2) * spread / math.sqrt(rounds)))
+
+
+def _on_the_old_network(name: str, now: Figure, before: Series, after: Series) -> Figure:
+    """The figure, less the most that the change in the network's round trip can have added to it."""
+    metric = now.metric
+    if not (before.round_trip_ms and after.round_trip_ms) or metric.unit not in ("ms", "calls/s"):
+        return now
+    trips = 1 + (metric.x or 0) // _WINDOW_BYTES if metric.unit == "ms" else 1
+    trips = trips if name == OVERALL else _ROUND_TRIPS.get(metric.name, trips)
+    trips *= 1.25 if name == OVERALL else 1  # a new connection is among its figures
+    share = 1 - before.round_trip_ms / after.round_trip_ms
+
+    def without(ms: float) -> float:
+        return ms - share * min(trips * (after.round_trip_ms or 0), ms)
+
+    if metric.unit == "ms":
+        return replace(now, rounds=[without(ms) for ms in now.rounds])
+    at_once = 1000 * (metric.x or 1)
+    return replace(now, rounds=[at_once / without(at_once / rate) for rate in now.rounds])
 
 
 def _collapses(before: Series, after: Series, measured_in_both: Container[str]) -> Iterator[Change]:
@@ -118,9 +177,10 @@ def _overall(figures: tuple[Figure, ...]) -> Figure:
     return Figure(figures[0].metric, [statistics.geometric_mean(readings) for readings in rounds])
 
 
-def _change(name: str, series: Series, was: Figure, now: Figure, false_alarm_rate: float) -> Change:
+def _change(
+    name: str, series: Series, was: Figure, now: Figure, margin: float | None, least: float = SMALLEST_CHANGE
+) -> Change:
     ratio = now.value / was.value
-    margin = _margin(was.rounds, now.rounds, false_alarm_rate)
     low, high = (None, None) if margin is None else (ratio / margin - 1, ratio * margin - 1)
     return Change(
         figure=name,
@@ -132,7 +192,7 @@ def _change(name: str, series: Series, was: Figure, now: Figure, false_alarm_rat
         change=ratio - 1,
         low=low,
         high=high,
-        verdict=_verdict(was, now, 1.0 if margin is None and now.metric.unit == "B" else margin),
+        verdict=_verdict(was, now, 1.0 if margin is None and now.metric.unit == "B" else margin, least),
     )
 
 
@@ -148,12 +208,12 @@ def _margin(before: list[float], after: list[float], false_alarm_rate: float) ->
     return math.exp(min(10.0, critical_value(freedom, false_alarm_rate / 2) * math.sqrt(variance)))
 
 
-def _verdict(was: Figure, now: Figure, margin: float | None) -> ChangeVerdict:
+def _verdict(was: Figure, now: Figure, margin: float | None, least: float = SMALLEST_CHANGE) -> ChangeVerdict:
     if margin is None:
         return "inconclusive"
     ratio = now.value / was.value
     resolved = abs(now.value - was.value) > now.metric.resolution
-    if resolved and abs(ratio - 1) >= SMALLEST_CHANGE and not ratio / margin <= 1 <= ratio * margin:
+    if resolved and abs(ratio - 1) >= least and not ratio / margin <= 1 <= ratio * margin:
         return "regressed" if (ratio > 1) == (now.metric.better == "lower") else "improved"
     farthest = max(ratio * margin - 1, 1 - ratio / margin)
     near = farthest <= UNCHANGED_WITHIN or farthest * was.value <= now.metric.resolution
@@ -166,8 +226,17 @@ def _unlike(before: Series, after: Series) -> Iterator[str]:
     if before.round_trip_ms and after.round_trip_ms:
         shorter, longer = sorted([before.round_trip_ms, after.round_trip_ms])
         if longer > 1.5 * shorter and longer - shorter > 1:
-            times = f"{amount(before.round_trip_ms, 'ms')} and is now {amount(after.round_trip_ms, 'ms')}"
-            yield f"the network round trip was {times}"
+            yield _round_trips(before, after)
+
+
+def _round_trips(before: Series, after: Series) -> str:
+    was, now = (amount(each.round_trip_ms or 0, "ms") for each in (before, after))
+    return f"the network round trip was {was} and is now {now}"
+
+
+def _some(names: list[str]) -> str:
+    more = f" and {len(names) - _MAX_NAMED} more" if len(names) > _MAX_NAMED else ""
+    return ", ".join(names[:_MAX_NAMED]) + more
 
 
 def _differences(before: Series, after: Series) -> Iterator[str]:
@@ -176,8 +245,7 @@ def _differences(before: Series, after: Series) -> Iterator[str]:
     if before.revision != after.revision:
         yield f"the MCP revision was {before.revision} and is now {after.revision}"
     if gone := [name for name, was in before.metrics.items() if was.figures() and not _has(after, name)]:
-        more = f" and {len(gone) - _MAX_NAMED} more" if len(gone) > _MAX_NAMED else ""
-        yield f"only the baseline has {', '.join(gone[:_MAX_NAMED])}{more}"
+        yield f"only the baseline has {_some(gone)}"
 
 
 def _has(series: Series, name: str) -> bool:

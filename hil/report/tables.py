@@ -73,7 +73,8 @@ def series_lines(series: Series, *, brief: bool) -> Iterator[str]:
 
 
 def comparison_lines(comparison: Comparison, *, every_figure: bool) -> Iterator[str]:
-    yield f"Compared with the run of {printable(comparison.baseline)}: {tally(comparison)}."
+    how = f"with the run of {printable(comparison.baseline)}" if comparison.baseline else "in turns"
+    yield f"Compared {how}: {tally(comparison)}."
     if shown := comparison.changes if every_figure else comparison.moved:
         yield from aligned(change_rows(shown))
     yield from (f"  {printable(note, 600)}" for note in comparison.notes)
