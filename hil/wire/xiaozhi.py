@@ -13,6 +13,7 @@ TOPIC = "mcp-hil"
 _SESSION = "mcp-hil"
 HELLO = jsonrpc.encode({"type": "hello", "transport": "websocket", "session_id": _SESSION})
 _PAYLOAD = re.compile(r'"payload"\s*:\s*')
+_OF_MCP = re.compile(r'"jsonrpc"|"type"\s*:\s*"mcp"')
 _BYTES_AS_TEXT = "latin-1"  # keeps each byte, so that the rules see the payload as it was sent
 
 
@@ -41,7 +42,7 @@ def unwrap(data: bytes) -> Unwrapped:
     kind = dig(decoded.value, "type")
     if kind is None and dig(decoded.value, "jsonrpc") is not None:
         return Unwrapped(data, "A message came with no envelope.")
-    if kind != "mcp" and (kind is not None or '"jsonrpc"' not in text):
+    if kind != "mcp" and (kind is not None or not _OF_MCP.search(text)):
         return Unwrapped(None)  # of the conversation
     if decoded.json_problem and (start := _PAYLOAD.search(text)):
         payload = text[start.end() :].rstrip().removesuffix("}").encode(_BYTES_AS_TEXT)

@@ -1,6 +1,7 @@
 """Whole runs on the simulator as it dials out."""
 
 import contextlib
+import json
 import re
 import shlex
 import subprocess
@@ -9,6 +10,8 @@ import time
 import tomllib
 
 import pytest
+from websockets.exceptions import ConnectionClosed
+from websockets.sync.client import connect
 
 from tests.support.runs import run_pytest, start_pytest
 from tests.support.sampling import EVERYTHING
@@ -26,14 +29,18 @@ def commanded(way):
     return ["--mcp-listen=127.0.0.1:0", f"--mcp-transport={way}", f"--mcp-command={command}"]
 
 
+def printed_url(background):
+    deadline = time.monotonic() + 60
+    while not (url := re.search(r"URL[\w ]*: (\S+)\n", background.output)):
+        assert time.monotonic() < deadline, background.output
+        time.sleep(0.05)
+    return url[1]
+
+
 def run_without_a_console(tmp_path, way, faults, *arguments):
     listening = ["--mcp-listen=127.0.0.1:0", f"--mcp-transport={way}", *QUICK]
     with start_pytest(tmp_path, *arguments, *listening) as background, contextlib.ExitStack() as held:
-        deadline = time.monotonic() + 60
-        while not (url := re.search(r"URL[\w ]*: (\S+)\n", background.output)):
-            assert time.monotonic() < deadline, background.output
-            time.sleep(0.05)
-        command = [*SIMULATOR, "--exit-on-eof", "--dial", way, url[1], *faults]
+        command = [*SIMULATOR, "--exit-on-eof", "--dial", way, printed_url(background), *faults]
         held.enter_context(subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL))
         return background.finish()
 
@@ -52,6 +59,31 @@ def test_a_crash_is_found_by_the_new_dial_alone(tmp_path, way):
     run = run_without_a_console(tmp_path, way, CRASH, f"{SERVER}/test_ids.py", "-k", "empty")
     assert (run.code, run.broken()) == (1, {"robustness.no-crash"}), run.output
     assert "dialled anew" in run.output
+
+
+def serve_until_hung_up(url):
+    """It closes the WebSocket at a message of over 2000 bytes."""
+    greeting = {
+        "protocolVersion": "2025-11-25",
+        "capabilities": {},
+        "serverInfo": {"name": "a", "version": "1"},
+    }
+    with contextlib.suppress(ConnectionClosed), connect(url, max_size=2000, proxy=None) as link:
+        for request in map(json.loads, link):
+            if "id" in request:
+                result = greeting if request["method"] == "initialize" else {}
+                link.send(json.dumps({"jsonrpc": "2.0", "id": request["id"], "result": result}))
+
+
+def test_hanging_up_and_dialling_again_after_the_deadline_is_no_failure(tmp_path):
+    options = ["--mcp-listen=127.0.0.1:0", "--mcp-revision=2025-11-25", "--mcp-timeout=3"]
+    with start_pytest(tmp_path, "suites/transports/test_sizes.py", *options) as background:
+        serve_until_hung_up(url := printed_url(background))
+        time.sleep(3.5)
+        serve_until_hung_up(url)
+        run = background.finish()
+    assert (run.code, run.broken()) == (0, set()), run.output
+    assert "transport.recovers" in {each.requirement for each in run.outcomes("passed")}
 
 
 def test_the_fuzzer_finds_a_crash_and_shrinks_it(tmp_path):

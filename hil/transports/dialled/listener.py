@@ -27,7 +27,7 @@ _MAX_OPENING_BYTES = 65536
 _MAX_NOTICES = 20
 _DEVICE_ID = re.compile(r"[\w:.-]{1,64}", re.ASCII)
 _AUTHORITY = re.compile(r"([\w.-]{1,253}|\[[0-9a-f:.]{2,45}\])(:\d{1,5})?", re.ASCII | re.I)
-_SECRET_NAME = re.compile(r"auth|token|secret|pass|cookie|signature|(?<!websocket-)key", re.I)
+_SECRET_NAME = re.compile(r"auth|token|secret|pass|cookie|credential|signature|(?<!websocket-)key", re.I)
 _SHORTEST_TOKEN, _SHORTEST_IN_A_PATH = 8, 16
 
 
@@ -158,7 +158,8 @@ class Listener:
             _respond(opening.connection, HTTPStatus.BAD_REQUEST)
             raise _TurnedAway(f"it does not dial as {self._transport.name} does")
         token = headers.get("authorization", "").rpartition(" ")[2]
-        if not (self._admits(caller, token) if upgrades and is_xiaozhi else self.channel.admit(caller)):
+        needs_token = upgrades and is_xiaozhi and caller != self.channel.caller
+        if not (self._admits(caller, token) if needs_token else self.channel.admit(caller)):
             _respond(opening.connection, HTTPStatus.FORBIDDEN)
             raise _TurnedAway("it is not the device under test")
         SECRETS.add(*_tokens(target, headers))
