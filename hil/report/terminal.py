@@ -105,6 +105,8 @@ def _performance(screen: Screen) -> Lines:
     brief = not (screen.verbose or all(requirement.startswith("perf.") for requirement in requirements))
     for series in measured(results):
         yield from ((line, None) for line in series_lines(series, brief=brief))
+    leaks = [o.reason for o in results.outcomes if o.requirement == "perf.no-leak" and o.status == "skipped"]
+    yield from ((f"Leaks were not checked, as {reason}.", None) for reason in leaks[:1])
     if results.comparison is not None:
         yield from ((line, None) for line in comparison_lines(results.comparison, every_figure=False))
 

@@ -187,9 +187,8 @@ def test_a_serial_transport_goes_to_the_board_that_is_wired_for_it(tmp_path):
 
 def test_the_packaged_suites_run_on_a_rack_and_a_rerun_line_works(tmp_path):
     with mock_rack(tmp_path, TWO, ["--fault", "abort-on-ping-with-empty-id"]) as rack:
-        # Where CI is set, pytest would otherwise repeat each failure in its summary.
-        first = run_command("mcp-hil", "run", *rack.options, "--force-short-summary", IDS, cwd=tmp_path)
-        reruns = [line for line in first.output.splitlines() if line.startswith("  rerun")]
+        first = run_command("mcp-hil", "run", *rack.options, IDS, cwd=tmp_path)
+        reruns = [line for line in first.output.splitlines() if line.lstrip().startswith("rerun ")]
         assert len(reruns) == 1, first.output
         again = run_command(*shlex.split(reruns[0])[1:], "-n0", cwd=tmp_path)
     assert (first.code, again.code, "collected 1 item" in again.output) == (1, 1, True), again.output
