@@ -54,6 +54,10 @@ ONE_CAUSE = {
         crash("a", finding="The device restarted.", sent='{"method":"ping","x... (70000 in all)'),
         fuzzed("fuzz.no-crash", "a long message", "The device restarted."),
     ],
+    "any text that is not JSON, with no console": [
+        crash(case, finding="The device restarted.")
+        for case in ("text_that_is_not_json_is_refused[words]", "parse_error_has_its_code")
+    ],
     "one tool that crashes, with no console": [
         crash(case, finding="The device restarted.", sent='{"method":"tools/call","params":{"name":"fan"}}')
         for case in "ab"
