@@ -55,6 +55,18 @@ class SchemaComparison:
         yield from self._compare_members(old, new, field, depth)
         if "items" in old or "items" in new:
             yield from self._compare(old.get("items"), new.get("items"), f"{field}[]", depth + 1)
+        yield from self._compare_map(old, new, field, depth)
+
+    def _compare_map(self, old: Schema, new: Schema, field: str, depth: int) -> Iterator[Difference]:
+        """The members that have no name in the schema, as in a map from pin to level."""
+        before, after = (each.get("additionalProperties", True) for each in (old, new))
+        if (before is False) != (after is False):
+            was_map = isinstance(before, dict) or not _members(old)
+            closed = after is False
+            text = "takes no other members now" if closed else "may have other members now"
+            yield Difference(field, text, closed and was_map and bool(field) and not self._is_output)
+        elif isinstance(before, dict) or isinstance(after, dict):
+            yield from self._compare(before, after, f"{field}.*" if field else "*", depth + 1)
 
     def _compare_members(self, old: Schema, new: Schema, field: str, depth: int) -> Iterator[Difference]:
         before, after = _members(old), _members(new)
@@ -138,7 +150,7 @@ def _constraints(old: Schema, new: Schema) -> Iterator[tuple[str, bool]]:
     for name in ("pattern", "uniqueItems"):  # any other pattern may admit less
         if (old.get(name) or None) != (new.get(name) or None):
             yield f"has the {name} {new.get(name, 'none')}, not {old.get(name, 'none')}", bool(new.get(name))
-    for name in ("description", "title", "default", "format", "additionalProperties"):
+    for name in ("description", "title", "default", "format"):
         if old.get(name) != new.get(name):
             yield f"has another {name}", False
 

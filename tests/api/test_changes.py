@@ -32,6 +32,8 @@ def tool(key, field, **schema):
         ({"pattern": "a"}, {}, "has the pattern none, not a", False),
         ({"multipleOf": 4}, {"multipleOf": 2}, "has the multipleOf 2, not 4", False),
         ({"anyOf": [VOLUME, {"type": "null"}]}, VOLUME, "has the type integer, not null", True),
+        ({}, {"additionalProperties": False}, "takes no other members now", True),
+        ({"additionalProperties": False}, {}, "may have other members now", False),
         ({"description": "a"}, {"description": "b"}, "has another description", False),
     ],
 )
@@ -60,6 +62,17 @@ def test_required_cuts_the_other_way_in_results():
         assert changes(required, optional) == [
             (f"The {noun} x of the tool set is now optional.", not is_input)
         ]
+
+
+def test_the_values_of_a_map_narrow():
+    old, new = ({"additionalProperties": each} for each in (VOLUME, VOLUME | {"maximum": 10}))
+    found = changes(tool("inputSchema", old), tool("inputSchema", new))
+    assert found == [("The argument x.* of the tool set has the maximum 10, not 100.", True)]
+
+
+def test_closing_the_list_of_arguments_breaks_nothing():
+    found = changes(tool("inputSchema", VOLUME), tool("inputSchema", VOLUME, additionalProperties=False))
+    assert found == [("The input of the tool set takes no other members now.", False)]
 
 
 def test_a_nested_output_field_is_gone():
