@@ -100,7 +100,9 @@ def _await_room(context: CheckContext, call: tuple[Json, Json | None], until: fl
 def test_full_subscription_table_keeps_its_subscriptions(mcp_context: CheckContext) -> None:
     trigger, mcp = update_trigger(mcp_context), full_client(mcp_context)
     uri, held = trigger.uri, list[str]()
-    if not (mcp.listen() and mcp.subscribe([uri]) and is_told(mcp_context, mcp, trigger)):
+    if not mcp.listen():
+        raise CheckPrevented("the device had no stream left for this client")
+    if not (mcp.subscribe([uri]) and is_told(mcp_context, mcp, trigger)):
         raise CheckPrevented(blocked_by="resources.updated")
     others = (each for each in _uris(mcp) if not (each.startswith(uri) or uri.startswith(each)))
     try:

@@ -16,7 +16,7 @@ from hil.errors import CheckPrevented, SkipCheck, Violation
 from hil.plugin import requirement
 from hil.transports.streamable_http import StreamableHttp
 from suites.protocol.server.support.arrivals import pause
-from suites.protocol.server.support.client_state import SESSION, ClientState
+from suites.protocol.server.support.client_state import SESSION, ClientState, require_own_sessions
 from suites.protocol.server.support.other_clients import has_separate_sessions
 from suites.protocol.server.tasks.support.calls import wind_up
 from suites.protocol.server.tasks.support.survey import start
@@ -56,9 +56,10 @@ class _Pair:
         if not (first.parts or isinstance(transport, StreamableHttp)):
             raise SkipCheck("the device keeps no tasks, subscriptions or log level that we can see")
         try:
-            self._connect()
+            other = self._connect()
         except Violation:
             raise SkipCheck("the device takes no second client") from None
+        require_own_sessions(first.mcp, other)
         self.steps: dict[str, Callable[[ClientSession], object]] = {
             "repeats initialize": self._repeat_initialize,
             "repeats notifications/initialized": lambda other: other.notify(INITIALIZED),

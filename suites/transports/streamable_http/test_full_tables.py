@@ -13,7 +13,14 @@ from hil.plugin import requirement
 from hil.transports.http.exchange import HttpExchange
 from hil.transports.streamable_http import SESSION_HEADER, VERSION_HEADER
 from hil.wire import jsonrpc
-from suites.protocol.server.support.client_state import SESSION, STREAM, ClientState, is_told, update_trigger
+from suites.protocol.server.support.client_state import (
+    SESSION,
+    STREAM,
+    ClientState,
+    is_told,
+    require_own_sessions,
+    update_trigger,
+)
 from suites.support.checks import expect, expect_none, requires, some
 from suites.support.filling import entries, most_entries
 from suites.support.tool_survey import ask_for_notifications, full_client
@@ -69,7 +76,7 @@ def test_full_session_table_ends_no_session_in_secret(mcp_context: CheckContext)
 
 def _is_lost_to_one_client(context: CheckContext) -> bool:
     first = ClientState(context)
-    context.connect()
+    require_own_sessions(first.mcp, context.connect())
     return bool(first.lost())
 
 

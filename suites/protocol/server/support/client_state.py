@@ -6,7 +6,7 @@ from collections.abc import Callable
 from hil.client.reply import Sent
 from hil.client.session import ClientSession
 from hil.device.context import CheckContext
-from hil.errors import SkipCheck, Violation
+from hil.errors import CheckPrevented, SkipCheck, Violation
 from hil.transports.streamable_http import StreamableHttp
 from suites.protocol.server.support.watching import Trigger, announced, watch
 from suites.protocol.server.tasks.support.calls import get, status_of
@@ -24,6 +24,12 @@ def update_trigger(context: CheckContext) -> Trigger:
             "no allowed tool makes the device announce a change to a resource: allow one that does"
         )
     return trigger
+
+
+def require_own_sessions(*clients: ClientSession) -> None:
+    ids = [each.transport.session_id for each in clients if isinstance(each.transport, StreamableHttp)]
+    if len(set(ids)) < len(ids):
+        raise CheckPrevented(blocked_by="session.id-unique")
 
 
 def is_told(context: CheckContext, mcp: ClientSession, trigger: Trigger) -> bool:
