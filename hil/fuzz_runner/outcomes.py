@@ -8,7 +8,7 @@ from pathlib import Path
 from hil.client.session import initialize_params
 from hil.config.addresses import parse_url
 from hil.device.context import CheckContext
-from hil.fuzz.campaign import Finding
+from hil.fuzz.investigator import Finding
 from hil.fuzz.request_meta import stamped
 from hil.fuzz.steps import MAIN, STRANGER, TASK, Case, Step
 from hil.fuzz.surface import Surface

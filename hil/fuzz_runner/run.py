@@ -10,9 +10,11 @@ from hil.client.tool_policy import ToolPolicy, allow_options
 from hil.device.context import CheckContext
 from hil.errors import CheckPrevented, SkipCheck, Violation
 from hil.fuzz import inputs
-from hil.fuzz.campaign import IN_FLIGHT, NOT_ALLOWED, Campaign
+from hil.fuzz.campaign import NOT_ALLOWED, Campaign
 from hil.fuzz.driver import Driver
+from hil.fuzz.investigator import Investigator
 from hil.fuzz.screen import Screen
+from hil.fuzz.sender import IN_FLIGHT
 from hil.fuzz.steps import Case
 from hil.fuzz.surface import Surface, Tool
 from hil.fuzz.target import CRASH, HANG
@@ -57,12 +59,13 @@ def fuzz(context: CheckContext, options: FuzzOptions, around: Surroundings) -> N
         ),
     )
     campaign = Campaign(
-        driver, options.budget, around.progress, unwanted, Lanes(context, target, around.gauge)
+        driver, Lanes(context, target, around.gauge), options.budget, around.progress, unwanted
     )
     # A device that is known to hang, and that we cannot reset, gives no second try to find the input.
     alone = bool(unwanted) or (
         not target.can_reset and any(each.cause == IN_FLIGHT for each in saved.values())
     )
+    found = campaign.investigator
     generated = inputs.cases(surface, target.transport, options.seed)
     try:
         campaign.learn()
@@ -71,7 +74,7 @@ def fuzz(context: CheckContext, options: FuzzOptions, around: Surroundings) -> N
             campaign.explore(generated, alone=alone)
         for each in saved.values():
             campaign.replay(each.cause, each.case)
-        if unsent := campaign.tally[NOT_ALLOWED]:
+        if unsent := found.tally[NOT_ALLOWED]:
             around.progress(f"fuzz: {unsent} of {len(saved)} saved cases were not sent: see --mcp-allow-tool")
         if not (only_replay or saved_go_last):
             campaign.explore(generated)
@@ -79,11 +82,11 @@ def fuzz(context: CheckContext, options: FuzzOptions, around: Surroundings) -> N
     finally:
         with driver.hurried(1):
             target.close()
-        _report(context, campaign, driver, options, around, {each.case: path for path, each in saved.items()})
-    if only_replay and campaign.tally[NOT_ALLOWED]:
+        _report(context, found, driver, options, around, {each.case: path for path, each in saved.items()})
+    if only_replay and found.tally[NOT_ALLOWED]:
         raise CheckPrevented(_why_unsent([each.case for each in saved.values()], context.device.policy))
-    if campaign.cut_short:
-        raise CheckPrevented(campaign.cut_short)
+    if found.cut_short:
+        raise CheckPrevented(found.cut_short)
 
 
 def survey(context: CheckContext, describe_tool: Callable[[CheckContext, Json], Tool | None]) -> Surface:
@@ -111,21 +114,21 @@ def _why_unsent(cases: list[Case], policy: ToolPolicy) -> str:
 
 def _report(
     context: CheckContext,
-    campaign: Campaign,
+    found: Investigator,
     driver: Driver,
     options: FuzzOptions,
     around: Surroundings,
     saved: dict[Case, Path],
 ) -> None:
-    context.data |= {"seed": options.seed, **campaign.tally, "reboots": driver.reboots}
-    context.data |= {"findings": len(campaign.findings), "seconds": round(campaign.seconds, 1)}
-    sent = campaign.tally["cases"] + campaign.tally["saved cases"]
+    context.data |= {"seed": options.seed, **found.tally, "reboots": driver.reboots}
+    context.data |= {"findings": len(found.findings), "seconds": round(found.seconds, 1)}
+    sent = found.tally["cases"] + found.tally["saved cases"]
     context.transcript.examined += driver.examined
     context.transcript.examined.update({CRASH: sent, HANG: sent})
     for key, breach in driver.ordinary.items():
         context.transcript.breaches.setdefault(key, breach)
     outcomes = context.data["outcomes"] = []
-    for finding in campaign.findings:
+    for finding in found.findings:
         path = saved.get(finding.case)
         try:
             if path is None and options.budget.cases != 0:
