@@ -76,11 +76,11 @@ class Investigator:
     def slow_s(self) -> float:
         return _SLOW_S + 20 * statistics.median(self.round_trips)
 
-    def send(self, case: Case, *, settle: bool = False) -> Symptom | None:
+    def send(self, case: Case) -> Symptom | None:
         driver = self._driver
         driver.revive()
         started = time.monotonic()
-        symptom = driver.run(case, settle=settle)
+        symptom = driver.run(case)
         seconds = time.monotonic() - started
         tool = driver.last_tool
         if symptom is None and len(case) == case[0].repeat == 1:

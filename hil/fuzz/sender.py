@@ -156,11 +156,11 @@ class Sender:
         is_explained, further = False, (Step("send", driver.surface.idle, repeat=LAST_CASES),)
         for case in [*batch.recent, further]:
             if not (self._investigator.is_avoided(case) or self._investigator.must_stop()) and (
-                again := self._investigator.send(case, settle=True)
+                again := self._investigator.send(case)
             ):
                 is_explained |= again.is_fatal
         if not (is_explained or self._investigator.must_stop() or self._blame_overlap(symptom, batch.recent)):
-            self._investigator.investigate(symptom, [*history, further])
+            self._investigator.investigate(symptom, history)
 
     def _blame_overlap(self, symptom: Symptom, cases: list[Case]) -> bool:
         if self.overlap is None:
@@ -181,8 +181,9 @@ class Sender:
         self._sent += sent
         if time.monotonic() - self._reported >= max(_PROGRESS_S, self._investigator.seconds / 2):
             self._reported = time.monotonic()
-            left = self._budget.seconds_left(self._sent, self._investigator.seconds)
-            done = f"{self._sent} cases in {self._investigator.seconds:.0f} s, of {self._budget}, about {left:.0f} s left"
+            seconds = self._investigator.seconds
+            left = self._budget.seconds_left(self._sent, seconds)
+            done = f"{self._sent} cases in {seconds:.0f} s, of {self._budget}, about {left:.0f} s left"
             self._progress(
                 f"fuzz: {done}; {len(self._investigator.findings)} findings, {self._driver.reboots} reboots"
             )

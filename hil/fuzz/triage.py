@@ -14,6 +14,7 @@ from hil.fuzz.target import Symptom
 _MAX_ATTEMPTS = 1500
 _SHORTEST_PATIENCE_S = 0.4
 _WAITS = 10
+_FURTHER = 8
 
 
 @dataclass
@@ -48,6 +49,8 @@ class Triage:
         elif self._symptom.is_fatal or (self._symptom.certain and self._driver.target.can_reset):
             with contextlib.suppress(Spent):
                 self._search(history)
+                if self.best is None:  # requests that no case holds, such as handshakes, may have let it show
+                    self._search([*history, (Step("send", self._driver.surface.idle, repeat=_FURTHER),)])
         return self.best
 
     def shrink(self, found: Reproduction, round_trip: float) -> None:
