@@ -86,7 +86,10 @@ def test_an_open_server_is_skipped_with_advice(options, tmp_path):
         run = run_pytest(tmp_path, SUITE, f"--mcp-url={url}", *options)
     assert (run.code, run.broken(), requirements(run, "passed")) == (0, set(), set()), run.output
     reasons = {outcome.reason for outcome in run.outcomes("skipped") if not outcome.rule}
-    assert all("add --mcp-" in reason or "revision 2026-07-28" in reason for reason in reasons), reasons
+    no_option_helps = ("revision", "does not declare the capability")
+    about_tokens = [reason for reason in reasons if not any(text in reason for text in no_option_helps)]
+    assert about_tokens
+    assert all("add --mcp-" in reason for reason in about_tokens), reasons
 
 
 @pytest.mark.slow

@@ -50,7 +50,9 @@ def test_from_a_wheel(tmp_path):
     fault = "--mcp-sim-fault=panic-on-first-ping-with-empty-id"
     failing = call(command, "run", fault, "suites/protocol/server/test_ids.py", cwd=tmp_path / "empty")
     assert "\nFAILED suites/protocol/server/test_ids.py::" in failing.stdout, failing.stdout
-    rerun = shlex.split(next(line for line in failing.stdout.splitlines() if line.startswith("  rerun")))
+    rerun = shlex.split(
+        next(line for line in failing.stdout.splitlines() if line.lstrip().startswith("rerun "))
+    )
     assert rerun[1] == "mcp-hil"
     again = call(command, *rerun[2:], cwd=tmp_path / "empty")
     assert (again.returncode, "collected 1 item" in again.stdout) == (1, True), again.stdout + again.stderr
