@@ -91,11 +91,12 @@ def _of_check(outcome: Outcome, finding: str, exchange: Traffic) -> Sighting:
 def _of_rule(outcome: Outcome, findings: list[str], exchanges: list[Traffic]) -> Iterator[Sighting]:
     """The fuzzer makes up names, and which it sends first is chance, so its subjects are not asked for."""
     subjects = outcome.subjects if outcome.seen_in != FUZZ_CASE else []
+    exchange = exchanges[0 if outcome.subjects else -1]  # with no subject, what led up to it comes first
     for subject in (subjects or [""]) if findings else ():
         name = subject.partition(" ")[2]
         finding = next((each for each in findings if each.endswith(f"(from {name})")), findings[0])
         label = re.sub(r"mcp[-_]hil.*", "mcp*hil*", stable(subject.removeprefix("tools/call ")))
-        seen = Sighting(outcome, finding, exchanges[0], str(outcome.broke), stable(outcome.case), label)
+        seen = Sighting(outcome, finding, exchange, str(outcome.broke), stable(outcome.case), label)
         yield _recognised(seen, seen.cause, re.sub(r" \(from .*\)$", "", finding))[0]
 
 

@@ -194,4 +194,5 @@ def test_the_rules_name_only_what_exists():
     assert {habit for opening in openings() for habit in opening.habits} == HABITS.keys()
     assert {trait.checked_by for trait in HABITS.values()} <= {None, *catalogue()}
     read = {name for rule in client_rules() for name in rule.requirements}
-    assert all(name in read and advice_for(name) for name in catalogue() if name.startswith("compat."))
+    assert all(name in read for name in catalogue() if name.startswith("compat."))
+    assert [name for name in read if not advice_for(name)] == []

@@ -202,3 +202,9 @@ def test_a_crash_without_symbols_is_named_by_its_tool():
     sent = '{"method":"tools/call","params":{"name":"fan"}}'
     [cause] = run_of(crash("a", "0x400d1234", "0x400d2345", sent=sent)).causes
     assert cause.title == "The device crashes on fan"
+
+
+def test_a_broken_rule_shows_its_own_exchange_and_not_what_led_to_it():
+    traffic = [("sent", "server/discover"), ("received", "HTTP 400"), ("sent", "initialize")]
+    [cause] = run_of(rule("http.reply-content-type", "text/html", "It came as that.", traffic=traffic)).causes
+    assert cause.exchange == traffic[2:]
