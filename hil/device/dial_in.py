@@ -51,7 +51,7 @@ class DialIn:
         self._transport = DIALLED[self.primary]
         self._network = Network()
         self._wait_s = max(_WAIT_TIMEOUTS * settings.timeout, SHORTEST_WAIT_S)
-        self._asked_at_boot = 0
+        self._asked_at: int | None = None  # boots and dials so far, when the button was last asked for
         self._profile, self._port = profile, settings.listen.port
         self._may_move = settings.listen.host is None
         self._listen(settings.listen.host or self._own_host())
@@ -106,8 +106,8 @@ class DialIn:
         while self._listener.notices:
             self._progress(self._listener.notices.popleft())
         turn = self.channel.restarts + self.channel.dials
-        if self._needs_button and self.channel.link is None and turn != self._asked_at_boot:
-            self._asked_at_boot = turn
+        if self._needs_button and self.channel.link is None and turn != self._asked_at:
+            self._asked_at = turn
             self._progress("Once the device has started, press its talk button (BOOT on most boards)")
 
     def unsettle(self) -> None:
@@ -115,7 +115,7 @@ class DialIn:
 
     def close(self) -> None:
         self._listener.close()
-        self._asked_at_boot = self.channel.restarts + self.channel.dials
+        self._asked_at = self.channel.restarts + self.channel.dials
         self.tell()
 
     @property

@@ -52,6 +52,7 @@ def test_the_clean_simulator_is_green(tmp_path, way):
     assert run.code == 0, run.output
     assert len(run.outcomes("passed")) >= 50
     assert run.output.count("The device dialled") == 1
+    assert ("talk button" in run.output) == (way == "xiaozhi-websocket")
 
 
 @pytest.mark.parametrize("way", WAYS[:2])
