@@ -146,6 +146,8 @@ def parse_url(text: str) -> Url:
         login = base64.b64encode(f"{unquote(parts.username)}:{password}".encode()).decode()
         headers["Authorization"] = f"Basic {login}"
         secrets += [password, login]
+    if parts.query == MASK:
+        raise ValueError(f"{MASK} stands for a query that was masked. Put yours back in.")
     if not parts.query:
         return Url(base, base, headers, tuple(secrets))
     query = quote(parts.query, _URL_SAFE)
@@ -155,6 +157,8 @@ def parse_url(text: str) -> Url:
 def parse_header(text: str) -> tuple[str, str]:
     """A value such as `Bearer $TOKEN` is read from the environment, where `ps` does not show it."""
     name, value = _split_header(text)
+    if value == MASK:
+        raise ValueError(f"{MASK} stands for a masked value. Put yours back in, or use '{name}: $VARIABLE'.")
     if not (named := _FROM_ENVIRONMENT.fullmatch(value)):
         return name, value
     if not (secret := os.environ.get(named["variable"], "").strip()):

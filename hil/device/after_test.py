@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from hil.device.context import CheckContext, Route
 from hil.device.health import CONSOLE_LAG_S, CRASH, DeviceGone, Health
-from hil.device.late_crashes import Culprit, Tracer, crash_window, was_survived
+from hil.device.late_crashes import Culprit, Tracer, crash_window, earlier_call, was_survived
 from hil.device.pool import DevicePool
 from hil.errors import BenchError, ConfigError, DeviceError, SkipCheck
 
@@ -76,12 +76,15 @@ def _assess(context: CheckContext, error: BaseException | None, *, last: bool) -
 
 
 def _recover(context: CheckContext, check: HealthCheck, started: float) -> None:
-    device = context.device
+    device, up_since = context.device, context.device.health.recovered_at
     tracer = Tracer(device, check.health, own_since=started)
     check.survived = was_survived(check.health, check.console)
     try:
         check.health = device.health.recover(check.health)
-        check.culprit = tracer.culprit() if check.broke == CRASH else None
+        if check.broke == CRASH:
+            check.culprit = (
+                tracer.culprit() if check.health.crash else earlier_call(device, up_since, started)
+            )
     except DeviceGone as gone:
         check.abort_reason = str(gone)
     except BenchError as error:

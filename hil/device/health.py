@@ -92,6 +92,7 @@ class HealthMonitor:
         self.console_mark = self._board.console.mark() if self._board else 0  # all before it is judged
         self.gone: str | None = None  # why nothing more can run
         self.restarts = 0
+        self.recovered_at = 0.0  # what was sent before it has been judged
         self._has_deleted = False  # the sessions that found the device, and nothing was sent since
         self.after_delete: Health | None = None  # what a DELETE did to the device, until it is reported
         self.repeating: set[str] = set()  # reports that the console makes whatever is sent
@@ -330,6 +331,7 @@ class HealthMonitor:
         return Health("restarted" if closed else "hung", _CLOSED if closed else _SILENT, is_down=True)
 
     def _start_over(self) -> None:
+        self.recovered_at = time.monotonic()
         self._disarm()
         self.console_mark = self._looked_until = self._board.console.mark() if self._board else 0
 

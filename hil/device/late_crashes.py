@@ -2,9 +2,9 @@
 
 import contextlib
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from time import monotonic
+from time import monotonic, sleep
 
 from hil.device.context import CheckContext, Route
 from hil.device.device import Device
@@ -16,6 +16,7 @@ USUAL_WATCHDOG_S = 5.0  # ESP-IDF's
 _MAX_SEARCHES = 3  # for one device, as each try takes as long as the watchdog does
 _MAX_SUSPECTS = 500
 _TIMING_SLACK_S = 1.5
+_AFTER_REPLY_S = 1.5  # firmware that means to restart first lets its reply go out
 _NUMBER_AS_ID = re.compile(rb'"id":\d{4,6}\b')
 
 
@@ -88,15 +89,10 @@ class Tracer:
             return Culprit(guess.request, confirmed=True)
         if not suspects or (delay is None and self._replay(suspects) is None):
             return guess
-        shown = True
-        while len(suspects) > 1:
-            half = len(suspects) // 2
-            shown = self._replay(suspects[:half]) is not None
-            suspects = suspects[:half] if shown else suspects[half:]
-        if not shown and self._replay(suspects) is None:
+        if (found := _bisect(suspects, lambda some: self._replay(some) is not None)) is None:
             return guess
-        alike = [each for each in self._recent if _shape(each) == _shape(suspects[0])]
-        return Culprit(self._nearest(alike) or suspects[0], confirmed=True)
+        alike = [each for each in self._recent if _shape(each) == _shape(found)]
+        return Culprit(self._nearest(alike) or found, confirmed=True)
 
     def _by_time(self) -> Culprit | None:
         nearest = self._nearest(self._recent) if is_starvation(self._health) else None
@@ -116,12 +112,7 @@ class Tracer:
         """How long after the last of them the device crashed. None if it did not."""
         monitor = self._device.health
         for request in requests:
-            context = CheckContext(self._device, Route(request.transport, request.revision))
-            with contextlib.suppress(Violation, SkipCheck):
-                context.begin(None)
-                mcp = context.connect()
-                mcp.probe(request.payload)
-            context.close_sessions()
+            _send_again(self._device, request)
             if monitor.from_console():
                 break
         sent_at = monotonic()
@@ -130,6 +121,54 @@ class Tracer:
         shown_at = self._time_of(health)
         monitor.recover(health)
         return None if health.state == "lost" else shown_at - sent_at
+
+
+def earlier_call(device: Device, up_since: float, started: float) -> Culprit | None:
+    """For a restart that no console showed: an earlier test's tool, which answered and then restarted.
+
+    Call it once the device is back. May raise as `recover` does.
+    """
+    log, monitor = device.requests, device.health
+    recent = log.between(max(started - _AFTER_REPLY_S, up_since), started)
+    calls = _distinct([each for each in recent if b'"tools/call"' in each.payload])
+    if again := next((each for each in calls if _shape(each) in log.culprits), None):
+        return Culprit(again, confirmed=True)
+    if not calls or log.searches >= _MAX_SEARCHES:
+        return None
+
+    def restarts(requests: list[SentRequest]) -> bool:
+        monitor.watch()
+        for request in requests:
+            _send_again(device, request)
+        deadline = monotonic() + _AFTER_REPLY_S
+        while (health := monitor.assess(None, disturbed=True)).state == "alive" and monotonic() < deadline:
+            sleep(0.1)
+        return health.state != "alive" and monitor.recover(health).state == "restarted"
+
+    with log.searching():
+        found = _bisect(calls, restarts) if restarts(calls) else None
+    if found is None:
+        return None
+    log.culprits.add(_shape(found))
+    return Culprit(found, confirmed=True)
+
+
+def _bisect(suspects: list[SentRequest], crashes: Callable[[list[SentRequest]], bool]) -> SentRequest | None:
+    """Together they crash the device. None if no one of them does."""
+    shown = True
+    while len(suspects) > 1:
+        half = len(suspects) // 2
+        shown = crashes(suspects[:half])
+        suspects = suspects[:half] if shown else suspects[half:]
+    return suspects[0] if shown or crashes(suspects) else None
+
+
+def _send_again(device: Device, request: SentRequest) -> None:
+    context = CheckContext(device, Route(request.transport, request.revision))
+    with contextlib.suppress(Violation, SkipCheck):
+        context.begin(None)
+        context.connect().probe(request.payload)
+    context.close_sessions()
 
 
 def _watchdog_s(device: Device) -> float:

@@ -32,7 +32,7 @@ class SentRequest:
 
 
 class RequestLog:
-    """Keeps nothing for a device with no console."""
+    """The latest requests to one device."""
 
     def __init__(self, board: Board | None) -> None:
         self.sender = Sender()
@@ -49,10 +49,8 @@ class RequestLog:
     def add(self, payload: bytes, transport: str, revision: str) -> None:
         if self._board is not None:
             self._board.expect_echo(payload)
-            if not self._is_paused:
-                self._requests.append(
-                    SentRequest(time.monotonic(), payload, transport, revision, self.sender)
-                )
+        if not self._is_paused:
+            self._requests.append(SentRequest(time.monotonic(), payload, transport, revision, self.sender))
 
     def between(self, start: float, end: float) -> list[SentRequest]:
         return [request for request in self._requests if start <= request.at <= end]

@@ -4,6 +4,8 @@ import sys
 
 import pytest
 
+from hil.config.settings import read_settings
+from hil.errors import ConfigError
 from hil.text import SECRETS, printable
 from tests.support.runs import run_pytest
 
@@ -73,6 +75,13 @@ def test_a_users_test_leaks_nothing_and_its_rerun_line_names_the_variable(tmp_pa
     run = run_with_secrets(tmp_path, test)
     assert "'Authorization: Bearer $DEVICE_TOKEN'" in run.outcomes("failed")[0].rerun
     assert_nothing_leaks(run)
+
+
+@pytest.mark.parametrize("option", ["--mcp-header=Authorization: ***", "--mcp-url=127.0.0.1:1/mcp?***"])
+def test_the_mask_in_a_rerun_line_is_not_sent_as_the_token(option):
+    flag, _, value = option.partition("=")
+    with pytest.raises(ConfigError, match="Put yours back in"):
+        read_settings({flag: [value] if flag == "--mcp-header" else value})
 
 
 @pytest.mark.slow
