@@ -1,6 +1,7 @@
 """A client that has built up state on the device, and can tell which parts of it are gone."""
 
 import contextlib
+import time
 from collections.abc import Callable
 
 from hil.client.reply import Sent
@@ -84,9 +85,16 @@ class ClientState:
             self._probes[STREAM] = lambda: not stream.finished
 
     def _start_task(self) -> None:
-        if self.task_call:
-            task_id = start(self.mcp, *self.task_call)
-            self._probes[TASK] = lambda: status_of(get(self.mcp, task_id)) not in (None, "cancelled")
+        if not self.task_call:
+            return
+        started, task_id = time.monotonic(), start(self.mcp, *self.task_call)
+        ttl = get(self.mcp, task_id).result.get("ttl")
+
+        def is_kept() -> bool:
+            found = status_of(get(self.mcp, task_id)) not in (None, "cancelled")
+            return found or (isinstance(ttl, int | float) and (time.monotonic() - started) * 1000 >= ttl)
+
+        self._probes[TASK] = is_kept
 
     def _subscribe(self) -> None:
         if (trigger := self.trigger) and self.mcp.subscribe([trigger.uri]):
@@ -101,8 +109,12 @@ class ClientState:
         def logs() -> bool:
             self.mcp.listen()
             self.mcp.take_calls()
-            self.mcp.call_tool(effect.name, effect.arguments)
-            return self.mcp.wait(lambda: self.mcp.received(LOG), ANNOUNCEMENT_S)
+            # Twice, since a tool that switches logging on may switch it off when called again.
+            for patience in (0, ANNOUNCEMENT_S):
+                self.mcp.call_tool(effect.name, effect.arguments)
+                if self.mcp.wait(lambda: self.mcp.received(LOG), patience):
+                    return True
+            return False
 
         self._probes[LOG_LEVEL] = logs
 
