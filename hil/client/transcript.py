@@ -126,6 +126,18 @@ class Transcript:
             start -= 1
         return recent[start:]
 
+    def last_before_outage(self) -> list[Entry]:
+        """The request whose connection broke just before the device refused new ones, if there is one."""
+        entries = list(self.entries)
+        refusals = (at for at, entry in enumerate(entries) if entry.text.startswith("(cannot connect"))
+        del entries[next(refusals, 0) :]
+        while entries and entries[-1].label == "sent":
+            entries.pop()
+        if not (entries and entries[-1].text.startswith("(the connection")):
+            return []
+        sent = itertools.takewhile(lambda entry: entry.label == "sent", reversed(entries[:-1]))
+        return entries[-1 - len(list(sent)) :]
+
     def _exchange_of(self, finding: Finding) -> list[Entry]:
         if not finding.sources:
             return self.evidence(finding.found_at)

@@ -108,7 +108,7 @@ def judge(attempt: Attempt, context: CheckContext, after: HealthCheck) -> Verdic
         outcome.status, outcome.reason = "not-run", "the bench disturbed it"
         verdict.bench_error = f"{printable(after.health.finding)} (during {attempt.case})"
     elif after.broke and not after.is_inherited:
-        _mark_down(outcome, after, attempt.evidence)
+        _mark_down(outcome, after, context.transcript.last_before_outage() or attempt.evidence)
     elif after.broke and attempt.error is not None and not after.survived:
         _mark_blocked(outcome, after.broke)
     elif isinstance(attempt.error, UnlistedTool) and not attempt.is_packaged:

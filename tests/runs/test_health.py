@@ -108,6 +108,15 @@ def test_a_reboot_soon_after_a_reply_is_traced_to_its_call_with_no_console(run):
     assert '"name":"poke"' in dict(done.outcomes("failed")[0].traffic)["sent"]
 
 
+def test_a_crash_shows_the_request_that_broke_and_not_those_that_found_the_port_closed(tmp_path):
+    with FragileServer(lambda server, verb, _: server.reboot() if verb == "GET" else None) as server:
+        done = run_pytest(
+            tmp_path, server.url, "suites/transports/streamable_http", "-k", "notification_gets_202"
+        )
+    [failure] = done.outcomes("failed")
+    assert (failure.broke, failure.traffic[0]) == (CRASH, ("sent", "HTTP GET")), done.output
+
+
 def test_a_console_that_prints_nothing_vouches_for_nothing(run):
     with FragileServer(on_poke(FragileServer.reboot)) as server:
         done = run(server, server.console)
