@@ -48,7 +48,7 @@ def test_from_a_wheel(tmp_path):
     assert ("warning" in passing.stdout.lower(), passing.stderr) == (False, ""), passing.stdout
 
     fault = "--mcp-sim-fault=panic-on-first-ping-with-empty-id"
-    failing = call(command, "run", fault, "suites/protocol/server/test_ids.py", cwd=tmp_path / "empty")
+    failing = call(command, "run", "-rf", fault, "suites/protocol/server/test_ids.py", cwd=tmp_path / "empty")
     assert "\nFAILED suites/protocol/server/test_ids.py::" in failing.stdout, failing.stdout
     rerun = shlex.split(
         next(line for line in failing.stdout.splitlines() if line.lstrip().startswith("rerun "))
