@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from hil.client.tool_policy import NO_SUCH_TOOL
 from hil.fuzz.steps import ID, MAIN, Case, Step
 from hil.fuzz.surface import Surface
 from hil.wire import jsonrpc
@@ -81,6 +82,9 @@ def demand_of_call(step: Step, surface: Surface) -> Demand | None:
 
 
 def _only_reads(step: Step, surface: Surface) -> bool:
-    tool = surface.tool_named(dig(jsonrpc.decode(step.payload).value, "params", "name"))
-    is_clear = step.payload.lower().count(b'"name') == 1
-    return is_clear and tool is not None and dig(tool.listing, "annotations", "readOnlyHint") is True
+    name = dig(jsonrpc.decode(step.payload).value, "params", "name")
+    if step.payload.lower().count(b'"name') != 1 or not isinstance(name, str):
+        return False
+    if (tool := surface.tool_named(name)) is None:
+        return name.startswith(NO_SUCH_TOOL)
+    return dig(tool.listing, "annotations", "readOnlyHint") is True

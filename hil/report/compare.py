@@ -13,7 +13,6 @@ from hil.report.student import critical_value
 OVERALL = "latency.overall"
 FALSE_ALARM_RATE = 0.05  # for a whole comparison, however many figures it has
 SMALLEST_CHANGE = 0.05
-UNCHANGED_WITHIN = 0.10
 SMALLEST_PAIRED_CHANGE = 0.025  # half of the change that turns are to find
 _PRECISE = 1.025  # the margin at which more turns would add nothing
 _MIN_ROUNDS = 3
@@ -216,7 +215,7 @@ def _verdict(was: Figure, now: Figure, margin: float | None, least: float = SMAL
     if resolved and abs(ratio - 1) >= least and not ratio / margin <= 1 <= ratio * margin:
         return "regressed" if (ratio > 1) == (now.metric.better == "lower") else "improved"
     farthest = max(ratio * margin - 1, 1 - ratio / margin)
-    near = farthest <= UNCHANGED_WITHIN or farthest * was.value <= now.metric.resolution
+    near = farthest <= 2 * least or farthest * was.value <= now.metric.resolution
     return "unchanged" if near else "inconclusive"
 
 

@@ -25,8 +25,8 @@ from suites.perf.support import workload
 
 _FEWEST_ROUNDS = 12
 _MOST_ROUNDS_WITH_RESTARTS, _MOST_ROUNDS, _MOST_S = 40, 400, 150
-_SLICE_S, _SLICE_CALLS = 0.02, 20  # for one operation. Short turns see the same network.
-_SLICES_AFTER_A_RESTART = 10
+_SLICE_S, _SLICE_CALLS = 0.08, 20  # for one operation. Short turns see the same network.
+_SLICES_AFTER_A_RESTART = 4
 _PROGRESS_S = 15
 
 
