@@ -5,6 +5,7 @@ from collections.abc import Callable
 from itertools import takewhile
 from weakref import WeakKeyDictionary
 
+from hil.client.finding import Finding
 from hil.client.reply import Reply, Sent
 from hil.client.rules.messages import Rules
 from hil.client.tool_policy import ToolPolicy
@@ -52,9 +53,11 @@ class Dispatcher:
     def sending(self, payload: bytes, delivery: Delivery) -> None:
         decoded = jsonrpc.decode(payload)
         self._policy.guard(payload, decoded)
-        broken = self._endpoint.observed.ignores_notifications if self._endpoint else None
-        if broken and _is_one_way(decoded) and dig(decoded.value, "method") != INITIALIZED:
-            raise Blocked(NOTIFICATION_IGNORED, requirement=broken)  # it would only wait for its deadline
+        observed = self._endpoint.observed if self._endpoint else None
+        broken = observed.ignores_notifications if observed else None
+        if observed and broken and _is_one_way(decoded) and dig(decoded.value, "method") != INITIALIZED:
+            finding = Finding(NOTIFICATION_IGNORED, observed.ignored_notification)
+            raise Blocked(finding, requirement=broken)  # it would only wait for its deadline
         self.note("sent", payload or "(an empty message)")
         self._introducing = False
         if self._transcript.on_send is not None:

@@ -309,7 +309,7 @@ class ClientSession(Connection):
             self.fence()  # raises if the device answers nothing else either
         has_clause = self.transport.name == "streamable-http" and self.revision != OLDEST
         broken = "http.notification-accepted" if has_clause else "robustness.no-hang"
-        observed.ignores_notifications = broken
+        observed.ignores_notifications, observed.ignored_notification = broken, sent
         self.transcript.judge(broken, INITIALIZED, NOTIFICATION_IGNORED, sent.traffic)
 
     def _adopt(self, greeting: Reply, capabilities: Json | None) -> None:

@@ -14,6 +14,7 @@ class Observations:
     avoid_delete: bool = False  # a DELETE is never answered, or restarts the device
     delete_breaks: str | None = None  # the requirement, if a DELETE crashes or hangs the device
     ignores_notifications: str | None = None  # the requirement that it breaks by never answering their POST
+    ignored_notification: object = None  # the one that showed it, as the source of a finding
     # By method, how long its first reply took. Firmware may put off its slow setup until then.
     first_reply_s: dict[str, float] = field(default_factory=dict)
 

@@ -247,6 +247,18 @@ def test_notifications_that_are_never_answered_cost_one_failure_and_one_deadline
     assert sum(outcome.seconds for outcome in done.results.outcomes) < 8
 
 
+def test_a_check_that_waits_on_ignored_notifications_shows_one_and_not_its_own_request(tmp_path):
+    def react(server, verb, body):
+        return server.never() if verb == "POST" and b'"id"' not in body else None
+
+    with FragileServer(react) as server:
+        done = run_pytest(
+            tmp_path, server.url, "--mcp-timeout=2", "suites/protocol/server/test_cancellation.py"
+        )
+    shown = {each.traffic[0][1] for each in done.outcomes("failed")}
+    assert shown == {'{"jsonrpc":"2.0","method":"notifications/initialized"}'}, done.output
+
+
 def test_a_hang_while_another_finding_is_shrunk_is_reported_too(tmp_path):
     seen = []
 
