@@ -62,6 +62,8 @@ def test_official_server_gets_no_false_alarm(tmp_path):
     )
     # The package looks up no prompt for a completion, ignores cursors, and wraps only structuredContent.
     deviations = {"completion.unknown-prompt", "pagination.invalid-cursor", "tools.structured-as-text"}
+    # Its web server drops the body of a request that offers h2c, and some of our tools have no description.
+    deviations |= {"http.upgrade-ignored", "compat.descriptions"}
     assert (run.code, run.broken()) == (0, deviations), run.output
     passed = {outcome.requirement for outcome in run.outcomes("passed")}
     assert {"mrtr.state-bound", "headers.params-checked", "subscriptions.concurrent"} <= passed

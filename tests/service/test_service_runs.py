@@ -51,7 +51,7 @@ def test_a_skip_says_what_would_enable_it(tmp_path, option, advice):
 @pytest.mark.slow
 def test_the_simulated_hub_conforms(tmp_path):
     run = run_pytest(tmp_path, "-m", "conformance", "--mcp-firmware=service_hub")
-    assert (run.code, run.broken()) == (0, {"sse.authenticated"}), run.output
+    assert (run.code, run.broken()) == (0, {"sse.authenticated", "compat.object-properties"}), run.output
     assert {outcome.transport for outcome in run.outcomes("passed")} >= TRANSPORTS
 
 

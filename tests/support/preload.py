@@ -7,6 +7,7 @@ import sys
 
 import hil
 import suites
+from hil import transports
 from hil.data import ROOT
 from hil.device import late_crashes
 from hil.report.page import load_template
@@ -31,6 +32,7 @@ for package in (hil, suites):
         if not module.name.rpartition(".")[2].startswith(("test_", "conftest", "__main__")):
             importlib.import_module(module.name)
 late_crashes.USUAL_WATCHDOG_S = 1.0  # each run on a mock board waits for it
+transports._installed.cache_clear()  # a run may bring transports of its own
 catalogue()
 for revision in REVISIONS:
     result_problems(revision, "ping", {})
