@@ -135,8 +135,14 @@ class Transcript:
             entries.pop()
         if not (entries and entries[-1].text.startswith("(the connection")):
             return []
-        sent = itertools.takewhile(lambda entry: entry.label == "sent", reversed(entries[:-1]))
-        return entries[-1 - len(list(sent)) :]
+        return _last_exchange(entries)
+
+    def last_unanswered(self) -> list[Entry]:
+        """The latest request after which the link ended or a deadline passed, if there is one."""
+        entries = list(self.entries)
+        while entries and not entries[-1].text.startswith(("(the ", "(nothing for")):
+            entries.pop()
+        return exchange if len(exchange := _last_exchange(entries)) > 1 else []
 
     def _exchange_of(self, finding: Finding) -> list[Entry]:
         if not finding.sources:
@@ -148,6 +154,12 @@ class Transcript:
             else:
                 entries += getattr(source, "traffic", ())
         return entries
+
+
+def _last_exchange(entries: list[Entry]) -> list[Entry]:
+    """The last entry, and what was sent straight before it."""
+    sent = itertools.takewhile(lambda entry: entry.label == "sent", reversed(entries[:-1]))
+    return entries[-1 - len(list(sent)) :]
 
 
 def _joined(exchanges: Iterable[list[Entry]]) -> list[Entry]:

@@ -108,7 +108,7 @@ def judge(attempt: Attempt, context: CheckContext, after: HealthCheck) -> Verdic
         outcome.status, outcome.reason = "not-run", "the bench disturbed it"
         verdict.bench_error = f"{printable(after.health.finding)} (during {attempt.case})"
     elif after.broke and not after.is_inherited:
-        _mark_down(outcome, after, context.transcript.last_before_outage() or attempt.evidence)
+        _mark_down(outcome, after, _before_going_down(context, after) or attempt.evidence)
     elif after.broke and attempt.error is not None and not after.survived:
         _mark_blocked(outcome, after.broke)
     elif isinstance(attempt.error, UnlistedTool) and not attempt.is_packaged:
@@ -185,6 +185,13 @@ def _blame(outcome: Outcome, error: BaseException) -> str | None:
     if isinstance(error, NoReply) and (own is None or own.level_in(outcome.revision) not in FAILING_LEVELS):
         return "jsonrpc.request-answered"
     return outcome.requirement
+
+
+def _before_going_down(context: CheckContext, after: HealthCheck) -> list[Entry]:
+    """A device that dials refuses no connection, and the test goes on once it has dialled again."""
+    if context.settings.listen and after.health.crash is None:
+        return context.transcript.last_unanswered()
+    return context.transcript.last_before_outage()
 
 
 def _mark_down(outcome: Outcome, after: HealthCheck, evidence: list[Entry]) -> None:

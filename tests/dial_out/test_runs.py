@@ -111,3 +111,16 @@ def test_a_hidden_tool_is_not_called_and_the_profile_can_reboot(tmp_path):
     assert "1 failed" in run.output, run.output
     assert "to call it all the same, add --mcp-allow-tool=self.reboot" in run.output
     assert "reset" in [each.case for each in run.outcomes("passed")]
+
+
+def test_a_crash_shows_the_request_that_caused_it_though_the_test_went_on(tmp_path):
+    (test := tmp_path / "test_own.py").write_text(
+        "import contextlib\n"
+        "def test_it(mcp, mcp_connect):\n"
+        "    with contextlib.suppress(Exception):\n"
+        "        mcp.request('ping', id='')\n"
+        "    mcp_connect().request('prompts/list')\n"
+    )
+    run = run_without_a_console(tmp_path, "xiaozhi-mqtt", CRASH, str(test))
+    [crash] = [each for each in run.outcomes("failed") if each.broke == "robustness.no-crash"]
+    assert [json.loads(text)["id"] for label, text in crash.traffic if label == "sent"] == [""], run.output
