@@ -120,6 +120,18 @@ def test_a_look_alike_is_turned_away_while_the_device_is_on_the_line(listen):
         assert (device.subprotocol, listener.channel.link) == ("arduino", link)
 
 
+def test_a_second_device_behind_the_same_address_stays_out_while_the_first_restarts(listen):
+    with dial(listener := listen("websocket"), "/?token=first"):
+        link, listener.channel.is_confirmed = listener.channel.await_link(), True
+        with pytest.raises(InvalidStatus):
+            dial(listener, "/?token=second")
+    eventually(lambda: link.ended)
+    with pytest.raises(InvalidStatus):
+        dial(listener, "/?token=second")
+    with dial(listener, "/?token=renewed"):
+        assert listener.channel.await_link() not in (link, None)
+
+
 @pytest.mark.parametrize(("says_goodbye", "restarts"), [(True, 0), (False, 1)])
 def test_a_new_dial_is_a_restart_only_after_a_link_that_broke_off(listen, says_goodbye, restarts):
     with dial(listener := listen("websocket")) as device:

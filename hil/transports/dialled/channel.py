@@ -2,8 +2,9 @@
 
 import threading
 import time
+from collections import deque
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from hil.transports.channel import Channel
 from hil.transports.dialled.links import Link
@@ -11,6 +12,7 @@ from hil.transports.dialled.links import Link
 REDIAL_S = 75.0  # xiaozhi waits a minute
 _PONG_S = 2.0
 _GLANCE_S = 0.02
+_MAX_LOOK_ALIKES = 100
 
 
 @dataclass(frozen=True)
@@ -20,6 +22,7 @@ class Caller:
     host: str
     device_id: str | None = None
     path: str = ""
+    query: str = field(default="", compare=False, repr=False)  # its token may change between dials
 
     def is_same(self, other: "Caller") -> bool:
         return self.device_id == other.device_id if self.device_id else self == other
@@ -43,6 +46,7 @@ class DialledChannel(Channel):
         self._link: Link | None = None
         self._heard_at = 0.0
         self._missed_since: float | None = None
+        self._look_alikes: deque[str] = deque(maxlen=_MAX_LOOK_ALIKES)  # their queries
         self._admitting = threading.RLock()
 
     @property
@@ -86,8 +90,8 @@ class DialledChannel(Channel):
                 if self.is_confirmed or not (has_left or time.monotonic() - self._heard_at > self._timeout):
                     return False
                 self.hang_up("another device took its place")
-            elif (link := self.link) and link.is_alive(min(self._timeout, _PONG_S)):
-                return False  # a look-alike: the device itself is still on the line
+            elif self._is_look_alike(caller):
+                return False
             self.caller, self._heard_at = caller, time.monotonic()
             return True
 
@@ -106,3 +110,14 @@ class DialledChannel(Channel):
     def hang_up(self, reason: str) -> None:
         if self._link:
             self._link.end(reason)
+
+    def _is_look_alike(self, caller: Caller) -> bool:
+        """It dials while the device is on the line. Its query keeps it out when the device restarts, too."""
+        has_other_query = self.is_confirmed and self.caller and self.caller.query != caller.query
+        if has_other_query and caller.query in self._look_alikes:
+            return True
+        if not ((link := self.link) and link.is_alive(min(self._timeout, _PONG_S))):
+            return False
+        if has_other_query:
+            self._look_alikes.append(caller.query)
+        return True

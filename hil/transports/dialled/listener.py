@@ -150,7 +150,8 @@ class Listener:
         headers = {name.decode(): value.decode("latin-1") for name, value in request.headers}
         target, device_id = request.target.decode("latin-1"), headers.get("device-id", "").lower()
         is_xiaozhi = self._transport.checks_ota and _DEVICE_ID.fullmatch(device_id)
-        caller = Caller(host, device_id) if is_xiaozhi else Caller(host, None, target.partition("?")[0])
+        path, _, query = target.partition("?")
+        caller = Caller(host, device_id) if is_xiaozhi else Caller(host, None, path, query)
         upgrades = headers.get("upgrade", "").lower() == "websocket"
         if not (is_xiaozhi if self._transport.checks_ota else upgrades) or (
             upgrades and self._transport.uses_mqtt
