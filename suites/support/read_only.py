@@ -206,7 +206,7 @@ def _parsed(text: str) -> object:
     """Prose is split into fields, each named by its place and by the words before its value."""
     if isinstance(value := jsonrpc.decode(text.encode(errors="replace")).value, dict | list):
         return value
-    fields = re.split(r"[\n,;|]", text, maxsplit=MAX_VALUES)
+    fields = re.split(r"[\n,;|]|[.!] | (?=\w{1,40}=)", text, maxsplit=MAX_VALUES)
     return [{re.split(r"[:=\d]", each[:80])[0]: each} for each in fields]
 
 

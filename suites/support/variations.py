@@ -36,22 +36,33 @@ def small_ranges(tool: Json, arguments: Json) -> Iterator[list[Json]]:
             yield calls
 
 
-def _few_values(schema: Schema, node: object) -> list[object]:
+def _few_values(schema: Schema, node: object, *, is_branch: bool = False) -> list[object]:
     """Also values at an exclusive bound. The schema then decides."""
     node = schema.follow(dig(node, "$ref")) or node
     if not isinstance(node, dict):
         return []
     if isinstance(choices := node.get("enum"), list):
         return choices[:SMALL_RANGE]
-    if isinstance(branches := node.get("oneOf", node.get("anyOf")), list):
-        return [each["const"] for each in objects(branches) if "const" in each][:SMALL_RANGE]
-    if node.get("type") == "boolean":
+    if "const" in node and is_branch:
+        return [node["const"]]
+    if isinstance(branches := node.get("oneOf", node.get("anyOf")), list) and not is_branch:
+        found = (_few_values(schema, each, is_branch=True) for each in objects(branches)[:SMALL_RANGE])
+        return [value for values in found for value in values][:SMALL_RANGE]
+    types = node["type"] if isinstance(node.get("type"), list) else [node.get("type")]
+    if "boolean" in types:
         return [False, True]
-    low = node.get("minimum", node.get("exclusiveMinimum"))
-    high = node.get("maximum", node.get("exclusiveMaximum"))
-    if node.get("type") == "integer" and type(low) is int and type(high) is int and high - low < SMALL_RANGE:
-        return list(range(low, high + 1))
-    return []
+    # Firmware often calls a pin or a channel a number.
+    low = _whole(node.get("minimum", node.get("exclusiveMinimum")))
+    high = _whole(node.get("maximum", node.get("exclusiveMaximum")))
+    if low is None or high is None or high - low >= SMALL_RANGE:
+        return []
+    return list(range(low, high + 1)) if "integer" in types or "number" in types else []
+
+
+def _whole(bound: object) -> int | None:
+    if isinstance(bound, float) and bound.is_integer():
+        return int(bound)
+    return bound if type(bound) is int else None
 
 
 def _neighbours(value: object, schema: object) -> Iterator[object]:

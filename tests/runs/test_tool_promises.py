@@ -8,6 +8,7 @@ from collections import Counter
 
 import pytest
 
+from suites.support.variations import small_ranges
 from tests.support.runs import run_pytest
 from tests.support.scripted_http import http, minimal_mcp, scripted
 
@@ -56,6 +57,49 @@ def test_a_tool_that_is_found_out_is_left_alone_by_the_fuzzer(tmp_path):
         run = run_pytest(tmp_path / "fuzz", "-m", "fuzz", "--mcp-fuzz-budget=2s", f"--mcp-url={url}")
     assert run.results.devices[0].untested_tools == ["led"], run.output
     assert calls["led"] <= 2 * to_find_out + 4
+
+
+@pytest.mark.parametrize("status", ["Up {} s. The LED is {}.", "t={} led={}"])
+def test_a_clock_in_the_same_line_does_not_hide_a_write(tmp_path, status):
+    calls = Counter()
+    tools = {"status": lambda: status.format(time.monotonic(), calls["led"] % 2), "led": lambda: "ok"}
+    with server(tools, calls) as url:
+        run = run_pytest(tmp_path, f"{SERVER}/test_annotations.py", f"--mcp-url={url}")
+    assert "led is marked read-only, but changes what status returns." in run.output
+
+
+@pytest.mark.parametrize(
+    "pin",
+    [
+        {"type": "number", "minimum": 1, "maximum": 3},
+        {"type": ["integer", "null"], "minimum": 1.0, "maximum": 3.0},
+        {"anyOf": [{"type": "integer", "minimum": 1, "maximum": 3}, {"type": "null"}]},
+        {"oneOf": [{"const": 1}, {"enum": [2, 3]}]},
+    ],
+)
+def test_a_small_range_is_known_however_it_is_written(pin):
+    tool = {"name": "t", "inputSchema": {"type": "object", "properties": {"pin": pin}}}
+    assert list(small_ranges(tool, {})) == [[{"pin": 1}, {"pin": 2}, {"pin": 3}]]
+
+
+@pytest.mark.parametrize("scans", [True, False])
+def test_a_scanner_is_told_from_a_tool_that_dislikes_a_value(tmp_path, scans):
+    schema = {"type": "object", "properties": {"text": {"type": "string"}}, "required": ["text"]}
+
+    def respond(message, headers):
+        if message and message["method"] == "tools/call":
+            text = message["params"].get("arguments", {}).get("text", "")
+            is_escaped = int(headers["Content-Length"]) > len(json.dumps(message, separators=(",", ":")))
+            refuses = "}" in text and not (scans and is_escaped)
+            result = {"content": [{"type": "text", "text": "No" if refuses else "Yes"}], "isError": refuses}
+            return http({"jsonrpc": "2.0", "id": message["id"], "result": result})
+        listing = [{"name": "note", **READ_ONLY, "inputSchema": schema}]
+        return minimal_mcp(message, listing) if message else http(b"", 405)
+
+    with scripted(respond) as url:
+        run = run_pytest(tmp_path, f"{SERVER}/test_valid_arguments.py", "-k", "like_json", f"--mcp-url={url}")
+    assert ("With a closing brace in a string" in run.output) == scans, run.output
+    assert scans or "tools.any-arguments" in {each.requirement for each in run.outcomes("passed")}
 
 
 def test_a_result_in_a_users_test_is_held_to_the_output_schema(tmp_path):

@@ -40,6 +40,8 @@ TEXTS = {
 DECOYS = {"id": 1, "method": "a", "name": NO_SUCH_TOOL, "arguments": {"a": {}}}
 ENVELOPE_KEYS = {"id", "method", "name", "params", "arguments"}
 _PLACEHOLDER = "mcp-hil-arguments"
+_STRING = re.compile(r'"(?:[^"\\]|\\.)*"')
+_MARKS = re.compile(r'\\["\\]|[{}\[\],:]')
 # A tool may dislike a value. These words say that it never got the value.
 _MISREAD = re.compile(
     r"pars(e|ing)|malformed|(invalid|bad) json|missing|is required|(unknown|no such) tool|tool not found",
@@ -168,11 +170,18 @@ class _Caller:
                     f"With {variant.label}, {name} got only the start of the string.", sent, control
                 )
             return None
-        if not (variant.means_the_same or _was_misread(sent)):
+        if not (variant.means_the_same or _was_misread(sent) or self._takes_escaped(name, variant.odd)):
             return None
         if not success(self._call(name, variant.plain)):  # the tool has stopped taking any call
             return None
         return Finding(f"With {variant.label}, a valid call of {name} got {sent.summary}.", sent, control)
+
+    def _takes_escaped(self, name: str, arguments: str) -> bool:
+        """To a parser these are the same values. So if they are taken, it was not the tool that minded."""
+        escaped = _STRING.sub(lambda found: _MARKS.sub(_as_escape, found[0][1:-1]).join('""'), arguments)
+        if escaped == arguments or success(self._call(name, arguments)):  # it may only have been busy
+            return False
+        return success(self._call(name, escaped)) is not None
 
     def _call(self, name: str, arguments: str, *, name_last: bool = False) -> Sent:
         members = [("name", name), ("arguments", _PLACEHOLDER)]
@@ -190,6 +199,10 @@ class _Caller:
         except Violation:
             pass  # a rule has reported it
         return sent
+
+
+def _as_escape(mark: re.Match[str]) -> str:
+    return f"\\u{ord(mark[0][-1]):04x}"
 
 
 def _said(sent: Sent) -> str:
