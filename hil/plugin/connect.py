@@ -11,8 +11,8 @@ if TYPE_CHECKING:
     from hil.device.context import CheckContext
 
 Json = dict[str, Any]
-# A result, or a function from the request's params to one. None refuses the request.
-Answer = Json | Callable[[Json], Json | None]
+# A result, a model's text, or a function from the request's params to either. None refuses the request.
+Answer = Json | str | Callable[[Json], Json | str | None]
 
 _REFUSAL = {"error": {"code": -1, "message": "The user refused"}}
 
@@ -30,17 +30,11 @@ class Connector:
         self,
         capabilities: Json | None = None,
         *,
-        sampling: Answer | str | None = None,
+        sampling: Answer | None = None,
         elicitation: Answer | None = None,
         roots: Sequence[str] | str | None = None,
     ) -> "ClientSession":
         """Each kind of answer that is given is declared too."""
-        if isinstance(sampling, str):
-            sampling = {
-                "role": "assistant",
-                "content": {"type": "text", "text": sampling},
-                "model": "mcp-hil",
-            }
         uris = [roots] if isinstance(roots, str) else roots
         offers: list[tuple[str, str, Answer | None]] = [
             ("sampling", "sampling/createMessage", sampling),
@@ -65,6 +59,8 @@ def mcp_connect(mcp_context: "CheckContext") -> Connector:
 def _handler(answer: Answer) -> "Handler":
     def handle(request: Json) -> Json:
         result = answer(request.get("params") or {}) if callable(answer) else answer
+        if isinstance(result, str):
+            result = {"role": "assistant", "content": {"type": "text", "text": result}, "model": "mcp-hil"}
         return _REFUSAL if result is None else {"result": result}
 
     return handle

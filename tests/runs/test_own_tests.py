@@ -18,6 +18,7 @@ def test_roots(mcp_connect):
 
 def test_sampling(mcp_connect):
     assert "Hello" in mcp_connect(sampling="Hello").call_tool("self.server.sampling_create").text
+    assert "Hi" in mcp_connect(sampling=lambda params: "Hi").call_tool("self.server.sampling_create").text
 
 
 def test_refusal(mcp_connect):
