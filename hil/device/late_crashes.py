@@ -77,7 +77,8 @@ class Tracer:
         own = _distinct([each for each in self._recent if each.at >= self._own_since])
         earlier = _distinct([each for each in self._recent if each.at < self._own_since])
         guess, delay = self._by_time(), self._replay(own)
-        if delay is not None and delay <= CONSOLE_LAG_S:
+        # A watchdog that fires so soon is still that of an earlier request.
+        if delay is not None and delay <= CONSOLE_LAG_S and not is_starvation(self._health):
             self._device.requests.prompt_crashes.add(self._key)
             return None
         if delay is not None and self._replay([]) is not None:  # it has never stopped, or needs no request
