@@ -1,4 +1,4 @@
-"""The harness's memory over a million timed requests to the simulator."""
+"""The tester's memory over a million timed requests to the simulator."""
 
 import psutil
 

@@ -102,8 +102,8 @@ class ClientRun:
         self.calls: list[Call] = []
         self.sessions: list[Session] = []
         self.asked: list[Json] = []  # the server's own requests
-        self.twisted: Call | None = None  # the call that got the script's twist
-        self.twisted_at = 0.0  # when the twist had its effect
+        self.scenario_call: Call | None = None  # the call that got the script's scenario
+        self.scenario_at = 0.0  # when the scenario had its effect
         self.resumable: dict[str, Json] = {}  # replies, by the event id that they follow
         self.pushed: list[Json] = []  # waiting for the GET stream
         self.streams = 0

@@ -172,4 +172,4 @@ def _references(run: ClientRun, call: Call, session: Session) -> Iterator[Judgem
 
 def _is_retry(run: ClientRun, call: Call) -> bool:
     """An HTTP library may send a request again whose connection broke."""
-    return run.twisted is not None and run.twisted.message == call.message
+    return run.scenario_call is not None and run.scenario_call.message == call.message

@@ -15,11 +15,11 @@ def _answer_as_usual(responder: Responder) -> None:
 
 
 def late(seconds: float) -> Form:
-    def twist(responder: Responder) -> None:
+    def scenario(responder: Responder) -> None:
         responder.run.wait(lambda: False, seconds)
         _answer_as_usual(responder)
 
-    return twist
+    return scenario
 
 
 def refuse_handshake(responder: Responder) -> None:
@@ -37,20 +37,20 @@ def end_session(responder: Responder) -> None:
 def ask_in_reply(request: Json, seconds: float) -> Form:
     """Sends a request of the server's before the reply, which then waits that long for the answer."""
 
-    def twist(responder: Responder) -> None:
+    def scenario(responder: Responder) -> None:
         responder.begin()
         responder.run.asked.append(request)
         responder.more(event(request))
         responder.run.wait(lambda: responder.run.response_to(request) or responder.peer.has_left(), seconds)
         responder.finish(event(responder.reply))
 
-    return twist
+    return scenario
 
 
 def ask_on_stream(request: Json, seconds: float) -> Form:
     """The same on the GET stream, if the client opens one in time."""
 
-    def twist(responder: Responder) -> None:
+    def scenario(responder: Responder) -> None:
         run = responder.run
         if run.wait(lambda: run.streams, seconds / 2):
             run.asked.append(request)
@@ -58,31 +58,31 @@ def ask_on_stream(request: Json, seconds: float) -> Form:
             run.wait(lambda: run.response_to(request), seconds / 2)
         _answer_as_usual(responder)
 
-    return twist
+    return scenario
 
 
 def interrupt(retry_ms: int | None) -> Form:
     """Ends the stream before the reply, which a GET can fetch. Without `retry_ms`, it breaks off."""
 
-    def twist(responder: Responder) -> None:
+    def scenario(responder: Responder) -> None:
         responder.run.resumable[LAST_EVENT] = responder.reply
         responder.begin()
         responder.more(b"id: stream-7:41\n" + event(encodings.LOG))
         last = b"id: %s\n" % LAST_EVENT.encode()
-        responder.run.twisted_at = time.monotonic()
+        responder.run.scenario_at = time.monotonic()
         if retry_ms is None:
             responder.more(last + event(encodings.LOG))
             responder.peer.close()
         else:
             responder.finish(last + b"retry: %d\n" % retry_ms + event(encodings.LOG))
 
-    return twist
+    return scenario
 
 
 def silence(seconds: float) -> Form:
     """No reply, until the client gives up or that time has passed."""
 
-    def twist(responder: Responder) -> None:
+    def scenario(responder: Responder) -> None:
         run = responder.run
 
         def gave_up() -> bool:
@@ -95,4 +95,4 @@ def silence(seconds: float) -> Form:
         )
         responder.peer.close()
 
-    return twist
+    return scenario

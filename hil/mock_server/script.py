@@ -14,8 +14,8 @@ class Script:
 
     form: Form | None = None  # of each reply; plain JSON by default
     handshake_form: Form | None = None  # for the reply to initialize, if that differs
-    twist: Form | None = None  # used once instead, for the first request after the handshake
-    twist_handshake: bool = False  # or for initialize itself
+    scenario: Form | None = None  # used once instead, for the first request after the handshake
+    scenario_in_handshake: bool = False  # or for initialize itself
     revision: str | None = None  # by default, the one that the client asks for
     capabilities: tuple[str, ...] = ("tools", "resources", "prompts", "logging", "completions")
     session_id: str | None = "{}"  # {} becomes a random text

@@ -142,17 +142,17 @@ def _deliver(responder: Responder) -> None:
     run, call, script = responder.run, responder.call, responder.run.script
     with run.changed:
         responder.reply = _reply(run, call)
-        due = call.method == "initialize" if script.twist_handshake else call.is_work
-        twist = script.twist if due and run.twisted is None else None
-        if twist:
-            run.twisted, run.twisted_at = call, time.monotonic()
-        awaited = twist is not None or run.progress_at == call.at
+        due = call.method == "initialize" if script.scenario_in_handshake else call.is_work
+        scenario = script.scenario if due and run.scenario_call is None else None
+        if scenario:
+            run.scenario_call, run.scenario_at = call, time.monotonic()
+        awaited = scenario is not None or run.progress_at == call.at
         run.busy += awaited
     if call.method == "initialize" and call.session and call.session.id:
         responder.headers["Mcp-Session-Id"] = call.session.id
     try:
         special = script.handshake_form if call.method == "initialize" else None
-        (twist or special or script.form or encodings.plain_json)(responder)
+        (scenario or special or script.form or encodings.plain_json)(responder)
     finally:
         with run.changed:
             run.busy -= awaited

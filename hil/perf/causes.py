@@ -49,5 +49,5 @@ def console_logging(bytes_a_call: int, last_byte: Histogram, baud: int) -> str |
     )
 
 
-def saturated_harness(bursts: list[Burst]) -> bool:
+def saturated_tester(bursts: list[Burst]) -> bool:
     return sum(burst.cpu_seconds for burst in bursts) > 0.8 * sum(burst.seconds for burst in bursts)

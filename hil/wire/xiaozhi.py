@@ -43,7 +43,7 @@ def unwrap(data: bytes) -> Unwrapped:
     if kind is None and dig(decoded.value, "jsonrpc") is not None:
         return Unwrapped(data, "A message came with no envelope.")
     if kind != "mcp" and (kind is not None or not _OF_MCP.search(text)):
-        return Unwrapped(None)  # of the conversation
+        return Unwrapped(None)  # of the session
     if decoded.json_problem and (start := _PAYLOAD.search(text)):
         payload = text[start.end() :].rstrip().removesuffix("}").encode(_BYTES_AS_TEXT)
         is_cause = jsonrpc.decode(payload).json_problem  # then the rule for messages reports it

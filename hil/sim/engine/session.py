@@ -1,4 +1,4 @@
-"""One client's conversation, and one request within it."""
+"""One client's session, and one request within it."""
 
 import asyncio
 import itertools

@@ -1,4 +1,4 @@
-"""Faults of the client role, in the course that a conversation takes."""
+"""Faults of the client role, in the course that a session takes."""
 
 import asyncio
 import contextlib
@@ -110,7 +110,7 @@ async def ignores_404(clean: Any, method: str, params: Json) -> Any:
 @fault("client-gives-up-on-404", breaks=["client.returns-after-404"])
 @seams.wrap("client.start_again")
 async def gives_up_on_404(clean: Any) -> None:
-    """A 404 ends the conversation."""
+    """A 404 ends the session."""
 
 
 @fault("client-never-deletes", breaks=["client.deletes-session"])

@@ -1,4 +1,4 @@
-"""Mistakes in the handshake and in the order of a conversation."""
+"""Mistakes in the handshake and in the order of a session."""
 
 from typing import Any
 

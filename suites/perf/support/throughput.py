@@ -26,7 +26,7 @@ def by_concurrency(context: CheckContext) -> Measurements:
     found = Measurements()
     for level, each in bursts.items():
         rounds = [one for burst in each for one in burst.rounds]
-        saturated = causes.saturated_harness(each)
+        saturated = causes.saturated_tester(each)
         metric = Metric(
             name=f"throughput.{level}",
             unit="calls/s",

@@ -27,16 +27,18 @@ def _expect_recovery(client: Caller, what: str) -> None:
 @pytest.mark.parametrize("abuse", malformed.MALFORMED)
 def test_bad_reply_is_survived(client: Caller, abuse: str) -> None:
     for handshake in (True, False) if client.habits.run.work else (True,):
-        twist = malformed.MALFORMED[abuse]
-        client.run(twist=twist, twist_handshake=handshake, legal=False, timeout=client.short_timeout)
+        scenario = malformed.MALFORMED[abuse]
+        client.run(
+            scenario=scenario, scenario_in_handshake=handshake, legal=False, timeout=client.short_timeout
+        )
     _expect_recovery(client, f"a bad reply ({abuse})")
 
 
 @requirement("client.recovers")
 def test_silence_is_survived(client: Caller) -> None:
     seconds = client.device.own_timeout(client.short_timeout) or 0
-    twist = scenarios.silence(seconds + client.context.settings.timeout)
-    client.run(twist=twist, twist_handshake=True, legal=False, timeout=client.short_timeout)
+    scenario = scenarios.silence(seconds + client.context.settings.timeout)
+    client.run(scenario=scenario, scenario_in_handshake=True, legal=False, timeout=client.short_timeout)
     _expect_recovery(client, "no reply")
 
 

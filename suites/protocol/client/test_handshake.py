@@ -49,7 +49,7 @@ def test_initialized_follows_an_older_revision(client: Caller, revision: str) ->
 
 @requirement("client.waits-for-initialize")
 def test_no_request_overtakes_a_slow_handshake(client: Caller) -> None:
-    run, _ = client.twisted(twist=scenarios.late(0.3), twist_handshake=True)
+    run, _ = client.run_scenario(scenario=scenarios.late(0.3), scenario_in_handshake=True)
     if early := [call for call in run.work if call.early]:
         run.cite(early[0])
         raise Violation(f"{early[0].name} came before initialize was answered.")
@@ -67,7 +67,9 @@ def test_unknown_version_ends_the_conversation(client: Caller) -> None:
 @requirement("client.stops-when-refused")
 def test_refused_handshake_is_not_built_on(client: Caller) -> None:
     client.require_requests()
-    run, refused = client.twisted(twist=scenarios.refuse_handshake, twist_handshake=True, legal=False)
+    run, refused = client.run_scenario(
+        scenario=scenarios.refuse_handshake, scenario_in_handshake=True, legal=False
+    )
     if onward := [call for call in run.work if call.session is refused.session and not call.early]:
         run.cite(refused, onward[0])
         raise Violation("initialize got an error, and the client went on as if it had succeeded.")

@@ -18,14 +18,14 @@ def _resumptions(client: Caller, run: ClientRun, broken: Call) -> list[Call]:
     gets = [call for call in run.calls if call.request.verb == "GET" and call.session is broken.session]
     usual = sum(call.request.verb == "GET" for call in client.habits.run.calls)
     named = [call for call in gets if "last-event-id" in call.request.headers]
-    found = [call for call in named or gets[usual:] if call.at > run.twisted_at]
+    found = [call for call in named or gets[usual:] if call.at > run.scenario_at]
     run.cite(broken, *found[:1])
     return found
 
 
 def _paused(client: Caller) -> tuple[ClientRun, Call]:
     client.require_streams()
-    return client.twisted(twist=scenarios.interrupt(_RETRY_MS))
+    return client.run_scenario(scenario=scenarios.interrupt(_RETRY_MS))
 
 
 @requirement("client.reconnects")
@@ -39,14 +39,14 @@ def test_retry_field_is_respected(client: Caller) -> None:
     run, broken = client.once(_paused)
     if not (gets := _resumptions(client, run, broken)):
         raise SkipCheck("the client does not resume streams")
-    waited = gets[0].at - run.twisted_at >= _RETRY_MS / 1000 * _CLOCK_SLACK
+    waited = gets[0].at - run.scenario_at >= _RETRY_MS / 1000 * _CLOCK_SLACK
     assert waited, f"The stream said retry: {_RETRY_MS}, and the client reconnected sooner."
 
 
 @requirement("client.last-event-id")
 def test_resumption_names_the_last_event(client: Caller) -> None:
     client.require_streams()
-    gets = _resumptions(client, *client.twisted(twist=scenarios.interrupt(None)))
+    gets = _resumptions(client, *client.run_scenario(scenario=scenarios.interrupt(None)))
     if not gets and client.context.revision == LAST_HANDSHAKE:
         gets = _resumptions(client, *client.once(_paused))
     if not gets:
@@ -62,8 +62,8 @@ def _silence(client: Caller) -> tuple[ClientRun, Call]:
         raise SkipCheck(
             "how long the client waits for a reply is unknown: set client.timeout_s in the profile"
         )
-    twist = scenarios.silence(own + client.context.settings.timeout)
-    return client.twisted(twist=twist, timeout=client.short_timeout)
+    scenario = scenarios.silence(own + client.context.settings.timeout)
+    return client.run_scenario(scenario=scenario, timeout=client.short_timeout)
 
 
 @requirement("client.times-out")

@@ -80,7 +80,7 @@ def test_other_visits_leak_nothing(client: Caller, kind: str) -> None:
     else:
         client.require_requests()
         kinds = [
-            {"twist": malformed.MALFORMED[name], "legal": False, "timeout": client.short_timeout}
+            {"scenario": malformed.MALFORMED[name], "legal": False, "timeout": client.short_timeout}
             for name in _FAILURES
         ]
     _expect_steady(client, _follow(client, kinds), f"{kind} visits")

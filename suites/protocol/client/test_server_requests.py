@@ -21,9 +21,11 @@ def _ask(client: Caller, request: Json, *, on_get_stream: bool = False) -> Json:
     if on_get_stream:
         if not any(call.request.verb == "GET" for call in client.habits.run.calls):
             raise SkipCheck("the client opens no GET stream")
-        run, call = client.twisted(twist=scenarios.ask_on_stream(request, seconds), offers_stream=True)
+        run, call = client.run_scenario(
+            scenario=scenarios.ask_on_stream(request, seconds), offers_stream=True
+        )
     else:
-        run, call = client.twisted(twist=scenarios.ask_in_reply(request, seconds))
+        run, call = client.run_scenario(scenario=scenarios.ask_in_reply(request, seconds))
     if request not in run.asked:
         raise SkipCheck("the client had no GET stream open during its first request")
     response = run.response_to(request)

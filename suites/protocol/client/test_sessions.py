@@ -31,7 +31,7 @@ def test_server_without_sessions(client: Caller) -> None:
 
 def _expiry(client: Caller) -> tuple[ClientRun, Call]:
     client.require_unbroken("client.session-header")
-    return client.twisted(twist=scenarios.end_session)
+    return client.run_scenario(scenario=scenarios.end_session)
 
 
 def _after_expiry(client: Caller) -> tuple[list[Call], list[Call]]:

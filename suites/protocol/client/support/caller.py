@@ -87,14 +87,14 @@ class Caller:
         usual = self.habits.script.form or encodings.plain_json
         return self.run(form=form, handshake_form=usual)
 
-    def twisted(self, *, timeout: float | None = None, **changes: Any) -> tuple[ClientRun, Call]:
-        """Likewise, with the request that met the twist. Skips the test if there is none."""
-        if not changes.get("twist_handshake"):
+    def run_scenario(self, *, timeout: float | None = None, **changes: Any) -> tuple[ClientRun, Call]:
+        """Likewise, with the request that met the scenario. Skips the test if there is none."""
+        if not changes.get("scenario_in_handshake"):
             self.require_requests()
         run = self.run(timeout=timeout, **changes)
-        if run.twisted is None:
+        if run.scenario_call is None:
             raise SkipCheck("the client did not get as far as the request that this is about")
-        return run, run.twisted
+        return run, run.scenario_call
 
     def run_script(self, script: Script, timeout: float | None = None) -> ClientRun:
         run = self.device.run(script, self.context.transcript, timeout)
