@@ -292,7 +292,7 @@ class HealthMonitor:
 
     def _await_return(self, health: Health) -> None:
         deadline = time.monotonic() + _RETURN_TIMEOUTS * self._device.settings.timeout
-        if self._dialled and self._dialled.link:  # a board that restarts leaves its link open, and silent
+        if self._dialled and self._dialled.link and health.state != "hung":  # for that we have waited
             deadline += self._dialled.return_s
         while not self._probe(None):
             if time.monotonic() > deadline:
@@ -327,6 +327,11 @@ class HealthMonitor:
             return health
         if self._dialled and self._dialled.link is None:
             return Health("hung", _NO_REDIAL, is_down=True)
+        if self._dialled and not self._board_can_reset:
+            # A board that restarts leaves its link open and silent, until it dials again.
+            is_back = self._outage(None, self._dialled.return_s) is not None
+            silent = Health("hung", _SILENT, is_down=True)
+            return self.from_console() or (self._after_silence(silent) if is_back else silent)
         closed = not self.console_vouches and self._count_refusals() > self._refusals
         return Health("restarted" if closed else "hung", _CLOSED if closed else _SILENT, is_down=True)
 

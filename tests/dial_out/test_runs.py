@@ -4,6 +4,7 @@ import contextlib
 import json
 import re
 import shlex
+import socket
 import subprocess
 import sys
 import time
@@ -64,16 +65,22 @@ def test_a_crash_is_found_by_the_new_dial_alone(tmp_path, way):
 
 def serve_until_hung_up(url):
     """It closes the WebSocket at a message of over 2000 bytes."""
+    with contextlib.suppress(ConnectionClosed), connect(url, max_size=2000, proxy=None) as link:
+        serve(link)
+
+
+def serve(link):
     greeting = {
         "protocolVersion": "2025-11-25",
         "capabilities": {},
         "serverInfo": {"name": "a", "version": "1"},
     }
-    with contextlib.suppress(ConnectionClosed), connect(url, max_size=2000, proxy=None) as link:
-        for request in map(json.loads, link):
-            if "id" in request:
-                result = greeting if request["method"] == "initialize" else {}
-                link.send(json.dumps({"jsonrpc": "2.0", "id": request["id"], "result": result}))
+    for request in map(json.loads, link):
+        if request["method"] == "reboot":
+            return
+        if "id" in request:
+            result = greeting if request["method"] == "initialize" else {}
+            link.send(json.dumps({"jsonrpc": "2.0", "id": request["id"], "result": result}))
 
 
 def test_hanging_up_and_dialling_again_after_the_deadline_is_no_failure(tmp_path):
@@ -124,3 +131,20 @@ def test_a_crash_shows_the_request_that_caused_it_though_the_test_went_on(tmp_pa
     run = run_without_a_console(tmp_path, "xiaozhi-mqtt", CRASH, str(test))
     [crash] = [each for each in run.outcomes("failed") if each.broke == "robustness.no-crash"]
     assert [json.loads(text)["id"] for label, text in crash.traffic if label == "sent"] == [""], run.output
+
+
+def test_a_reboot_that_outlasts_the_deadline_is_no_hang(tmp_path):
+    (test := tmp_path / "test_own.py").write_text(
+        "def test_it(mcp, mcp_context):\n"
+        "    mcp.start('reboot')\n"
+        "    health = mcp_context.device.health.assess(None, disturbed=True)\n"
+        "    print('state:', health.state)\n"
+    )
+    options = ["--mcp-listen=127.0.0.1:0", "--mcp-revision=2025-11-25", "--mcp-timeout=1", "-s"]
+    with start_pytest(tmp_path, str(test), *options) as background:
+        with connect(url := printed_url(background), proxy=None) as link:
+            serve(link)
+            time.sleep(2.5)
+            link.socket.shutdown(socket.SHUT_RDWR)
+        serve_until_hung_up(url)
+        assert "state: restarted" in background.finish().output
