@@ -99,6 +99,7 @@ def test_a_scanner_is_told_from_a_tool_that_dislikes_a_value(tmp_path, scans):
     with scripted(respond) as url:
         run = run_pytest(tmp_path, f"{SERVER}/test_valid_arguments.py", "-k", "like_json", f"--mcp-url={url}")
     assert ("With a closing brace in a string" in run.output) == scans, run.output
+    assert ('"isError": true' in run.output.rpartition("= MCP =")[2]) == scans  # and not its control
     assert scans or "tools.any-arguments" in {each.requirement for each in run.outcomes("passed")}
 
 

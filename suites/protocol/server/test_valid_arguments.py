@@ -167,14 +167,14 @@ class _Caller:
         if success(sent):
             if TAIL in _said(control) and HEAD in _said(sent) and TAIL not in _said(sent):
                 return Finding(
-                    f"With {variant.label}, {name} got only the start of the string.", sent, control
+                    f"With {variant.label}, {name} got only the start of the string.", control, sent
                 )
             return None
         if not (variant.means_the_same or _was_misread(sent) or self._takes_escaped(name, variant.odd)):
             return None
         if not success(self._call(name, variant.plain)):  # the tool has stopped taking any call
             return None
-        return Finding(f"With {variant.label}, a valid call of {name} got {sent.summary}.", sent, control)
+        return Finding(f"With {variant.label}, a valid call of {name} got {sent.summary}.", control, sent)
 
     def _takes_escaped(self, name: str, arguments: str) -> bool:
         """To a parser these are the same values. So if they are taken, it was not the tool that minded."""
