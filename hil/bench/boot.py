@@ -22,7 +22,7 @@ _ELF_HASH = re.compile(r"(?:app_init|cpu_start): ELF file SHA256: +([0-9a-f]{8,6
 _IDF_VERSION = re.compile(r"(?:app_init|cpu_start): ESP-IDF: +(\S{1,64})")
 _CHIP = re.compile(r"ESP-ROM:(esp32\w{0,8})")
 # Values of wifi_err_reason_t.
-_BAD_PASSWORD = {2, 14, 15, 202, 204, 210}
+_BAD_PASSWORD = {14, 15, 202, 204, 210}
 _NO_NETWORK = {201, 211, 212}
 
 

@@ -129,6 +129,7 @@ class ToolPolicy:
     def distrust(self, name: str) -> None:
         """The tool has been seen to change something, so its readOnlyHint no longer allows it."""
         self._read_only[name] = False
+        self._destructive.add(name)
 
     def allows(self, name: str) -> bool:
         if self.is_limited(name):

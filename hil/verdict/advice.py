@@ -21,11 +21,17 @@ class Pattern:
     finding: str = ""
     case: str = ""
     sent: str = ""
+    received: str = ""
 
-    def search(self, requirement: str, finding: str, case: str, sent: str) -> re.Match[str] | None:
+    def search(
+        self, requirement: str, finding: str, case: str, sent: str, received: str
+    ) -> re.Match[str] | None:
         if not any(fnmatchcase(requirement, glob) for glob in self.requirements):
             return None
-        return re.search(self.case, case) and re.search(self.sent, sent) and re.search(self.finding, finding)
+        fits = (
+            re.search(self.case, case) and re.search(self.sent, sent) and re.search(self.received, received)
+        )
+        return fits and re.search(self.finding, finding)
 
 
 @dataclass(frozen=True)
@@ -42,10 +48,12 @@ class Advice:
     patterns: tuple[Pattern, ...] = ()
 
 
-def recognise(requirement: str, finding: str, case: str, sent: str) -> tuple[Advice, dict[str, str]] | None:
+def recognise(
+    requirement: str, finding: str, case: str, sent: str, received: str
+) -> tuple[Advice, dict[str, str]] | None:
     """The first cause that has a pattern for this finding, with the pattern's groups."""
     for advice, pattern in _patterns():
-        if match := pattern.search(requirement, finding, case, sent):
+        if match := pattern.search(requirement, finding, case, sent, received):
             return advice, match.groupdict("")
     return None
 

@@ -141,7 +141,8 @@ def _of_crash(outcome: Outcome, finding: str) -> Sighting:
 
 def _recognised(seen: Sighting, requirement: str, text: str) -> tuple[Sighting, Advice | None]:
     sent = "\n".join(line for label, line in seen.exchange if label in ("sent", "input"))
-    if not (found := recognise(requirement, text, seen.outcome.case, sent)):
+    received = "\n".join(line for label, line in seen.exchange if label == "received")
+    if not (found := recognise(requirement, text, seen.outcome.case, sent, received)):
         return seen, None
     advice, groups = found
     named = replace(

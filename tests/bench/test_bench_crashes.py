@@ -239,7 +239,7 @@ def test_a_task_watchdog_during_a_long_log_message_names_the_logging(watch, end_
     [(kind, cause)] = watch(f"I (8001) esp_mcp: Received message: {'x' * 57_600}{end_of_body}{report}")
     assert kind == "watchdog"
     assert "logging: esp_mcp had just printed 57 KB in one message, which takes 5.0 s" in cause
-    assert recognise("robustness.no-crash", f"{kind}: {cause}", "", "")[0].id.endswith("/slow-logging")
+    assert recognise("robustness.no-crash", f"{kind}: {cause}", "", "", "")[0].id.endswith("/slow-logging")
 
 
 @pytest.mark.parametrize(

@@ -55,3 +55,9 @@ def test_a_few_calls_win_over_a_wider_allowance():
 def test_a_slip_in_letter_case_limits_a_tool_but_allows_none():
     assert not ToolPolicy(["*"], few_calls=["Relay"]).allows("relay")
     assert not ToolPolicy(few_calls=["Relay"]).is_limited("relay")
+
+
+def test_a_tool_that_was_found_to_write_is_not_suggested():
+    (policy := ToolPolicy()).learn([{"name": "read", "annotations": {"readOnlyHint": True}}])
+    policy.distrust("read")
+    assert (policy.allows("read"), policy.suggested) == (False, [])

@@ -20,6 +20,24 @@ SILENCE = "got no reply (nothing came back) where an error was due."
 FRAMES = ("0x42001000 read_id at rpc.c:10", "0x42002000 serve at rpc.c:90")
 
 ONE_CAUSE = {
+    "stray bytes that cut a reply's head short": [
+        rule("http.well-formed", "invalid HTTP", "The reply is invalid HTTP."),
+        fuzzed(
+            "fuzz.well-formed-reply",
+            "not reproduced",
+            "Not valid JSON: Expecting value. (jsonrpc.valid-json)",
+            traffic=[("last sent", "{}"), ("received", r"\r\n\r\nConnection: keep-alive\r\n\r\n{}")],
+        ),
+    ],
+    "an odd response, alone or amid other steps": [
+        fuzzed("fuzz.no-hang", "a wrong type in result", "It stopped."),
+        fuzzed(
+            "fuzz.no-hang",
+            "answer, then roots_list",
+            "It stopped.",
+            traffic=[("input", '(answer, client 2) {"result":7}'), ("input", "(wait, 10 times)")],
+        ),
+    ],
     "a check, a rule and the fuzzer": [
         check("jsonrpc.response-id", "ids[big]", "The id 4294967297 came back as 2147483647."),
         rule("jsonrpc.response-id", "number id in a result", "A request's id came back changed.", "ping"),
