@@ -19,7 +19,8 @@ def measure_capacity(mcp: ClientSession, another: Callable[[], ClientSession]) -
     transport, capacity = mcp.transport, mcp.transport.endpoint.capacity
     if capacity.measured or not (isinstance(transport, HttpTransport) and transport.finishes_deliveries):
         return
-    capacity.measured, needed_check = True, mcp.transcript.needs_health_check
+    # A device may have sessions in an older revision, and only a handshake shows how many.
+    capacity.measured, needed_check = not mcp.stateless, mcp.transcript.needs_health_check
     sockets = count_sockets(mcp, ENOUGH_SOCKETS)
     if isinstance(transport, StreamableHttp) and not mcp.stateless:
         if sockets in (0, 1):  # it may serve requests one by one, and still keep streams beside them

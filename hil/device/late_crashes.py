@@ -15,6 +15,7 @@ from hil.errors import SkipCheck, Violation
 USUAL_WATCHDOG_S = 5.0  # ESP-IDF's
 _MAX_SEARCHES = 3  # for one device, as each try takes as long as the watchdog does
 _MAX_SUSPECTS = 500
+_MAX_DUE = 4  # after as many watchdogs with no request, it is one that never stops
 _TIMING_SLACK_S = 1.5
 _AFTER_REPLY_S = 1.5  # firmware that means to restart first lets its reply go out
 _NUMBER_AS_ID = re.compile(rb'"id":\d{4,6}\b')
@@ -76,14 +77,20 @@ class Tracer:
     def _search(self) -> Culprit | None:
         own = _distinct([each for each in self._recent if each.at >= self._own_since])
         earlier = _distinct([each for each in self._recent if each.at < self._own_since])
-        guess, delay = self._by_time(), self._replay(own)
-        # A watchdog that fires so soon is still that of an earlier request.
+        guess = self._by_time()
+        # With no reset in between, the watchdogs of other requests may still be due.
+        if (
+            self._survived
+            and self._health.crash
+            and all(self._replay([]) is not None for _ in range(_MAX_DUE))
+        ):
+            self._device.health.repeating.add(without_numbers(self._health.crash.cause))
+            return guess
+        delay = self._replay(own)
         if delay is not None and delay <= CONSOLE_LAG_S and not is_starvation(self._health):
             self._device.requests.prompt_crashes.add(self._key)
             return None
-        if delay is not None and self._replay([]) is not None:  # it has never stopped, or needs no request
-            if self._survived and self._health.crash:
-                self._device.health.repeating.add(without_numbers(self._health.crash.cause))
+        if delay is not None and not self._survived and self._replay([]) is not None:  # it needs no request
             return guess
         suspects = earlier if delay is None else own
         if guess and self._replay([guess.request]) is not None:

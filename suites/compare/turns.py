@@ -18,8 +18,8 @@ from hil.perf.operations import Operation
 from hil.plugin import options
 from hil.plugin.fuzzing import show_progress
 from hil.plugin.turns import TURNS
+from hil.report import results
 from hil.report.compare import compare_turns, is_precise
-from hil.report.results import Tested
 from hil.report.series import Series
 from suites.perf.support import workload
 
@@ -57,7 +57,9 @@ class Side:
     @property
     def series(self) -> Series:
         metrics = {name: latency_metric(name, rounds) for name, rounds in self._rounds.items()}
-        return Series(Tested(kind="url"), self._transport, self._revision, metrics, left_out=self._left_out)
+        return Series(
+            results.Tested(kind="url"), self._transport, self._revision, metrics, left_out=self._left_out
+        )
 
     @contextlib.contextmanager
     def _context(self) -> Iterator[CheckContext]:

@@ -20,11 +20,15 @@ _NOT_API = ("_meta", "size", "lastModified")  # they describe the content of the
 
 def read_api(context: CheckContext) -> Api:
     """In the newest revision with a handshake, so that adding one without does not change the view."""
-    revisions = context.agreed_revisions()
     if context.has_handshake():
         context.require_handshake()
     mcp = context.connect()
     lists = {kind: _items(mcp, method) for kind, method in _METHODS.items()}
+    if None in lists.values() and not any(lists.values()):
+        # Raises again. There is nothing to record, and other revisions would only fail as slowly.
+        mcp.listing(next(_METHODS[kind] for kind, items in lists.items() if items is None))
+    context.release(mcp)
+    revisions = context.agreed_revisions()
     return Api.model_validate(
         _storable({"revisions": revisions, "capabilities": capability_paths(mcp.capabilities), **lists})
     )

@@ -1,5 +1,6 @@
 """Finding a device's address, port and path. Every address here is on loopback, or is never contacted."""
 
+import os
 import re
 import socket
 
@@ -19,7 +20,9 @@ from tests.support.mock_board import MockBoard, mock_board
 from tests.support.mock_build import make_build
 from tests.support.runs import run_pytest
 
-BOARD, OTHER = "127.77.0.2", "127.77.0.9"
+# Each xdist worker has addresses of its own, or it would hear the others' mDNS announcements as its board's.
+NET = f"127.77.{os.environ.get('PYTEST_XDIST_WORKER', 'gw0').removeprefix('gw')}"
+BOARD, OTHER = f"{NET}.2", f"{NET}.9"
 MAC = "24:0a:c4:12:34:56"
 TOKEN = ["Authorization: Bearer hush-hush"]
 
@@ -146,10 +149,10 @@ def test_a_board_behind_a_token_on_a_usual_port_is_found(on, monkeypatch):
 
 
 def test_the_board_is_followed_to_a_new_address(on):
-    board = FakeBoard(f"gw {OTHER}\nIP {{host}} port {{port}}", hosts=[BOARD, "127.77.0.3", "127.77.0.44"])
+    board = FakeBoard(f"gw {OTHER}\nIP {{host}} port {{port}}", hosts=[BOARD, f"{NET}.3", f"{NET}.44"])
     dut = on(board)
     dut.board.reset()
-    assert (dut.address, dut.answers()) == (f"http://127.77.0.44:{board.server.port}/mcp", True)
+    assert (dut.address, dut.answers()) == (f"http://{NET}.44:{board.server.port}/mcp", True)
 
 
 @pytest.mark.parametrize(("mac", "boots"), [(MAC.upper(), 1), ("24:0a:c4:12:34:5a", 2)])
