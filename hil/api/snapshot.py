@@ -4,9 +4,9 @@ import json
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, Field
 
-from hil.errors import ConfigError
+from hil.json_files import load_json
 
 KINDS = ("tools", "resources", "templates", "prompts")
 Items = dict[str, dict[str, Any]]
@@ -43,16 +43,4 @@ def capability_paths(capabilities: dict[str, Any], prefix: str = "") -> list[str
 
 def load_api(path: Path) -> Api:
     again = "Restore it, or remove `file` from the profile's [api] and run mcp-hil accept."
-    try:
-        return Api.model_validate_json(path.read_text(encoding="utf-8-sig"))
-    except OSError as error:
-        raise ConfigError(f"{path}: {error.strerror}. {again}") from None
-    except UnicodeDecodeError:
-        raise ConfigError(f"{path}: not UTF-8 text. Save it as UTF-8.") from None
-    except ValidationError as error:
-        problem = error.errors()[0]
-        if problem["loc"] == ("format",):
-            raise ConfigError(
-                f"{path}: its format is from a later release. Upgrade pytest-mcp-hil."
-            ) from None
-        raise ConfigError(f"{path}: not a recorded API ({problem['msg']}). {again}") from None
+    return load_json(path, Api, "a recorded API", again)

@@ -5,9 +5,9 @@ from collections import Counter
 from pathlib import Path
 from typing import Any, Literal, get_args
 
-from pydantic import BaseModel, Field, ValidationError, computed_field, model_validator
+from pydantic import BaseModel, Field, computed_field, model_validator
 
-from hil.errors import ConfigError
+from hil.json_files import load_json
 from hil.report.compatibility import Compatibility
 from hil.report.metrics import Comparison, Measurements
 
@@ -175,17 +175,4 @@ def save_results(results: Results, path: Path) -> None:
 def load_results(path: Path) -> Results:
     """Takes the file, or the report folder that holds it."""
     path = path / "results.json" if path.is_dir() else path
-    try:
-        return Results.model_validate_json(path.read_text(encoding="utf-8-sig"))
-    except OSError as error:
-        raise ConfigError(f"{path}: {error.strerror}. Give the results.json of a run.") from None
-    except UnicodeDecodeError:
-        raise ConfigError(f"{path}: not UTF-8 text. Give the results.json of a run.") from None
-    except ValidationError as error:
-        problem = error.errors()[0]
-        if problem["loc"] == ("format",):
-            raise ConfigError(
-                f"{path}: its format is from a later release. Upgrade pytest-mcp-hil."
-            ) from None
-        where = ".".join(map(str, problem["loc"])) or "the file"
-        raise ConfigError(f"{path}: not the results.json of a run ({where}: {problem['msg']}).") from None
+    return load_json(path, Results, "the results.json of a run", "Give the results.json of a run.")
