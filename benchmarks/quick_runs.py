@@ -1,11 +1,12 @@
 """How long each suite takes on the simulator at quick effort, start-up included."""
 
 import statistics
+import subprocess
 import tempfile
 import time
 from pathlib import Path
 
-from tests.support.runs import run_pytest
+from tests.support.runs import pytest_command
 
 REPEATS = 3
 
@@ -13,8 +14,8 @@ REPEATS = 3
 def seconds(*arguments: str) -> float:
     with tempfile.TemporaryDirectory() as folder:
         started = time.monotonic()
-        run = run_pytest(Path(folder), *arguments)
-        assert run.code == 0, run.output
+        run = subprocess.run(pytest_command(Path(folder), *arguments), capture_output=True, text=True)
+        assert run.returncode == 0, run.stdout
         return time.monotonic() - started
 
 

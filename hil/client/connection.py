@@ -33,6 +33,8 @@ def next_id() -> int:
 
 
 class Connection:
+    """A JSON-RPC client on one transport."""
+
     def __init__(
         self, transport: type[Transport], endpoint: Endpoint, transcript: Transcript, policy: ToolPolicy
     ) -> None:

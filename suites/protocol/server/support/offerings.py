@@ -133,10 +133,13 @@ def unannounced_changes(context: CheckContext, mcp: ClientSession, method: str) 
 
 def unreached_tools(context: CheckContext) -> list[Effect]:
     """All that were tried, if each answers valid arguments with a JSON-RPC error. Otherwise none."""
-    answered = [effect for effect in effects(context) if effect.reply]
-    codes = [dig(effect.reply.message, "error", "code") for effect in answered if effect.reply]
-    reached = any(code in (None, MISSING_CAPABILITY, URL_ELICITATION_REQUIRED) for code in codes)
-    return [] if reached else answered
+    codes = {
+        effect: dig(effect.reply.message, "error", "code") for effect in effects(context) if effect.reply
+    }
+    if any(code in (None, URL_ELICITATION_REQUIRED) for code in codes.values()):
+        return []
+    # A call that is turned down for what the client lacks shows nothing either way.
+    return [effect for effect, code in codes.items() if code != MISSING_CAPABILITY]
 
 
 def doubts_our_arguments(effect: Effect) -> bool:
