@@ -241,13 +241,9 @@ class _Search:
         self._subscribe_to_all()
         failures = 0
         for call in calls:
-            try:
-                self.found.effects.append(effect := self._attempt(call))
-            except CheckPrevented:
-                raise
-            except SkipCheck:  # this call needs more than the device has room for
-                self._start_over()
+            if (effect := self._attempt(call)) is None:
                 continue
+            self.found.effects.append(effect)
             failures = failures + 1 if effect.failure and effect.seconds > SLOW_S else 0
             if not effect.failure:
                 self._compare_lists(effect)
@@ -275,7 +271,8 @@ class _Search:
                 methods -= by_itself | self._explained()
             # One that also comes by itself may fall into a call by chance, but not time after time.
             for _ in range(REPEATS_AMID_TIMERS if methods & by_itself else 1):
-                methods = methods and methods & _methods(self._attempt(effect).messages)
+                again = self._attempt(effect) if methods else None
+                methods &= _methods(again.messages if again else [])
             effect.causes |= methods
         for method in sorted(_methods(self.found.heard) - self._explained() - by_itself):
             for holder in [effect for effect in tried if effect.sent(method)][-MAX_TRACES:]:
@@ -330,16 +327,24 @@ class _Search:
                 return
 
     def _brings(self, effect: Effect, method: str, patience: float) -> bool:
-        again = self._attempt(effect)
+        if (again := self._attempt(effect)) is None:
+            return False
         if again.sent(method):
             return True
         if came := self._await(method, patience):
             self.found.lag = max(self.found.lag, time.monotonic() - again.ended)
         return came
 
-    def _attempt(self, call: Effect) -> Effect:
+    def _attempt(self, call: Effect) -> Effect | None:
+        """None if the call needs more than the device has room for, which must not cost the other tools."""
         self._take()
-        effect = attempt(self.mcp, call.tool, call.arguments)
+        try:
+            effect = attempt(self.mcp, call.tool, call.arguments)
+        except CheckPrevented:
+            raise
+        except SkipCheck:
+            self._start_over()
+            return None
         self.found.heard += effect.messages
         if effect.failure and call in self.found.effects:
             call.failure, call.dropped = effect.failure, effect.dropped  # though it worked the first time
