@@ -2,6 +2,8 @@
 
 import asyncio
 import contextlib
+import socket
+import struct
 import threading
 from collections.abc import Iterator
 
@@ -64,14 +66,16 @@ class DelayingProxy:
     async def _copy(
         self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, *, counts: bool = False
     ) -> None:
-        clock, pieces = asyncio.get_running_loop().time, asyncio.Queue[tuple[float, bytes]](64)
+        clock, pieces = asyncio.get_running_loop().time, asyncio.Queue[tuple[float, bytes | None]](64)
 
         async def read() -> None:
+            end = None  # a RST
             with contextlib.suppress(OSError):
                 while data := await reader.read(65536):
                     self.exchanges += counts
                     await pieces.put((clock() + self.round_trip / 2, data))
-            await pieces.put((clock() + self.round_trip / 2, b""))
+                end = b""
+            await pieces.put((clock() + self.round_trip / 2, end))
 
         reading = asyncio.create_task(read())
         try:
@@ -79,6 +83,13 @@ class DelayingProxy:
                 while True:
                     due, data = await pieces.get()
                     await asyncio.sleep(due - clock())
+                    if data is None:
+                        linger = struct.pack("ii", 1, 0)
+                        writer.get_extra_info("socket").setsockopt(
+                            socket.SOL_SOCKET, socket.SO_LINGER, linger
+                        )
+                        writer.transport.abort()
+                        return
                     if not data:
                         writer.write_eof()
                         return

@@ -1,59 +1,51 @@
-"""The fuzzer on the clean simulator: cases a second, distinct calls, and memory at ten times the budget."""
+"""Cases a second on the clean simulator, and the tester's memory: `fuzz_rate.py [--checkout DIR]`.
 
-import contextlib
-import resource
+With a checkout of another version, the two take turns.
+"""
+
+import argparse
+import json
+import statistics
 import subprocess
-import sys
 import tempfile
+import time
+from contextlib import suppress
 from pathlib import Path
 
-import pytest
+import psutil
 
-from hil.fuzz.budget import QUICK
-from hil.fuzz.driver import Driver
-from hil.fuzz.steps import Case
-from hil.report.results import load_results
+from hil.data import ROOT
+from tests.support.runs import clean_environment, pytest_command
 
 
-class Counting:
-    """Counts what is really sent to a tool that takes any string."""
-
-    def __init__(self) -> None:
-        self.sent: list[int] = []
-        run = Driver.run
-
-        def counted(driver: Driver, case: Case, *, settle: bool = False) -> object:
-            self.sent += [hash(case)] * (len(case) == 1 and b'"hil.echo_string"' in case[0].payload)
-            return run(driver, case, settle=settle)
-
-        Driver.run = counted
-
-
-def measure(cases: int) -> str:
-    counting = Counting()
-    with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stdout(sys.stderr):
-        code = pytest.main(
-            ["-q", "suites/protocol/fuzz", f"--mcp-fuzz-budget={cases}", f"--mcp-report={folder}"]
-        )
-        assert code == 0
-        data = next(outcome.data for outcome in load_results(Path(folder)).outcomes if outcome.data)
-    distinct = len(set(counting.sent)) / len(counting.sent)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-    return (
-        f"{cases} cases in {data['seconds']} s: {cases / data['seconds']:.0f} a second; "
-        f"{distinct:.0%} of {len(counting.sent)} calls of hil.echo_string distinct; peak {peak:.0f} MiB"
-    )
+def measure(checkout: Path, cases: int) -> float:
+    with tempfile.TemporaryDirectory() as folder:
+        command = pytest_command(Path(folder), "suites/protocol/fuzz", f"--mcp-fuzz-budget={cases}")
+        environment, peak = clean_environment(PYTHONPATH=str(checkout)), 0
+        tester = psutil.Popen(command, cwd=checkout, env=environment, stdout=subprocess.DEVNULL)
+        while tester.poll() is None:
+            with suppress(psutil.Error):
+                peak = max(peak, tester.memory_info().rss)
+            time.sleep(0.1)
+        assert tester.returncode == 0
+        outcomes = json.loads(Path(folder, "results.json").read_text("utf-8"))["outcomes"]
+    data = next(each["data"] for each in outcomes if "cases" in each.get("data", ()))
+    rate: float = data["cases"] / data["seconds"]
+    print(f"{checkout}: {data['cases']} cases, {rate:.0f} a second, peak {peak / 2**20:.0f} MiB", flush=True)
+    return rate
 
 
 def main() -> None:
-    if sys.argv[1:]:
-        print(measure(int(sys.argv[1])))
-        return
-    assert QUICK.cases
-    for cases in (QUICK.cases, 10 * QUICK.cases):
-        subprocess.run(
-            [sys.executable, "-m", __spec__.name, str(cases)], stderr=subprocess.DEVNULL, check=True
-        )
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--checkout", type=Path, help="another version of the tester")
+    parser.add_argument("--cases", type=int, default=3000)
+    parser.add_argument("--rounds", type=int, default=5)
+    options = parser.parse_args()
+    checkouts = [ROOT, *filter(None, [options.checkout])]
+    rounds = [[measure(each, options.cases) for each in checkouts] for _ in range(options.rounds)]
+    medians = [statistics.median(rates) for rates in zip(*rounds, strict=True)]
+    ratio = f": {medians[0] / medians[1]:.2f} times as many" if options.checkout else ""
+    print(f"Median: {' against '.join(f'{rate:.0f}' for rate in medians)} cases a second{ratio}")
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""How often `mcp-hil compare --commands` is right while the delay drifts: `turns.py [TRIALS]`."""
+"""How often `mcp-hil compare --commands` is right while the delay drifts: `turns.py [TRIALS [AT_A_TIME]]`."""
 
 import json
 import math
@@ -6,6 +6,7 @@ import shlex
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 RUN_CLI = "import sys, hil.cli.main as cli; sys.exit(cli.main())"
@@ -49,10 +50,12 @@ def main() -> None:
     if sys.argv[1:2] == ["--serve"]:
         serve(int(sys.argv[2]), float(sys.argv[3]))
     trials = int(sys.argv[1]) if sys.argv[1:] else 20
+    at_a_time = int(sys.argv[2]) if sys.argv[2:] else 4
     for factor in ("1.05", "1"):
         sides = [shlex.join([sys.executable, __file__, "--serve", "{port}", each]) for each in ("1", factor)]
         command = [sys.executable, "-c", RUN_CLI, "compare", "--commands", *sides, "--mcp-endpoint=/mcp"]
-        codes = [subprocess.run(command).returncode for _ in range(trials)]
+        with ThreadPoolExecutor(at_a_time) as pool:
+            codes = [done.returncode for done in pool.map(subprocess.run, [command] * trials)]
         assert set(codes) <= {0, 1}
         print(f"{factor} times as slow: {sum(codes)} of {trials} were called a regression", flush=True)
 

@@ -31,6 +31,10 @@ class NoReply(Violation):
     """A request was refused by its transport, dropped, answered late or never answered."""
 
 
+class SessionEnded(NoReply):
+    """The device ended a session that was unused or an earlier check's, which a server may do at any time."""
+
+
 class Blocked(Violation):
     """A step that many tests depend on failed, such as the handshake. It is reported once for them all."""
 
@@ -48,3 +52,13 @@ class CheckPrevented(SkipCheck):
     def __init__(self, reason: str = "", *, blocked_by: str | None = None) -> None:
         super().__init__(reason or f"{blocked_by} is broken")
         self.blocked_by = blocked_by
+
+
+class NoRoomForSession(CheckPrevented):
+    """The device's table is full of our own sessions, as it lets no client end one."""
+
+    def __init__(self) -> None:
+        super().__init__(
+            "the device's session table is full: let DELETE end a session or a new one replace the oldest "
+            "(with --port or --mcp-reset-command, most checks run all the same)"
+        )

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from hil.api.schema_changes import SchemaComparison
 from hil.api.snapshot import KINDS, Api, Items
+from hil.json_values import as_object
 from hil.text import printable
 
 Item = dict[str, Any]
@@ -43,17 +44,33 @@ def _compare_sets(noun: str, kind: str, old: list[str], new: list[str]) -> Itera
                 yield ApiChange(f"{kind}/{name}", f"The {noun} {name} is {verb}.", verb == "gone")
 
 
+def renames(old: Items, new: Items) -> dict[str, str]:
+    """Each item that is gone, to a new one that is like it."""
+    found: dict[str, str] = {}
+    added = [name for name in new if name not in old][:100]
+    for name, before in old.items():
+        alike = (other for other in added if _identity(new[other]) == _identity(before))
+        if before and name not in new and (renamed := next(alike, None)):
+            added.remove(renamed)
+            found[name] = renamed
+    return found
+
+
+def _identity(item: Item) -> object:
+    """The other members of a tool differ between revisions."""
+    return (item.get("description"), item["inputSchema"]) if "inputSchema" in item else item
+
+
 def _compare_items(kind: str, old: Items, new: Items) -> Iterator[ApiChange]:
-    noun, added = kind.removesuffix("s"), [name for name in new if name not in old]
+    noun, renamed = kind.removesuffix("s"), renames(old, new)
     for name, before in old.items():
         path, subject = f"{kind}/{name}", f"{noun} {name}"
-        if name in new:
-            yield from _compare_item(path, subject, before, new[name])
-        elif before and (renamed := next((other for other in added[:100] if new[other] == before), None)):
-            added.remove(renamed)
-            yield ApiChange(path, f"The {subject} was renamed to {renamed}.", True)
-        else:
-            yield ApiChange(path, f"The {subject} is gone.", True)
+        if name not in new:
+            fate = f"was renamed to {renamed[name]}" if name in renamed else "is gone"
+            yield ApiChange(path, f"The {subject} {fate}.", True)
+        if (now := renamed.get(name, name)) in new:
+            yield from _compare_item(path, subject, before, new[now])
+    added = [name for name in new if name not in old and name not in renamed.values()]
     yield from (ApiChange(f"{kind}/{name}", f"The {noun} {name} is new.", False) for name in added)
 
 
@@ -70,10 +87,12 @@ def _compare_item(path: str, subject: str, old: Item, new: Item) -> Iterator[Api
                 )
             ]
         elif key in ("inputSchema", "outputSchema"):
-            changes = _compare_schemas(path, subject, _object(before), _object(after), key == "outputSchema")
+            changes = _compare_schemas(
+                path, subject, as_object(before), as_object(after), key == "outputSchema"
+            )
         elif key == "arguments":
             changes = _compare_schemas(path, subject, _as_schema(before), _as_schema(after), False)
-        elif text := _lost_promise(_object(before), _object(after)):
+        elif text := _lost_promise(as_object(before), as_object(after)):
             changes = [ApiChange(path, f"The {subject} {text}.", True)]
         yield from changes or [ApiChange(path, f"The {key} of the {subject} changed.", False)]
 
@@ -103,7 +122,3 @@ def _as_schema(arguments: object) -> Item:
         "properties": {str(each.get("name")): each for each in listed},
         "required": [str(each.get("name")) for each in listed if each.get("required") is True],
     }
-
-
-def _object(value: object) -> Item:
-    return value if isinstance(value, dict) else {}

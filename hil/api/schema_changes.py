@@ -5,6 +5,8 @@ import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from hil.json_values import as_object
+
 Schema = dict[str, Any]
 
 _ANY_TYPE = frozenset(("null", "boolean", "integer", "number", "string", "array", "object"))
@@ -116,7 +118,7 @@ def _merged(schema: object, root: Schema, depth: int) -> Schema:
 
 
 def _joined(one: Schema, other: Schema) -> Schema:
-    properties = {**_object(one, "properties"), **_object(other, "properties")}
+    properties = {**as_object(one.get("properties")), **as_object(other.get("properties"))}
     required = [*_list(one, "required"), *_list(other, "required")]
     return one | other | {"properties": properties, "required": required}
 
@@ -195,7 +197,7 @@ def _values(schema: Schema) -> list[str] | None:
 
 def _members(schema: Schema) -> Schema:
     required = [name for name in _list(schema, "required") if isinstance(name, str)]
-    return dict.fromkeys(required) | _object(schema, "properties")
+    return dict.fromkeys(required) | as_object(schema.get("properties"))
 
 
 def _number(schema: Schema, key: str, default: float) -> float:
@@ -205,7 +207,3 @@ def _number(schema: Schema, key: str, default: float) -> float:
 
 def _list(schema: Schema, key: str) -> list[Any]:
     return value if isinstance(value := schema.get(key), list) else []
-
-
-def _object(schema: Schema, key: str) -> Schema:
-    return value if isinstance(value := schema.get(key), dict) else {}

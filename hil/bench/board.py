@@ -233,6 +233,7 @@ class Board:
                     self._options, self.network, self.info.kind, timeout, tail, addressed=addressed
                 )
             time.sleep(_POLL_SECONDS if self._startup.addressed_at else _POLL_SECONDS / 5)
+        self._backend.settle()  # or the lines of this boot could come later, and pass for a restart
         self._raise_boot_error(since)
         with self.feed.changed:
             for restart in self._watcher.incidents(since):

@@ -40,8 +40,11 @@ class Network:
             return LOOPBACK, self.forwards[device_port]
         if (host := host or self.host) is None:
             raise BenchError("The board has printed no IP address.", "Give its address with --mcp-url.")
-        knows_its_ports = any(f":{self.only_port}/" in text for text in self.announced.values())
-        return host, device_port if knows_its_ports else self.only_port or device_port
+        is_as_announced = self._announces(self.only_port) and self._announces(device_port)
+        return host, device_port if is_as_announced else self.only_port or device_port
+
+    def _announces(self, port: int | None) -> bool:
+        return any(re.search(rf":{port}\b", text) for text in self.announced.values())
 
 
 def is_local_port(name: str) -> bool:

@@ -92,7 +92,8 @@ class Connection:
     def settle(self, sent: Sent) -> Sent:
         if self.transport.finishes_deliveries:
             self._await_end(sent)
-            if sent.unanswered and sent.delivery.finished and not sent.refused:
+            owed = sent.unanswered or not (sent.regular or sent.replies)
+            if owed and sent.delivery.finished and not sent.refused:
                 self._await_reply(sent, self.transport.endpoint.timeout)  # its stream may go on elsewhere
         elif sent.delivery.failure is None and sent.delivery.refusal is None:
             self._fence_after(sent)
@@ -101,6 +102,10 @@ class Connection:
         sent.settled = True
         _stop_if_rate_limited(sent)
         return sent
+
+    def is_ignored(self, sent: Sent) -> bool:
+        """Whether the device is known to leave such a POST open, so that its deadline would show nothing."""
+        return bool(self.transport.endpoint.observed.ignores_notifications) and not sent.requests
 
     def fence(self) -> None:
         """One round trip, which shows that the device is alive and has got past what came before."""
@@ -128,12 +133,12 @@ class Connection:
         if sent.replies and in_time:
             return sent.replies[0]
         if sent.replies:
-            self.transcript.note("", f"(that took {time.monotonic() - started:.1f} s)")
+            sent.traffic.append(self.transcript.note("", f"(that took {time.monotonic() - started:.1f} s)"))
             raise NoReply(f"{method} was answered, but later than the deadline (see --mcp-timeout).")
         if sent.unreadable:
             raise Blocked(f"Not valid JSON: {sent.unreadable}.", requirement="jsonrpc.valid-json")
         if not in_time:
-            self.transcript.note("", f"(nothing for {time.monotonic() - started:.1f} s)")
+            sent.traffic.append(self.transcript.note("", f"(nothing for {time.monotonic() - started:.1f} s)"))
             raise NoReply(f"{method} was never answered.")
         raise NoReply(f"{method} got no reply: {sent.delivery.describe()}.")
 
@@ -206,7 +211,9 @@ class Connection:
 
     def _await_end(self, sent: Sent) -> None:
         delivery = sent.delivery
-        if not self.wait(lambda: delivery.finished or (sent.replies and not sent.unanswered)):
+        if self.is_ignored(sent):
+            self.wait(lambda: delivery.finished, self.quiet_period)
+        elif not self.wait(lambda: delivery.finished or (sent.replies and not sent.unanswered)):
             self.transcript.needs_health_check = True
 
     def _serve(self) -> None:

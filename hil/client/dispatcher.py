@@ -7,16 +7,19 @@ from weakref import WeakKeyDictionary
 
 from hil.client.finding import Finding
 from hil.client.reply import Reply, Sent
-from hil.client.rules.messages import Rules
+from hil.client.rules.messages import Rules, was_too_long
 from hil.client.tool_policy import ToolPolicy
 from hil.client.transcript import Entry, Transcript
 from hil.errors import Blocked
 from hil.transports.base import Delivery, Endpoint
+from hil.transports.first_requests import TOOL_CALL
+from hil.transports.http.exchange import HttpExchange
 from hil.wire import jsonrpc, stateless
 from hil.wire.jsonrpc import Decoded, Json, dig
 from hil.wire.revisions import is_stateless
 
 INITIALIZED = "notifications/initialized"
+SHARED = (INITIALIZED, "ping", "tools/list", "resources/list", "prompts/list")  # by many tests
 NOTIFICATION_IGNORED = "The POST of a notification never gets a response, so clients wait for ever."
 MAX_REMEMBERED = 1000
 MAX_EXCHANGE_ENTRIES = 10
@@ -54,6 +57,10 @@ class Dispatcher:
         decoded = jsonrpc.decode(payload)
         self._policy.guard(payload, decoded)
         observed = self._endpoint.observed if self._endpoint else None
+        if observed:
+            if (method := dig(decoded.value, "method")) in SHARED:
+                observed.first_requests.guard(method)
+            observed.payloads += 1
         broken = observed.ignores_notifications if observed else None
         if observed and broken and _is_one_way(decoded) and dig(decoded.value, "method") != INITIALIZED:
             finding = Finding(NOTIFICATION_IGNORED, observed.ignored_notification)
@@ -66,6 +73,8 @@ class Dispatcher:
         regular = _is_regular(decoded)
         delivery.expects_reply = regular and bool(requests)
         self.sent.append(Sent(delivery, requests, regular, unanswered=list(requests), traffic=self._exchange))
+        if observed and regular and (name := _shared_request(decoded.value, delivery, self._policy)):
+            observed.first_requests.add(name, payload, delivery)
         if regular and not requests:
             self._one_way[self.sent[-1]] = decoded.value
 
@@ -161,7 +170,8 @@ class Dispatcher:
                 and sent in self._one_way
                 and (origin or self._may_have_caused(sent, message))
             ):
-                self.rules.one_way_answered(self._one_way[sent])
+                if not was_too_long(self._one_way[sent], message):
+                    self.rules.one_way_answered(self._one_way[sent])
             else:
                 self.rules.solicited(self._unsolicited(message, sent, request))
             if sent is not None and request is not None and sent.regular:
@@ -205,6 +215,9 @@ class Dispatcher:
         if irregular and message.get("id") is None and "error" in message:
             return next((sent for sent in irregular if not sent.replies), irregular[-1])
         for sent in pending:
+            if not sent.replies and sent in self._one_way and was_too_long(self._one_way[sent], message):
+                return sent
+        for sent in pending:
             if not sent.replies and (
                 sent.unanswered or not sent.regular or self._may_have_caused(sent, message)
             ):
@@ -236,6 +249,18 @@ def _keep(exchange: list[Entry], entry: Entry) -> None:
     """Of a long exchange, the start and the end are kept."""
     if entry not in exchange[-2:]:
         exchange[MAX_EXCHANGE_ENTRIES - 1 :] = [entry]
+
+
+def _shared_request(message: object, delivery: Delivery, policy: ToolPolicy) -> str | None:
+    """Its name, if it is in the plain form in which many tests send it."""
+    method, params = dig(message, "method"), dig(message, "params") or {}
+    if method == INITIALIZED:  # only HTTP answers it
+        return INITIALIZED if isinstance(delivery, HttpExchange) else None
+    if type(dig(message, "id")) is not int:
+        return None
+    if method == "tools/call" and isinstance(tool := dig(params, "name"), str):
+        return TOOL_CALL + tool if tool in policy.listed else None
+    return method if method in SHARED and isinstance(params, dict) and params.keys() <= {"_meta"} else None
 
 
 def _is_one_way(decoded: Decoded) -> bool:

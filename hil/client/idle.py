@@ -8,7 +8,9 @@ def choose_idle_method(mcp: ClientSession) -> None:
     """Keeps the session's own if that gets a flawless result, else takes the list that comes closest."""
     declared = [method for method, (capability, *_) in LISTS.items() if mcp.declares(capability)]
     flaws = {}
-    for method in dict.fromkeys([mcp.idle_method, *declared, "tools/list"]):
+    methods = dict.fromkeys([mcp.idle_method, *declared, "tools/list"])
+    fatal = mcp.transport.endpoint.observed.first_requests.fatal
+    for method in [each for each in methods if each not in fatal] or methods:
         flaws[method] = _flaws(mcp, method)
         if not any(flaws[method]):
             break
@@ -17,6 +19,11 @@ def choose_idle_method(mcp: ClientSession) -> None:
     # If nothing answers now, the first request may have stopped the device.
     mcp.idle_method = declared[0] if silent and declared else best
     mcp.idle_is_served = silent or not refused
+
+
+def other_idle_method(method: str, unwanted: str) -> str:
+    """For use until `choose_idle_method` has chosen anew."""
+    return next(each for each in (method, "ping", "tools/list") if each != unwanted)
 
 
 def _flaws(mcp: ClientSession, method: str) -> tuple[bool, bool, int]:

@@ -1,11 +1,13 @@
 """What was sent, and what came back for it."""
 
+import re
 from dataclasses import dataclass, field
 from typing import Any
 
 from hil.client.finding import Finding
 from hil.client.transcript import Entry
 from hil.errors import Blocked, Violation
+from hil.json_values import as_object
 from hil.text import printable
 from hil.transports.base import Delivery
 from hil.wire import jsonrpc
@@ -14,6 +16,9 @@ from hil.wire.mcp_headers import NAMED_BY
 from hil.wire.stateless import LISTEN, asks_for_input
 
 _WITH_CONTENT = ("tools/call", "resources/read", "prompts/get")
+_TELLS_OF_AN_ERROR = re.compile(
+    r'\A\s*(error|invalid|failed|missing)\b|"error"\s*:\s*("[^"]|\{|true)|"(ok|success)"\s*:\s*false', re.I
+)
 
 
 @dataclass(frozen=True, repr=False)
@@ -61,14 +66,20 @@ class Reply:
         if self.is_error:
             text = f"{self.method or 'The request'} got {self.summary} where a result was due."
             raise Violation(Finding(text, self))
-        result = self.message.get("result")
-        return result if isinstance(result, dict) else {}
+        return as_object(self.message.get("result"))
 
     @property
     def text(self) -> str:
         """The text items of a tool result, joined by newlines."""
         texts = (item.get("text") for item in objects(self.result.get("content")))
         return "\n".join(text for text in texts if isinstance(text, str))
+
+    def acceptance_of(self, tool: str, bad_arguments: str) -> str:
+        """The finding for a successful result. The tool may have noticed, and only failed to flag it."""
+        unflagged = " Its text reports an error, but isError is not set."
+        return (
+            f"{tool} accepted {bad_arguments}.{unflagged * bool(_TELLS_OF_AN_ERROR.search(self.text[:1000]))}"
+        )
 
     @property
     def summary(self) -> str:

@@ -1,5 +1,7 @@
 """MCP on top of a connection: the handshake, and finding out what the device offers."""
 
+import contextlib
+import re
 import time
 from collections.abc import Callable
 from importlib.metadata import version
@@ -14,10 +16,12 @@ from hil.client.subscriptions import Subscription
 from hil.client.tasks import Task
 from hil.client.tool_policy import ToolPolicy, allow_options
 from hil.client.transcript import Transcript
-from hil.errors import Blocked, CheckPrevented, NoReply, SkipCheck, Violation
+from hil.errors import Blocked, CheckPrevented, NoReply, NoRoomForSession, SessionEnded, SkipCheck, Violation
+from hil.json_values import as_object
 from hil.transports.base import Delivery, Endpoint, Transport
 from hil.transports.http.exchange import HttpExchange
 from hil.transports.http.transport import HttpTransport
+from hil.transports.streamable_http import StreamableHttp
 from hil.wire.jsonrpc import Json, dig, encode, notification
 from hil.wire.revisions import HANDSHAKE_REVISIONS, LAST_HANDSHAKE, OLDEST
 
@@ -34,6 +38,9 @@ LISTS = {
     "prompts/list": ("prompts", "prompts", "name"),
 }
 _READ_A_NOTIFICATION_S = 0.02
+TABLE_IS_FULL = re.compile(
+    r"(too many|max|no (free|more|room)|out of).{0,30}(session|client)|session.{0,30}(limit|full)", re.I
+)
 _CORE_TASKS = "2025-11-25"
 
 Listings = dict[str, list[Json] | Blocked]
@@ -74,7 +81,8 @@ class ClientSession(Connection):
     def is_untouched(self) -> bool:
         """Whether a new session would do as well as this one."""
         methods = {request.get("method") for sent in self.dispatcher.sent for request in sent.requests}
-        return methods <= {"initialize", "ping", *LISTS} and getattr(self.transport, "stream", None) is None
+        listens = self.transport.finishes_deliveries and getattr(self.transport, "stream", None) is not None
+        return methods <= {"initialize", "ping", *LISTS} and not listens
 
     @property
     def carrier(self) -> str:
@@ -125,14 +133,26 @@ class ClientSession(Connection):
         """What the _meta of every request holds."""
         return {}
 
+    def reply_to(self, sent: Sent, timeout: float | None = None, *, grace: bool = True) -> Reply:
+        try:
+            return super().reply_to(sent, timeout, grace=grace)
+        except NoReply as error:
+            if self._was_ended_unused(sent):
+                raise SessionEnded(*error.findings) from None
+            raise
+
     def initialize(self, revision: str, capabilities: Json | None = None, *, confirm: bool = True) -> Reply:
         """Offers a revision. If the device answers with a known one, adopts it and, if `confirm`, says so."""
         started = time.monotonic()
         sent = self.start("initialize", initialize_params(revision, capabilities))
         first_delivery = sent.delivery
-        if self.transport.endpoint.capacity.keeps_sessions and self.settle(sent).delivery.status == 503:
-            raise CheckPrevented("the device has no room for a new session, and DELETE does not end old ones")
-        reply = self.reply_to(sent)
+        self.require_room(sent)
+        try:
+            reply = self.reply_to(sent)
+        except NoReply as error:
+            if _says_it_is_full(sent):  # whatever this check has put in the request
+                error.requirement = "lifecycle.initialize"
+            raise
         agreed = dig(reply.message, "result", "protocolVersion")
         if agreed in HANDSHAKE_REVISIONS:
             self._adopt(reply, capabilities)
@@ -143,6 +163,11 @@ class ClientSession(Connection):
             if confirm:
                 self._confirm(round_trip=time.monotonic() - started)
         return reply
+
+    def require_room(self, opening: Sent) -> None:
+        """Raises if this initialize request met a table that is full of sessions which we cannot end."""
+        if self.transport.endpoint.capacity.keeps_sessions and _says_it_is_full(self.settle(opening)):
+            raise NoRoomForSession
 
     def join(self, revision: str, capabilities: Json | None = None) -> Reply:
         """Like `initialize`, but goes on in a serial line's session if the device allows only one."""
@@ -155,11 +180,6 @@ class ClientSession(Connection):
         self._adopt(greeting := Reply(line.greeting, "initialize"), None)
         return greeting
 
-    def take_over(self, unused: "ClientSession") -> None:
-        """Goes on in a session over HTTP that has had its handshake and nothing else."""
-        self.dispatcher.sent += unused.history
-        self.share_session(unused)
-
     def share_session(self, other: "ClientSession") -> None:
         """Joins the session of `other` over HTTP, if that has had a handshake."""
         if other._hello is None:
@@ -170,6 +190,21 @@ class ClientSession(Connection):
         self._adopt(reply, other.client_capabilities)
         self.transport.on_head(delivery)
         self.transport.established(delivery, self.revision)
+
+    def listen(self) -> bool:
+        """The run's first GET stream shows whether a server with one task is stuck in its handler."""
+        transport, capacity = self.transport, self.transport.endpoint.capacity
+        listening = transport.listen()
+        if listening and isinstance(transport, StreamableHttp) and capacity.stream_blocks is None:
+            sent = self.start(self.idle_method)
+            with contextlib.suppress(Violation):
+                self.reply_to(sent)
+            capacity.stream_blocks = not (sent.replies or sent.delivery.finished)
+            if capacity.stream_blocks and transport.stream is not None:
+                transport.stream.close(reset=True)
+                transport.abandon(sent.delivery)
+                return False
+        return listening
 
     def declares(self, *path: str) -> bool:
         if path[:1] == ("tasks",) and self.revision != _CORE_TASKS:  # some servers declare it in every one
@@ -291,6 +326,15 @@ class ClientSession(Connection):
             self.transcript.judge("pagination.ends", method, problem)
         return [page for index, page in enumerate(pages) if page not in pages[:index]]
 
+    def _was_ended_unused(self, sent: Sent) -> bool:
+        """Whether the first request after the handshake got 404, on another connection than that had."""
+        exchange = sent.delivery
+        if not (isinstance(exchange, HttpExchange) and exchange.status == 404):
+            return False
+        if exchange.reused and not exchange.borrowed:
+            return False
+        return bool(getattr(self.transport, "session_id", None)) and self.history[2:] == [sent]
+
     def _confirm(self, round_trip: float) -> None:
         """Ends the handshake. A device that never answers this POST costs one deadline, not one a session."""
         observed = self.transport.endpoint.observed
@@ -314,8 +358,8 @@ class ClientSession(Connection):
 
     def _adopt(self, greeting: Reply, capabilities: Json | None) -> None:
         self.revision = self.dispatcher.rules.revision = greeting.result["protocolVersion"]
-        self.capabilities = _object(greeting.result.get("capabilities"))
-        self.server_info = _object(greeting.result.get("serverInfo"))
+        self.capabilities = as_object(greeting.result.get("capabilities"))
+        self.server_info = as_object(greeting.result.get("serverInfo"))
         self.dispatcher.rules.capabilities = {"client": capabilities, "server": self.capabilities}
         self.client_capabilities, self._greeted = capabilities, True
 
@@ -338,5 +382,6 @@ class ClientSession(Connection):
         return reply.result
 
 
-def _object(value: object) -> Json:
-    return value if isinstance(value, dict) else {}
+def _says_it_is_full(opening: Sent) -> bool:
+    said = " ".join(entry.text for entry in opening.traffic if entry.label == "received")
+    return opening.delivery.status == 503 or (opening.refused and bool(TABLE_IS_FULL.search(said)))

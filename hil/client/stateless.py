@@ -130,6 +130,8 @@ class StatelessSession(ClientSession):
         sent = self.send(jsonrpc.request(next_id(), LISTEN, {"notifications": wanted}) | options)
         exhausted = self.transport.exhausted
         self.wait(lambda: sent.notices or sent.replies or exhausted(sent.delivery), 4 * self.quiet_period)
+        if sent.notices:
+            self.transport.endpoint.observed.granted_filters.add(jsonrpc.encode(wanted))
         sent.settled = True
         return sent
 

@@ -66,7 +66,9 @@ class ToolPolicy:
         self._patterns, self._few_calls = tuple(patterns), tuple(few_calls)
         self._is_deliberate = False
         self._destructive: set[str] = set()
+        self._fatal: set[str] = set()
         self._read_only: dict[str, bool] = {}
+        self.listed: dict[str, Json] = {}
         self.output_schemas: dict[tuple[str, str], Json] = {}  # as listed to any session, for the rules
 
     @property
@@ -82,7 +84,7 @@ class ToolPolicy:
     @property
     def untested(self) -> list[str]:
         """Those of the forbidden tools that do not get a few calls either."""
-        return [name for name in self.forbidden if not self.is_limited(name)]
+        return [name for name in self.forbidden if not (self.is_limited(name) or name in self._fatal)]
 
     @property
     def suggested(self) -> list[str]:
@@ -120,6 +122,7 @@ class ToolPolicy:
     def learn(self, tools: Iterable[Json]) -> None:
         for tool in tools:
             if isinstance(name := tool.get("name"), str):
+                self.listed[name] = tool
                 read_only = dig(tool, "annotations", "readOnlyHint") is True
                 # Of two tools with one name, either might be the one that runs.
                 self._read_only[name] = read_only and self._read_only.get(name, True)
@@ -131,7 +134,13 @@ class ToolPolicy:
         self._read_only[name] = False
         self._destructive.add(name)
 
+    def withdraw(self, name: str) -> None:
+        """A valid call of the tool takes the device down. Only a call that is meant may do that again."""
+        self._fatal.add(name)
+
     def allows(self, name: str) -> bool:
+        if name in self._fatal and not self._is_deliberate:
+            return False
         if self.is_limited(name):
             return self._is_deliberate
         return self._is_named(name) or self._read_only.get(name, name.startswith(NO_SUCH_TOOL))
@@ -159,6 +168,8 @@ class ToolPolicy:
         return any(_fits(name, pattern) for pattern in self._patterns)
 
     def _why_not(self, name: str) -> str:
+        if name in self._fatal:
+            return "takes the device down"
         if self.is_limited(name):
             return "is allowed only a few valid calls"
         if name in self._destructive:

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import re
 import time
 from collections import Counter, deque
 from collections.abc import Callable, Container, Iterable
@@ -19,6 +20,7 @@ EVIDENCE_ENTRIES = 6
 MAX_EXCHANGES_SHOWN = 12
 # What breaks these is the content of one tool, resource or prompt, which the finding therefore names.
 _ABOUT_CONTENT = ("schema.result", "jsonrpc.valid-json", "jsonrpc.utf8")
+_ROUTINE = re.compile(r'^HTTP |"method":"(initialize|notifications/initialized|ping|[a-z/]+/list)"')
 
 
 @dataclass(frozen=True)
@@ -69,7 +71,7 @@ class Transcript:
         self.only_rules: Container[str] | None = None  # for input whose meaning parsers may differ on
         self.subject: str | None = None  # the request whose reply the rules are looking at
         self._started = time.monotonic()
-        self._preamble_ended = 0.0
+        self._preamble_ends = deque([0.0], maxlen=MAX_ENTRIES)
         self.last_sent_at = self._started
 
     @property
@@ -103,7 +105,7 @@ class Transcript:
 
     def end_preamble(self) -> None:
         """What came so far, such as a handshake, is not evidence for what comes next."""
-        self._preamble_ended = time.monotonic() - self._started
+        self._preamble_ends.append(time.monotonic() - self._started)
 
     def evidence_for(self, error: BaseException | None) -> list[Entry]:
         """The exchange of each of the error's findings, or else the latest traffic."""
@@ -114,7 +116,8 @@ class Transcript:
     def evidence(self, until: float | None = None) -> list[Entry]:
         """The latest traffic, from the last thing sent. If that got no answer, some of what led to it."""
         end = math.inf if until is None else until - self._started
-        recent = [entry for entry in self.entries if self._preamble_ended <= entry.seconds <= end]
+        since = max((each for each in self._preamble_ends if each <= end), default=0.0)
+        recent = [entry for entry in self.entries if since <= entry.seconds <= end]
         recent = recent[-EVIDENCE_ENTRIES:]
         sends = [index for index, entry in enumerate(recent) if entry.label == "sent"]
         if not sends or recent[-1].label == "sent":
@@ -143,6 +146,14 @@ class Transcript:
         while entries and not entries[-1].text.startswith(("(the ", "(nothing for")):
             entries.pop()
         return exchange if len(exchange := _last_exchange(entries)) > 1 else []
+
+    def last_work(self) -> list[Entry]:
+        """The latest exchange that is no handshake, ping, list or bare HTTP, even in a preamble."""
+        entries = list(self.entries)
+        for at, entry in reversed(list(enumerate(entries))):
+            if entry.label == "sent" and not _ROUTINE.search(entry.text):
+                return [entry, *itertools.takewhile(lambda each: each.label != "sent", entries[at + 1 :])]
+        return []
 
     def _exchange_of(self, finding: Finding) -> list[Entry]:
         if not finding.sources:

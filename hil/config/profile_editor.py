@@ -42,8 +42,8 @@ class ProfileEditor:
             tables.append(entry)
         self._upgrade()
 
-    def change_known_failure(self, index: int, key: str, values: Iterable[str]) -> None:
-        self.document["known_failures"][index][key] = _value(key, list(values))
+    def change_known_failure(self, index: int, key: str, value: str | list[str]) -> None:
+        self.document["known_failures"][index][key] = _value(key, value)
         self._upgrade()
 
     def remove_known_failures(self, indexes: Iterable[int]) -> None:

@@ -3,11 +3,13 @@
 import time
 from dataclasses import dataclass, field
 
+from hil.client.session import TABLE_IS_FULL
 from hil.device.context import CheckContext, Route
 from hil.device.health import CONSOLE_LAG_S, CRASH, DeviceGone, Health
-from hil.device.late_crashes import Culprit, Tracer, crash_window, earlier_call, was_survived
+from hil.device.late_crashes import Culprit, Tracer, crash_window, delayed_call, was_survived
 from hil.device.pool import DevicePool
-from hil.errors import BenchError, ConfigError, DeviceError, SkipCheck
+from hil.device.shared_requests import confirm, take_suspects
+from hil.errors import BenchError, ConfigError, DeviceError, NoRoomForSession, SessionEnded, SkipCheck
 
 FLOOD = "robustness.no-console-flood"
 
@@ -21,11 +23,12 @@ class HealthCheck:
 
     health: Health = field(default_factory=Health)
     console: list[str] = field(default_factory=list)
-    culprit: Culprit | None = None  # the request behind a crash that showed late
-    is_inherited: bool = False  # that request was an earlier test's
+    culprit: Culprit | None = None  # the request behind a crash, where it had to be traced
+    is_inherited: bool = False  # that request was an earlier test's, or one that many tests send
     survived: bool = False  # the firmware reported a fault, and went on serving
     bench_error: BenchError | None = None  # the board is not coming back
     abort_reason: str | None = None  # why more tests would only wait for more deadlines
+    removed: str = ""  # what spoiled the test through no fault of its own, and is now out of the way
     revived: bool = False  # resets were not enough, and the pool has brought it up anew
 
     @property
@@ -43,16 +46,25 @@ def inspect(
     device, monitor = context.device, context.device.health
     if monitor.gone:
         return HealthCheck(abort_reason=monitor.gone)
-    sent_nothing = isinstance(error, SkipCheck) and not last and context.leave_unused_session()
-    context.close_sessions()
-    health = (monitor.from_console() or Health()) if sent_nothing else _assess(context, error, last=last)
-    check = HealthCheck(health, monitor.console_lines())
+    needs_a_look = last or context.has_sent or context.transcript.needs_health_check
+    answered = _end_sessions(context, may_keep=not (last or _went_wrong(context, error)))
+    health = (
+        _assess(context, error, last=last, answered=answered)
+        if needs_a_look
+        else monitor.console.health() or Health()
+    )
+    check = HealthCheck(health, monitor.console.lines())
+    suspects = take_suspects(context) if needs_a_look else []
     if check.health.state == "alive" and context.transcript.needs_health_check:
         _watch_for_stalls(context, check)
     _watch_for_flood(context)
     if check.health.state != "alive" and not check.abort_reason:
-        _recover(context, check, started)
-    monitor.mark_judged()
+        _recover(context, check, started, suspects)
+    elif isinstance(error, NoRoomForSession):
+        _empty_session_table(context, check)
+    elif isinstance(error, SessionEnded):
+        check.removed = "an ended session"
+    monitor.console.mark_judged()
     if (check.bench_error or isinstance(error, BenchError)) and pool.can_revive:
         try:
             pool.revive(device)
@@ -62,34 +74,80 @@ def inspect(
     return check
 
 
-def _assess(context: CheckContext, error: BaseException | None, *, last: bool) -> Health:
+def met_a_full_table(context: CheckContext) -> bool:
+    """Whether the device turned a request away, as it is full of sessions that it does not let us end."""
+    received = (entry.text for entry in context.transcript.entries if entry.label == "received")
+    return context.device.capacity.keeps_sessions and any(
+        text.startswith("HTTP 503") or ('"result"' not in text and TABLE_IS_FULL.search(text))
+        for text in received
+    )
+
+
+def _went_wrong(context: CheckContext, error: BaseException | None) -> bool:
+    failed = error is not None and not isinstance(error, SkipCheck)
+    return context.transcript.needs_health_check or (failed and context.has_sent)
+
+
+def _end_sessions(context: CheckContext, *, may_keep: bool) -> bool:
+    """All but one, which the next check may have. True if that one has just answered."""
+    device, has_sent = context.device, context.has_sent
+    may_keep &= not (device.capacity.sessions and device.health.opens_sessions)
+    spare = context.set_session_aside() if may_keep else None
+    context.close_sessions()
+    if spare is None:
+        return False
+    device.spare_session = spare
+    if has_sent and not spare.answers():
+        device.end_spare_session()
+        context.transcript.needs_health_check |= spare.mcp.transcript.needs_health_check
+        return False
+    return has_sent
+
+
+def _assess(context: CheckContext, error: BaseException | None, *, last: bool, answered: bool) -> Health:
     device, transcript, monitor = context.device, context.transcript, context.device.health
-    if last and not monitor.console_vouches:
+    if last and not monitor.console.vouches:
         time.sleep(_LAST_REPLY_S)
     disturbed = transcript.needs_health_check
-    health = monitor.assess(context.transport, disturbed=disturbed)
+    health = monitor.assess(context.transport, disturbed=disturbed, answered=answered)
     if disturbed and device.board and device.board.has_console and (device.console_lags or error):
         # Firmware can be back from a crash, or from a second one, before the console has shown it.
         time.sleep(max(transcript.last_sent_at + CONSOLE_LAG_S - time.monotonic(), 0))
     last_wait = max(crash_window(device), CONSOLE_LAG_S * device.console_lags)
-    return monitor.from_console(last_wait if last and health.state == "alive" else 0) or health
+    return monitor.console.health(last_wait if last and health.state == "alive" else 0) or health
 
 
-def _recover(context: CheckContext, check: HealthCheck, started: float) -> None:
+def _recover(context: CheckContext, check: HealthCheck, started: float, suspects: list[Culprit]) -> None:
     device, up_since = context.device, context.device.health.recovered_at
     tracer = Tracer(device, check.health, own_since=started)
     check.survived = was_survived(check.health, check.console)
     try:
         check.health = device.health.recover(check.health)
-        if check.broke == CRASH:
+        if check.broke:
+            check.culprit = next(filter(None, (confirm(device, each) for each in suspects)), None)
+        if check.broke == CRASH and check.culprit is None:
             check.culprit = (
-                tracer.culprit() if check.health.crash else earlier_call(device, up_since, started)
+                tracer.culprit() if check.health.crash else delayed_call(device, up_since, started)
             )
     except DeviceGone as gone:
-        check.abort_reason = str(gone)
+        check.abort_reason, check.culprit = str(gone), next(iter(suspects), None)
     except BenchError as error:
         check.bench_error = error
-    check.is_inherited = check.culprit is not None and check.culprit.request.at < started
+    if culprit := check.culprit:
+        check.is_inherited = bool(culprit.shared) or culprit.request.at < started
+        if culprit.shared and check.broke:
+            device.avoid(culprit.shared, check.broke)
+        if check.is_inherited and not check.survived:
+            check.removed = culprit.shared or "an earlier test's crash"
+
+
+def _empty_session_table(context: CheckContext, check: HealthCheck) -> None:
+    try:
+        if context.device.health.reset():
+            context.device.forget_failures()
+            check.removed = "a full session table"
+    except BenchError as error:
+        check.bench_error = error
 
 
 def _watch_for_stalls(context: CheckContext, check: HealthCheck) -> None:

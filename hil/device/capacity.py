@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Callable
+from itertools import pairwise, takewhile
 
 from hil.client.session import ClientSession
 from hil.errors import SkipCheck, Violation
@@ -22,6 +23,7 @@ def measure_capacity(mcp: ClientSession, another: Callable[[], ClientSession]) -
     # A device may have sessions in an older revision, and only a handshake shows how many.
     capacity.measured, needed_check = not mcp.stateless, mcp.transcript.needs_health_check
     sockets = count_sockets(mcp, ENOUGH_SOCKETS)
+    capacity.takes_unused = sockets == ENOUGH_SOCKETS
     if isinstance(transport, StreamableHttp) and not mcp.stateless:
         if sockets in (0, 1):  # it may serve requests one by one, and still keep streams beside them
             sockets = _sockets_with_a_stream(mcp) or sockets
@@ -30,21 +32,18 @@ def measure_capacity(mcp: ClientSession, another: Callable[[], ClientSession]) -
     capacity.sockets = sockets if 0 < sockets < ENOUGH_SOCKETS else None
     has_sessions = isinstance(transport, StreamableHttp) and transport.session_id is not None
     if has_sessions and sockets == ENOUGH_SOCKETS and capacity.sessions is None:
-        capacity.spare.is_allowed = True
-        capacity.spare.is_allowed = _keeps_sessions_apart(mcp, another)
+        capacity.takes_spare = True
+        capacity.takes_spare = _keeps_sessions_apart(mcp, another)
     mcp.transcript.needs_health_check = needed_check
 
 
 def _keeps_sessions_apart(first: ClientSession, another: Callable[[], ClientSession]) -> bool:
     """Whether a session may begin on a connection that has served another, and both go on elsewhere."""
     with contextlib.closing(another()) as second, contextlib.suppress(Violation, SkipCheck):
-        assert isinstance(first.transport, HttpTransport)
-        assert isinstance(second.transport, HttpTransport)
         second.idle_method = first.idle_method
         if not _answers(first):
             return False
-        first.transport.client.leave_connection()
-        second.transport.client.inherit_connection()
+        _pass_connection(first, second)
         return not second.initialize(first.revision).is_error and _answers(first) and _answers(second)
     return False
 
@@ -52,18 +51,32 @@ def _keeps_sessions_apart(first: ClientSession, another: Callable[[], ClientSess
 def count_sockets(mcp: ClientSession, most: int) -> int:
     """How many kept connections are served side by side. 0 if the device keeps none."""
     idle, held = Operation("", mcp.idle_method), list[HttpCaller]()
+    observed = mcp.transport.endpoint.observed
+
+    def is_served(caller: HttpCaller) -> bool:
+        return bool(idle.run(caller).reply) and caller.connected
+
+    def is_kept(caller: HttpCaller) -> bool:
+        return caller.connected and is_served(caller)  # or the call would just open another
+
     with contextlib.suppress(SkipCheck), contextlib.ExitStack() as stack:
         while len(held) < most:
             newest = stack.enter_context(contextlib.closing(HttpCaller(mcp, quick_ack=True, waits=True)))
-            # Some firmware refuses the newest, and some drops the oldest.
-            if not all(idle.run(each).reply and each.connected for each in (newest, newest, *held)):
-                break
+            if not is_served(newest):
+                return len(held)
+            if not held:  # the first is used twice, as some firmware closes each without saying so
+                opened = observed.connections
+                if not is_served(newest) or observed.connections != opened:
+                    return 0
+                observed.keeps_connections = True
             held.append(newest)
+        # Some firmware refuses the newest, and some drops the oldest.
+        return 1 + sum(1 for _ in takewhile(is_kept, reversed(held[:-1])))
     return len(held)
 
 
 def _sockets_with_a_stream(mcp: ClientSession) -> int | None:
-    if not mcp.listen():
+    if not mcp.transport.listen():
         return None
     served = _answers(mcp)
     assert isinstance(mcp.transport, StreamableHttp)
@@ -78,14 +91,29 @@ def count_sessions(first: ClientSession, another: Callable[[], ClientSession], m
         return None
     with contextlib.ExitStack() as stack:
         while len(held) < most:
-            newest = stack.enter_context(contextlib.closing(another()))
+            _pass_connection(held[-1], newest := stack.enter_context(contextlib.closing(another())))
             newest.idle_method = first.idle_method
-            with contextlib.suppress(Violation, SkipCheck):
-                newest.initialize(first.revision)
-            if not all(map(_answers, (newest, *held))):
-                return len(held)
+            try:
+                if newest.initialize(first.revision).is_error:
+                    break
+            except (Violation, SkipCheck):
+                break
             held.append(newest)
+        served = 0
+        for before, each in pairwise([held[-1], *held]):
+            _pass_connection(before, each)
+            served += _answers(each)
+    if served < most:
+        return max(served, 1)
     return None if _answers(first) else 1  # ending the others may have ended it
+
+
+def _pass_connection(giver: ClientSession, taker: ClientSession) -> None:
+    """If the device is known to keep sessions and connections apart."""
+    assert isinstance(giver.transport, HttpTransport)
+    assert isinstance(taker.transport, HttpTransport)
+    giver.transport.client.leave_connection()
+    taker.transport.client.inherit_connection()
 
 
 def _answers(mcp: ClientSession) -> bool:

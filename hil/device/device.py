@@ -5,21 +5,27 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from hil.bench import Board
+from hil.client.dispatcher import INITIALIZED
+from hil.client.idle import other_idle_method
 from hil.client.session import Listings
 from hil.client.tool_policy import ToolPolicy
 from hil.config.addresses import SerialAddress
 from hil.config.firmware import PROFILES, Firmware
 from hil.config.profile import Profile, load_profile
 from hil.config.settings import Settings
+from hil.device.delete_trial import ON_DELETE
 from hil.device.dial_in import DialIn, mask_log
 from hil.device.endpoint_table import EndpointTable
-from hil.device.health import HealthMonitor
+from hil.device.health import CRASH, HANG
+from hil.device.monitor import HealthMonitor
 from hil.device.probe import probe
 from hil.device.request_log import RequestLog
+from hil.device.revisions import discover
 from hil.device.spare_session import SpareSession
 from hil.errors import BenchError, Blocked, ConfigError, SkipCheck
 from hil.text import SECRETS
 from hil.transports.base import Endpoint
+from hil.transports.first_requests import DELETE, TOOL_CALL
 from hil.transports.rate_limit import NIGHTLY_BUDGET_S
 from hil.wire.jsonrpc import Json
 
@@ -80,12 +86,19 @@ class Device:
             self._release()
             raise
         self.health = HealthMonitor(self)
-        self.health.delete_first_sessions(self.capacity, self.profile.known_failures)
+        if not self.health.can_reset:
+            self._avoid_known_crashes()
+        self.health.delete_trial.has_deleted = self.capacity.delete_postponed()
         self.requests = RequestLog(self.board)
 
     @property
     def address(self) -> str:
         return self._table.address
+
+    @property
+    def named_clients(self) -> set[str]:
+        """The real clients whose obstacles are to fail."""
+        return {*self.settings.clients, *self.profile.clients}
 
     @property
     def primary(self) -> str:
@@ -127,11 +140,26 @@ class Device:
         """What failed while the device was down deserves another try, and a boot may change its lists."""
         self._out_of_reach.clear()
         self.spare_session = None
-        self.capacity.spare.drop()
+        self.capacity.drop_connections()
         self._table.unsettle()
         self.negotiations = {key: cache for key, cache in self.negotiations.items() if cache.agreed}
         for cache in self.negotiations.values():
             cache.listings.clear()
+
+    def avoid(self, name: str, requirement: str) -> None:
+        """Keeps later tests from a request that takes the device down, named as in `FirstTry`."""
+        # What they hold was cut short by it. But a probe that kills must not come again, and only the
+        # signs of a restart send anything before it.
+        probes = {key: cache for key, cache in self.negotiations.items() if discover in cache.memos}
+        self.negotiations = {} if name in ("ping", INITIALIZED) else probes
+        if name.startswith(TOOL_CALL):
+            self.policy.withdraw(name.removeprefix(TOOL_CALL))
+            return
+        self.capacity.measured = False
+        for endpoint in self.endpoints.values():
+            endpoint.observed.first_requests.fatal[name] = requirement
+            endpoint.observed.avoid_delete |= name == DELETE
+            endpoint.idle_method = other_idle_method(endpoint.idle_method, name)
 
     def end_spare_session(self) -> None:
         spare, self.spare_session = self.spare_session, None
@@ -141,8 +169,18 @@ class Device:
     def close(self) -> None:
         self.end_spare_session()
         self.health.close()
-        self.capacity.spare.drop()
+        self.capacity.drop_connections()
         self._release()
+
+    def _avoid_known_crashes(self) -> None:
+        """Their entries name the request where others name checks."""
+        for known in self.profile.known_failures:
+            broken, _, occasion = known.name.partition("/")
+            for name in known.checks if broken in (CRASH, HANG) else ():
+                if name == ON_DELETE:
+                    self.avoid(DELETE, broken)
+                elif occasion == f"on {name.removeprefix(TOOL_CALL)}":
+                    self.avoid(name, broken)
 
     def _release(self) -> None:
         self._table.close()

@@ -6,27 +6,30 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from time import monotonic, sleep
 
+from hil.device.console_signs import without_numbers
 from hil.device.context import CheckContext, Route
 from hil.device.device import Device
-from hil.device.health import CONSOLE_LAG_S, Health, without_numbers
-from hil.device.request_log import SentRequest
+from hil.device.health import CONSOLE_LAG_S, Health
+from hil.device.request_log import SentRequest, tool_of
 from hil.errors import SkipCheck, Violation
+from hil.transports.first_requests import GET_PAYLOAD, TOOL_CALL
 
 USUAL_WATCHDOG_S = 5.0  # ESP-IDF's
 _MAX_SEARCHES = 3  # for one device, as each try takes as long as the watchdog does
 _MAX_SUSPECTS = 500
 _MAX_DUE = 4  # after as many watchdogs with no request, it is one that never stops
 _TIMING_SLACK_S = 1.5
-_AFTER_REPLY_S = 1.5  # firmware that means to restart first lets its reply go out
+_FETCHES = re.compile(rb'"method":"(prompts/get|resources/read)"')
 _NUMBER_AS_ID = re.compile(rb'"id":\d{4,6}\b')
 
 
 @dataclass(frozen=True)
 class Culprit:
-    """The request behind a late crash."""
+    """The request behind a crash or hang."""
 
     request: SentRequest
     confirmed: bool  # sending it again brought the crash back; else only the time points to it
+    shared: str = ""  # its name, if it is the first of a kind that many tests send, so that none is to blame
 
 
 def crash_window(device: Device) -> float:
@@ -51,7 +54,7 @@ class Tracer:
         """Requests from `own_since` on are those of the test or case in flight."""
         self._device, self._health, self._own_since = device, health, own_since
         self._window = crash_window(device)
-        self._survived = was_survived(health, device.health.console_lines())
+        self._survived = was_survived(health, device.health.console.lines())
         self._key = without_numbers(str(health.crash))
         self._shown_at = self._time_of(health)
         recent = device.requests.between(self._shown_at - self._window - CONSOLE_LAG_S, self._shown_at)
@@ -84,7 +87,7 @@ class Tracer:
             and self._health.crash
             and all(self._replay([]) is not None for _ in range(_MAX_DUE))
         ):
-            self._device.health.repeating.add(without_numbers(self._health.crash.cause))
+            self._device.health.console.repeating.add(without_numbers(self._health.crash.cause))
             return guess
         delay = self._replay(own)
         if delay is not None and delay <= CONSOLE_LAG_S and not is_starvation(self._health):
@@ -114,51 +117,57 @@ class Tracer:
 
     def _time_of(self, health: Health) -> float:
         cause = health.crash.cause if health.crash else ""
-        return self._device.requests.console_time(cause, self._device.health.console_mark)
+        return self._device.requests.console_time(cause, self._device.health.console.mark)
 
     def _replay(self, requests: list[SentRequest]) -> float | None:
         """How long after the last of them the device crashed. None if it did not."""
         monitor = self._device.health
         for request in requests:
-            _send_again(self._device, request)
-            if monitor.from_console():
+            send_again(self._device, request)
+            if monitor.console.health():
                 break
         sent_at = monotonic()
-        if (health := monitor.from_console(self._window)) is None:
+        if (health := monitor.console.health(self._window)) is None:
             return None
         shown_at = self._time_of(health)
+        if self._survived and len(requests) > 1:  # or the watchdog of a later one would fall to the next try
+            sleep(max(sent_at + self._window - monotonic(), 0))
         monitor.recover(health)
         return None if health.state == "lost" else shown_at - sent_at
 
 
-def earlier_call(device: Device, up_since: float, started: float) -> Culprit | None:
-    """For a restart that no console showed: an earlier test's tool, which answered and then restarted.
+def delayed_call(device: Device, up_since: float, own_since: float) -> Culprit | None:
+    """For a restart that no console showed: the tool, prompt or resource that answered, and caused it later.
 
-    Call it once the device is back. May raise as `recover` does.
+    Requests from `own_since` on are those of the test or case in flight. Call it once the device is back.
+    May raise as `recover` does.
     """
-    log, monitor = device.requests, device.health
-    recent = log.between(max(started - _AFTER_REPLY_S, up_since), started)
-    calls = _distinct([each for each in recent if b'"tools/call"' in each.payload])
+    log, monitor, window = device.requests, device.health, _watchdog_s(device) + 1
+    recent = log.between(max(own_since - window, up_since), monotonic())
+    calls = _distinct([each for each in recent if tool_of(each.payload) or _FETCHES.search(each.payload)])
     if again := next((each for each in calls if _shape(each) in log.culprits), None):
         return Culprit(again, confirmed=True)
     if not calls or log.searches >= _MAX_SEARCHES:
         return None
 
-    def restarts(requests: list[SentRequest]) -> bool:
+    def restarts(requests: list[SentRequest], patience: float = window) -> bool:
         monitor.watch()
         for request in requests:
-            _send_again(device, request)
-        deadline = monotonic() + _AFTER_REPLY_S
-        while (health := monitor.assess(None, disturbed=True)).state == "alive" and monotonic() < deadline:
-            sleep(0.1)
+            send_again(device, request)
+        health = monitor.await_restart(patience)
         return health.state != "alive" and monitor.recover(health).state == "restarted"
 
+    last = [each for each in recent if each.at >= own_since and b"initialize" not in each.payload][-1:]
     with log.searching():
-        found = _bisect(calls, restarts) if restarts(calls) else None
+        is_prompt = bool(last) and restarts(last, 0)
+        found = _bisect(calls, restarts) if not is_prompt and restarts(calls) else None
     if found is None:
         return None
     log.culprits.add(_shape(found))
-    return Culprit(found, confirmed=True)
+    if not (tool := tool_of(found.payload)):
+        return Culprit(found, confirmed=True)
+    is_shared = found.sender.is_packaged and log.first_calls[tool] >= recent[0].at
+    return Culprit(found, confirmed=True, shared=TOOL_CALL + tool if is_shared else "")
 
 
 def _bisect(suspects: list[SentRequest], crashes: Callable[[list[SentRequest]], bool]) -> SentRequest | None:
@@ -171,11 +180,12 @@ def _bisect(suspects: list[SentRequest], crashes: Callable[[list[SentRequest]], 
     return suspects[0] if shown or crashes(suspects) else None
 
 
-def _send_again(device: Device, request: SentRequest) -> None:
+def send_again(device: Device, request: SentRequest) -> None:
     context = CheckContext(device, Route(request.transport, request.revision))
     with contextlib.suppress(Violation, SkipCheck):
         context.begin(None)
-        context.connect().probe(request.payload)
+        mcp = context.connect()
+        _ = mcp.listen() if request.payload == GET_PAYLOAD else mcp.probe(request.payload)
     context.close_sessions()
 
 

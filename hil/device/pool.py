@@ -1,7 +1,8 @@
 """The devices of one board, or of the simulator: brought up when a test first needs one, and kept."""
 
 import contextlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from concurrent.futures import Future, ThreadPoolExecutor
 
 from hil.bench.errors import Unresponsive
 from hil.config.firmware import DEFAULT_FIRMWARE, Firmware
@@ -26,10 +27,11 @@ class DevicePool:
         self._progress = progress
         self._devices: dict[Firmware | None, Device] = {}
         self._broken: set[Firmware | None] = set()
+        self._starting: dict[Firmware | None, Future[Device]] = {}
         self._logs_cleared = False
 
     def firmware_for(self, requested_firmware: Firmware | None) -> Firmware | None:
-        """A test's wish is granted where that is free or was asked for; else it runs on what there is."""
+        """The firmware to run. The requested one is used on the simulator and at nightly effort."""
         settings = self.settings
         if not settings.runs_reference_firmware:
             return None
@@ -49,13 +51,22 @@ class DevicePool:
                 self._close_devices()  # a board runs one firmware at a time
             try:
                 self._clear_logs()
-                self._devices[firmware] = self._bring_up(firmware)
+                starting = self._starting.pop(firmware, None)
+                self._devices[firmware] = starting.result() if starting else self._bring_up(firmware)
             except (BenchError, ConfigError, DeviceError) as error:
                 self.unreported = error
                 self._broken.add(firmware)
                 if firmware == self.firmware_for(None) or isinstance(error, Unresponsive | ConfigError):
                     self.abort_reason = DID_NOT_COME_UP
         return None if self.abort_reason else self._devices.get(firmware)
+
+    def start_ahead(self, requested_firmware: Iterable[Firmware | None]) -> None:
+        """Simulators for later tests start one by one beside the present test."""
+        wanted = dict.fromkeys(map(self.firmware_for, requested_firmware))
+        starter = ThreadPoolExecutor(1)
+        for firmware in [each for each in wanted if each not in {*self._devices, *self._broken}]:
+            self._starting[firmware] = starter.submit(self._bring_up, firmware)
+        starter.shutdown(wait=False)
 
     def revive(self, device: Device) -> None:
         """The steps after resets have failed. Raises BenchError if the board stays dead."""
@@ -84,6 +95,10 @@ class DevicePool:
         return False
 
     def close(self) -> None:
+        while self._starting:
+            starting = self._starting.popitem()[1]
+            if not (starting.cancel() or starting.exception()):
+                starting.result().close()
         self._close_devices()
 
     def _bring_up(self, firmware: Firmware | None) -> Device:

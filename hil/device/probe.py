@@ -54,6 +54,10 @@ class ProbeResult:
         return (self.delivery.failure or "").startswith("cannot connect")
 
     @property
+    def location(self) -> str | None:
+        return self.delivery.headers.get("location") if isinstance(self.delivery, HttpExchange) else None
+
+    @property
     def has_session(self) -> bool:
         return isinstance(self.delivery, HttpExchange) and "mcp-session-id" in self.delivery.headers
 
@@ -165,8 +169,8 @@ def explain(result: ProbeResult, url: str, option: str) -> BenchError:
     if result.locked:
         step = "Pass valid credentials with --mcp-header 'Authorization: Bearer TOKEN'."
         return BenchError(f"{url} does not let us in: {what}.", step)
-    if isinstance(result.delivery, HttpExchange) and (location := result.delivery.headers.get("location")):
-        return BenchError(f"{url} redirects to {printable(location)}.", "Use that address instead.")
+    if result.location:
+        return BenchError(f"{url} redirects to {printable(result.location)}.", "Use that address instead.")
     step = f"Check the path in {option}. Leave it out, and the usual paths are searched."
     if option == "--mcp-endpoint":
         step = "Give the firmware's port and path with --mcp-endpoint :PORT/PATH, or check them."

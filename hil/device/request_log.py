@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from hil.bench import Board
 from hil.bench.console.console import MAX_LINES
+from hil.wire.jsonrpc import decode, dig
 
 _MAX_REQUESTS = 10_000
 
@@ -18,6 +19,7 @@ class Sender:
 
     case: str = ""
     rerun: str = ""
+    is_packaged: bool = False  # and not one of the user's own
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,7 @@ class RequestLog:
         self.searches = 0
         self.culprits: set[bytes] = set()  # the payloads that searches have found, without their ids
         self.prompt_crashes: set[str] = set()  # those that follow their request at once
+        self.first_calls: dict[str, float] = {}  # when each tool was first called
         self._board = board
         self._requests: deque[SentRequest] = deque(maxlen=_MAX_REQUESTS)
         self._line_times: deque[float] = deque(maxlen=MAX_LINES)
@@ -49,6 +52,8 @@ class RequestLog:
     def add(self, payload: bytes, transport: str, revision: str) -> None:
         if self._board is not None:
             self._board.expect_echo(payload)
+        if tool := tool_of(payload):
+            self.first_calls.setdefault(tool, time.monotonic())
         if not self._is_paused:
             self._requests.append(SentRequest(time.monotonic(), payload, transport, revision, self.sender))
 
@@ -75,3 +80,9 @@ class RequestLog:
         finally:
             self._is_paused = False
             self._requests.clear()
+
+
+def tool_of(payload: bytes) -> str | None:
+    """The tool that it calls, if it is one readable call."""
+    name = dig(decode(payload).value, "params", "name") if b'"tools/call"' in payload else None
+    return name if isinstance(name, str) else None

@@ -7,7 +7,6 @@ import contextlib
 import re
 import socket
 import time
-from collections.abc import Iterator
 from typing import Protocol
 from urllib.parse import urlsplit
 
@@ -17,16 +16,16 @@ from hil.client.transcript import Transcript
 from hil.errors import SkipCheck, Violation
 from hil.transports import TRANSPORTS
 from hil.transports.base import Endpoint
-from hil.transports.streamable_http import DELETE_WAIT_S, StreamableHttp
+from hil.transports.streamable_http import StreamableHttp
 from hil.wire.jsonrpc import dig
 from hil.wire.revisions import HANDSHAKE_REVISIONS
 
 Answer = tuple[int | None, bool]  # the HTTP status, and whether a JSON-RPC result came
 
-_BUSY = (429, 500, 503)
+BUSY = (429, 500, 503)
 _SESSIONS_BESIDE = (6, 3, 1)  # no check holds more than the first, unless it means to fill the table
 _CONNECTIONS_BESIDE = (2,)
-_RENEW_AFTER_SESSIONS, _RENEW_AFTER_S = 8, 5.0
+_RENEW_AFTER_SESSIONS, _RENEW_AFTER_S = 16, 10.0
 _MAX_TRIAL_SESSIONS, _MAX_TRIAL_S = 40, 30.0
 _UPTIME_EVERY_S = 1.0
 _UPTIME_TOOL = re.compile(r"up_?time|(system|device)[._-]?(status|info)$", re.I)
@@ -69,7 +68,7 @@ class Greeter:
                 mcp.close()
                 return None
             if not refused:
-                self._revisions = [revision]
+                self._revisions, mcp.idle_method = [revision], self.endpoint.idle_method
                 return mcp
             mcp.close()
         return None
@@ -86,7 +85,6 @@ class SessionWitness:
         self._usual: Answer | None = None
         self._placed_at, self._sessions_then = 0.0, 0
         self._outlasts_sessions, self._outlasts_s = 0, 0.0  # as far as trials have shown
-        self._connections_then = 0  # at the last look
         self._is_limited = False  # a trial has lost it
         self._tried_with: str | None = None  # the idle method
 
@@ -106,19 +104,19 @@ class SessionWitness:
 
     def is_kept(self) -> bool:
         """After any new connection it makes one too, to show that the device still takes them."""
-        inherit = self._observed.connections == self._connections_then
-        is_kept = self._mcp is not None and _answer(self._mcp, inherit=inherit) == self._usual
-        self._connections_then = self._observed.connections
+        inherit = not self._observed.doubts_new_connections
+        is_kept = self._mcp is not None and idle_answer(self._mcp, inherit=inherit) == self._usual
+        self._observed.connections_when_shown = self._observed.connections
         return is_kept
 
     def restarted(self) -> bool | None:
         if self._mcp is None:
             return None
-        if (answer := _answer(self._mcp)) == self._usual:
+        if (answer := idle_answer(self._mcp)) == self._usual:
             return False
         sessions, seconds = self._outlived()
         self.disarm()
-        if answer is None or answer[0] in _BUSY:
+        if answer is None or answer[0] in BUSY:
             return None
         if sessions <= self._outlasts_sessions and seconds <= self._outlasts_s:
             return True
@@ -141,8 +139,10 @@ class SessionWitness:
         self.disarm()
         self._placed_at, self._mcp = time.monotonic(), self._greeter.open(inherit=True)
         self._sessions_then = self._observed.sessions
-        self._usual = _answer(self._mcp) if self._mcp else None
-        if self._usual is None or self._usual[0] in _BUSY:
+        if self._mcp and self._tried_with:  # a method that is chosen later may be one that does harm
+            self._mcp.idle_method = self._tried_with
+        self._usual = idle_answer(self._mcp) if self._mcp else None
+        if self._usual is None or self._usual[0] in BUSY:
             self.disarm()
 
     def _try_out(self) -> None:
@@ -191,8 +191,12 @@ class Uptime:
         self._read_at = 0.0
         self._rises = False
 
+    @property
+    def is_told(self) -> bool:
+        return self._tools != []
+
     def arm(self) -> None:
-        if self._tools != [] and time.monotonic() - self._read_at > _UPTIME_EVERY_S:
+        if self.is_told and time.monotonic() - self._read_at > _UPTIME_EVERY_S:
             self._has_fallen()
 
     def restarted(self) -> bool | None:
@@ -222,30 +226,6 @@ class Uptime:
         return None
 
 
-def delete_restarts(greeter: Greeter, pause: float) -> bool:
-    """Ends one session and looks at another. Later ones are left open if a DELETE does harm."""
-    observed = greeter.endpoint.observed
-    refusals = observed.refusals
-    with contextlib.ExitStack() as stack:
-        sessions = [stack.enter_context(contextlib.closing(mcp)) for mcp in _two_sessions(greeter)]
-        if not sessions or not isinstance(ended := sessions[-1].transport, StreamableHttp):
-            return False
-        if ended.session_id is None or (before := _answer(sessions[0])) is None:
-            return False
-        refused_anyway = observed.refusals > refusals
-        deletion = ended.start("DELETE")
-        in_time = ended.wait(lambda: deletion.finished, min(greeter.endpoint.timeout, DELETE_WAIT_S))
-        deletion.close()
-        time.sleep(pause)
-        after = _answer(sessions[0])
-        is_apart = getattr(sessions[0].transport, "session_id", None) != ended.session_id
-        was_served = before == (200, True)  # not so if the second session has pushed it out
-        lost = is_apart and was_served and after != before and (after is None or after[0] not in _BUSY)
-        restarts = lost or (observed.refusals > refusals and not refused_anyway)
-        observed.avoid_delete = restarts or not in_time
-        return restarts
-
-
 def closes_port_when_busy(endpoint: Endpoint, connections: int) -> bool:
     """Some network stacks do, and then a refused connection is no sign of a restart."""
     url = urlsplit(endpoint.url)
@@ -260,21 +240,14 @@ def closes_port_when_busy(endpoint: Endpoint, connections: int) -> bool:
     return False
 
 
-def _two_sessions(greeter: Greeter) -> Iterator[ClientSession]:
-    for _ in range(2):
-        if (mcp := greeter.open()) is None:
-            return
-        yield mcp
-
-
-def _answer(mcp: ClientSession, *, inherit: bool = False) -> Answer | None:
+def idle_answer(mcp: ClientSession, *, inherit: bool = False) -> Answer | None:
     """To a harmless request. None if there was none at all."""
     if mcp.transport.spent:
         return None, False
     if inherit and isinstance(mcp.transport, StreamableHttp):
         mcp.transport.client.inherit_connection()
     try:
-        sent = mcp.start(mcp.transport.endpoint.idle_method)
+        sent = mcp.start(mcp.idle_method)
     except (Violation, SkipCheck):
         return None
     with contextlib.suppress(Violation, SkipCheck):
@@ -294,7 +267,7 @@ def _minds_the_id(mcp: ClientSession, usual: Answer | None) -> bool:
         return False
     transport.session_id = own[:-1] + ("y" if own.endswith("z") else "z")
     try:
-        return _answer(mcp) not in (usual, None)
+        return idle_answer(mcp) not in (usual, None)
     finally:
         transport.session_id = own
 

@@ -42,6 +42,8 @@ def discover(mcp: StatelessSession) -> Discovery | None:
 
 
 def _result(mcp: StatelessSession, method: str) -> object:
+    if method in mcp.transport.endpoint.observed.first_requests.fatal:
+        return None
     timeout = mcp.transport.endpoint.timeout
     sent = mcp.start(method)
     try:

@@ -66,11 +66,15 @@ def _scan(
     attempts: list[Attempt] = []
     for transport in [named] if named else [POSTING[0], WebSocket.name]:
         timeouts = 0
-        for path in paths if transport in WITH_PATHS or len(paths) == 1 else [""]:
+        queue = [*paths] if transport in WITH_PATHS or len(paths) == 1 else [""]
+        while queue:
+            path = queue.pop(0)
             started = time.monotonic()
             result = (probe if named else recognise)(transport, endpoint(transport, path), timeout)
             timeouts += time.monotonic() - started >= timeout
             attempts.append(Attempt(path, result))
+            if len(paths) > 1 and not path.endswith("/") and (result.location or "").endswith(f"{path}/"):
+                queue.insert(0, f"{path}/")  # web frameworks redirect to the path under which it is mounted
             if (
                 not (named or result.alive or result.unreachable or attempts[1:])
                 and TRANSPORTS[Tcp.name] is Tcp

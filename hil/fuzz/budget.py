@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+_DOUBLES_THE_TIME_S, _MOST_TIMES = 0.02, 4  # a round trip, and the time for one finding
+
 
 @dataclass(frozen=True)
 class Budget:
@@ -20,6 +22,10 @@ class Budget:
         """At the pace so far."""
         whole = (self.seconds or 0) if self.cases is None else seconds * self.cases / max(cases, 1)
         return max(whole - seconds, 0)
+
+    def seconds_for_a_finding(self, round_trip: float) -> float:
+        """Longer on a slow link, so that as much is found and it shrinks as far."""
+        return self.seconds_per_finding * min(1 + round_trip / _DOUBLES_THE_TIME_S, _MOST_TIMES)
 
     def is_spent(self, cases: int, seconds: float) -> bool:
         return seconds >= (self.seconds or 0) if self.cases is None else cases >= self.cases

@@ -64,6 +64,7 @@ class Clients:
         if isinstance(main.transport, ByteStreamTransport):
             del main.transport.pairing.awaited[:-_REMEMBERED]
         elif isinstance(main.transport, StreamableHttp):
+            main.transport.client.await_stream_end()
             for exchange in main.transport.client.open_exchanges:
                 exchange.close()
 
@@ -79,7 +80,7 @@ class Clients:
         return exchanges > 2 or OBLIGING in self._open
 
     def send(self, mcp: ClientSession, step: Step) -> Sent:
-        payload, transport = stamped(self._filled(step.payload), mcp.request_fields()), mcp.transport
+        payload, transport = self._filled(stamped(step.payload, mcp.request_fields())), mcp.transport
         if not (step.headers and isinstance(transport, HttpTransport)):
             return mcp.send(payload)
         if isinstance(transport, Sse):

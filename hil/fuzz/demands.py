@@ -3,10 +3,13 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from enum import IntEnum
+from typing import NamedTuple
 
 from hil.client.tool_policy import NO_SUCH_TOOL
-from hil.fuzz.steps import ID, MAIN, Case, Step
+from hil.fuzz.steps import ID, MAIN, UNFRAMED, Case, Step
 from hil.fuzz.surface import Surface
+from hil.transports.streamable_http import SESSION_HEADER
 from hil.wire import jsonrpc
 from hil.wire.jsonrpc import dig
 
@@ -17,6 +20,15 @@ _NOT_A_CALL = re.compile(
     rb'\{"jsonrpc":"2.0","id":%d,"method":"(?!tools)[a-zA-Z/]+"(?!.*"method")' % ID, re.S
 )
 _OWN_ID = re.compile(rb'"id":%d[,}]' % ID)
+_LEAVES_STATE = re.compile(rb'"task|subscribe"')
+
+
+class Call(IntEnum):
+    """What a step may do with a tool."""
+
+    NONE = 0
+    READ = 1
+    WRITE = 2  # the tool may be one that is not read-only
 
 
 @dataclass(frozen=True)
@@ -25,66 +37,71 @@ class Limits:
 
     sockets: int = 1
     sessions: int = 0
+    keeps_alive: bool = True
+    shares_state: bool = False  # it gives out no session ids, so one client's handshake is every client's
+    keeps_sessions: bool = False  # DELETE does not end them
+
+    def lowered(self, *, opened_sessions: bool) -> "Limits":
+        """After the device has turned away what it serves alone."""
+        sessions = 0 if self.keeps_sessions else self.sessions // 2
+        sockets = self.sockets if opened_sessions else self.sockets - 1
+        return replace(self, sockets=sockets, sessions=sessions)
 
 
-@dataclass(frozen=True)
-class Demand:
+class Demand(NamedTuple):
     """What one case takes while it runs."""
 
     sockets: int
     sessions: int
-    calls: bool  # a tool
-    writes: bool  # that tool may be one that is not read-only
     odd_id: bool  # two requests with one id would be our mistake
-    requests: int
-    by_step: bool = False  # each of its calls waits for its own turn, as none outlasts its step
+    call: Call  # the most that any of its steps does
+    is_one_call: bool  # it is nothing more
+    call_lasts: bool  # the reply to one is not waited for
 
     def fits(self, running: Sequence["Demand"], limits: Limits) -> bool:
-        return (
-            self.sockets + sum(each.sockets for each in running) <= limits.sockets
-            and self.sessions + sum(each.sessions for each in running) <= limits.sessions
-            and not any(map(self._excludes, running))
-        )
-
-    def _excludes(self, other: "Demand") -> bool:
-        return (self.calls and other.calls and (self.writes or other.writes)) or (
-            self.odd_id and other.odd_id
-        )
+        sockets, sessions = self.sockets, self.sessions
+        for other in running:
+            if self.odd_id and other.odd_id:
+                return False
+            sockets, sessions = sockets + other.sockets, sessions + other.sessions
+        return sockets <= limits.sockets and sessions <= limits.sessions
 
 
-def demand_of(case: Case, surface: Surface) -> Demand | None:
+def demand_of(case: Case, surface: Surface, limits: Limits) -> Demand | None:
     """None for one that must be alone: it may end the lasting session, or stall a server with one task."""
     for step in case:
-        if step.action in ("raw", "cut"):
+        if step.action in UNFRAMED:
             return None
-        if step.client == MAIN and (step.action != "send" or b'"initialize"' in step.payload):
+        if step.client == MAIN and (step.action not in ("send", "listen") or b'"initialize"' in step.payload):
             return None
-    calls = [step for step in case if _MAY_CALL.search(step.payload) and not _NOT_A_CALL.match(step.payload)]
-    # Firmware may open a session for each handshake, and for a request whose session it cannot read.
-    opened = sum(step.repeat for step in case if step.headers or b'"initialize"' in step.payload)
-    by_step = len(case) > 1 and all(step.action == "send" and b'"task' not in step.payload for step in calls)
-    calls = [] if by_step else calls
-    return Demand(
+    calls = [(step, call_of(step, surface)) for step in case]
+    most = max(call for _, call in calls)
+    opened = sum(step.repeat for step in case if _may_open_a_session(step))
+    sessions = max(len({step.client for step in case} - {MAIN}), opened)
+    if limits.shares_state and len(case) > 1 and any(_LEAVES_STATE.search(step.payload) for step in case):
+        sessions = max(sessions, limits.sessions)
+    demand = Demand(
         sockets=min(1 + sum(step.action in _HOLDS_A_SOCKET for step in case), _MAX_SOCKETS),
-        sessions=max(len({step.client for step in case} - {MAIN}), opened),
-        calls=bool(calls),
-        writes=not all(_only_reads(step, surface) for step in calls),
+        sessions=sessions,
         odd_id=any(b'"id"' in step.payload and not _OWN_ID.search(step.payload) for step in case),
-        requests=sum(step.repeat for step in case),
-        by_step=by_step,
+        call=most,
+        is_one_call=bool(most) and len(case) == case[0].repeat == 1 and not sessions,
+        call_lasts=any(call and step.action != "send" for step, call in calls),
     )
+    return demand if demand.fits([], limits) else None
 
 
-def demand_of_call(step: Step, surface: Surface) -> Demand | None:
-    """For a step of a case that has its sockets and sessions already. None if it calls no tool."""
-    demand = demand_of((step,), surface)
-    return replace(demand, sockets=0, sessions=0, odd_id=False) if demand and demand.calls else None
-
-
-def _only_reads(step: Step, surface: Surface) -> bool:
+def call_of(step: Step, surface: Surface) -> Call:
+    if not _MAY_CALL.search(step.payload) or _NOT_A_CALL.match(step.payload):
+        return Call.NONE
     name = dig(jsonrpc.decode(step.payload).value, "params", "name")
     if step.payload.lower().count(b'"name') != 1 or not isinstance(name, str):
-        return False
+        return Call.WRITE
     if (tool := surface.tool_named(name)) is None:
-        return name.startswith(NO_SUCH_TOOL)
-    return dig(tool.listing, "annotations", "readOnlyHint") is True
+        return Call.NONE if name.startswith(NO_SUCH_TOOL) else Call.WRITE
+    return Call.READ if dig(tool.listing, "annotations", "readOnlyHint") is True else Call.WRITE
+
+
+def _may_open_a_session(step: Step) -> bool:
+    """Firmware may do so for each handshake, and for a request whose session it cannot read."""
+    return b'"initialize"' in step.payload or any(name == SESSION_HEADER for name, _ in step.headers)

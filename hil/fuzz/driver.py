@@ -13,9 +13,10 @@ from hil.fuzz import oracles
 from hil.fuzz.clients import Clients
 from hil.fuzz.request_meta import stamped
 from hil.fuzz.screen import Screen
-from hil.fuzz.steps import MAIN, Case, Step
+from hil.fuzz.steps import MAIN, UNFRAMED, Case, Step
 from hil.fuzz.surface import Surface, Tool
 from hil.fuzz.target import MALFORMED, UNANSWERED, Symptom, Target
+from hil.transports.duplex import FOR_ANOTHER
 from hil.transports.rate_limit import RATE_LIMITED
 from hil.transports.streamable_http import StreamableHttp
 from hil.wire.stateless import LISTEN
@@ -72,7 +73,7 @@ class Driver:
             traffic = self.target.transcript.evidence() if symptom else []
             if not (symptom and symptom.is_fatal):
                 self.clients.end_case()
-                if settle:
+                if settle and not (len(case) == 1 and case[0].action in UNFRAMED):  # that has had its fence
                     self._fence()
         except _Stopped as stopped:
             symptom, traffic = stopped.symptom, self.target.transcript.evidence()
@@ -106,7 +107,7 @@ class Driver:
             return None
         if isinstance(mcp.transport, StreamableHttp):
             mcp.transport.client.drop_idle()
-            mcp.transport.endpoint.capacity.spare.drop()
+            mcp.transport.endpoint.capacity.drop_connections()
         return mcp
 
     def examine(self) -> Symptom | None:
@@ -140,25 +141,26 @@ class Driver:
             self.target.hurry(before)
 
     def _steps(self, case: Case) -> Symptom | None:
-        transcript = self.target.transcript
         for step in case:
             for _ in range(step.repeat):
-                transcript.only_rules = ()
-                mcp = self.clients.get(step.client)
-                if step.action == "send":
-                    try:
-                        symptom = self._send(mcp, step)
-                    except CheckPrevented:
-                        raise
-                    except (SkipCheck, Blocked):  # the tool policy has the last word, or it cannot be sent
-                        symptom = None
-                    if symptom := symptom or self._broken_rule(step):
-                        return symptom
-                else:
-                    self.clients.act(mcp, step)
-                    if step.action in ("raw", "cut"):
-                        self._fence()
+                self.target.transcript.only_rules = ()
+                if symptom := self._take(self.clients.get(step.client), step):
+                    return symptom
         return None
+
+    def _take(self, mcp: ClientSession, step: Step) -> Symptom | None:
+        if step.action != "send":
+            self.clients.act(mcp, step)
+            if step.action in UNFRAMED:
+                self._fence()
+            return None
+        try:
+            symptom = self._send(mcp, step)
+        except CheckPrevented:
+            raise
+        except (SkipCheck, Blocked):  # the tool policy has the last word, or it cannot be sent
+            symptom = None
+        return symptom or self._broken_rule(step)
 
     def _send(self, mcp: ClientSession, step: Step, *, again: bool = False) -> Symptom | None:
         target, model = self.target, self.clients.model
@@ -223,6 +225,10 @@ class Driver:
                 with contextlib.suppress(Violation, SkipCheck):
                     mcp.reply_to(sent, max(deadline - _now(mcp), 0.01), grace=False)
                 in_time = in_time or bool(sent.replies)
+        elif mcp.is_ignored(sent):
+            in_time = True
+            if not mcp.wait(decided, 4 * _GLANCE_S):
+                transport.abandon(sent.delivery)
         elif transport.finishes_deliveries:
             in_time = self._watch(mcp, lambda: decided() or sent.delivery.status, deadline)
             mcp.wait(decided, 4 * _GLANCE_S if in_time else 0)
@@ -245,7 +251,13 @@ class Driver:
 
     def _fence(self) -> None:
         self.target.transcript.only_rules = ()
-        if symptom := self._send(self.clients.get(MAIN), Step("send", self.surface.idle)):
+        mcp, idle = self.clients.get(MAIN), Step("send", self.surface.idle)
+        symptom = self._send(mcp, idle)
+        was_late = symptom and symptom.requirement == UNANSWERED and symptom.timed_out
+        if was_late and mcp.transport.finishes_deliveries:
+            # A server with one task sits out its read timeouts for the half request, and has come back.
+            symptom = self._send(self.clients.get(MAIN), idle)
+        if symptom:
             raise _Stopped(symptom)
         self.target.transcript.breaches.clear()
 
@@ -280,6 +292,8 @@ class Driver:
                 symptom = Symptom(MALFORMED, text, certain=breach.requirement in oracles.ALWAYS)
                 if breach.requirement == "jsonrpc.utf8":
                     symptom.cause = oracles.cause_of_bad_utf8(step, self.last_tool)
+                elif breach.finding == FOR_ANOTHER:  # whatever was sent, a second connection brings it
+                    symptom.cause = "a reply goes to another client"
         breaches.clear()
         return symptom
 

@@ -54,7 +54,9 @@ class Investigator:
         self.findings: list[Finding] = []
         self.tally: Counter[str] = Counter(cases=0)
         self.describer = Describer(driver.surface)
-        self.leaks = LeakHunt(driver, budget.seconds_per_finding)
+        self.leaks = LeakHunt(
+            driver, lambda: budget.seconds_for_a_finding(statistics.median(self.round_trips))
+        )
         self.round_trips: deque[float] = deque([0.0], maxlen=21)
         self.since_heap: list[Case] = []  # the cases since the last look at it
         self._driver, self._budget, self._progress, self._unwanted = driver, budget, progress, unwanted
@@ -110,12 +112,14 @@ class Investigator:
             return
         if symptom.is_fatal:
             self._progress(f"fuzz: {symptom.text} Looking for the least input that does it.")
-        triage = Triage(self._driver, self._budget, symptom, self.is_avoided)
+        triage = Triage(
+            self._driver, self._budget, symptom, self.is_avoided, statistics.median(self.round_trips)
+        )
         try:
             if symptom.is_late and (late := self._late_case()):
                 triage.best = Reproduction(late, symptom, late)
             elif (found := triage.reproduce(history)) and not self._is_known_after_all(found):
-                triage.shrink(found, statistics.median(self.round_trips))
+                triage.shrink(found)
             self._driver.revive()
         finally:  # a device that is lost must not take the finding with it
             self.conclude(symptom, triage.best, history)

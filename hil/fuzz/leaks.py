@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from hil.errors import Violation
 from hil.fuzz.driver import Driver
 from hil.fuzz.shrink import Shrinker, Spent
-from hil.fuzz.steps import MAIN, Case
+from hil.fuzz.steps import MAIN, Case, requests_in
 from hil.fuzz.target import LEAK, Symptom
 
 SMALLEST_LOSS = 8  # bytes; an allocation costs more
@@ -25,15 +25,20 @@ class Interrupted(Exception):
 class LeakHunt:
     """Finds the cases that lose heap, and confirms them."""
 
-    def __init__(self, driver: Driver, seconds: float) -> None:
+    def __init__(self, driver: Driver, seconds: Callable[[], float]) -> None:
         """`seconds` is for following one lead, and again for shrinking what it leads to."""
         self._driver, self._seconds = driver, seconds
         self._deadline = 0.0
         self._level: tuple[int, int] | None = None  # the reboots so far, and the free bytes
 
+    @property
+    def is_told(self) -> bool:
+        """Whether the device has told its heap."""
+        return self._level is not None
+
     def start_clock(self) -> None:
         """Once its time is up, `suspects` and `confirm` raise Spent."""
-        self._deadline = time.monotonic() + self._seconds
+        self._deadline = time.monotonic() + self._seconds()
 
     def has_fallen(self) -> bool | None:
         """Since the last time. None if the device does not tell."""
@@ -58,7 +63,7 @@ class LeakHunt:
             return None
         lost = each = 0
         for count in _ROUNDS:
-            count = max(1, min(count, start // 4 // max(each, 1), 1000 // sum(step.repeat for step in case)))
+            count = max(1, min(count, start // 4 // max(each, 1), 1000 // requests_in(case)))
             each = (loss := self._loss([case] * count)) // count
             if each < SMALLEST_LOSS:
                 return None

@@ -103,7 +103,7 @@ class ToolOracle:
         if error := next(filter(_is_beyond_doubt, errors or ()), None):
             breach = _BREACHES[str(error.validator)]
             where = ".".join(step for step in error.absolute_path if isinstance(step, str))
-            text = f"{tool.name} accepted {breach}{f' in {printable(where, 80)}' if where else ''}."
+            text = reply.acceptance_of(tool.name, f"{breach} in {printable(where, 80)}" if where else breach)
             # An SDK that fills in what is mistyped or missing does so for every tool.
             who = "a tool" if error.validator in ("type", "required") else tool.name
             return Symptom(ACCEPTED, text, cause=f"{who} accepts {breach}", certain=True)

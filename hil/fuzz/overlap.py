@@ -1,21 +1,22 @@
 """Sends cases several at a time. It only sorts out those that went well: the rest must be sent alone."""
 
 import contextlib
-import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass, field
 
 from hil.client.reply import Sent
 from hil.client.session import ClientSession
 from hil.errors import SkipCheck, Violation
-from hil.fuzz.demands import Demand, Limits, demand_of, demand_of_call
+from hil.fuzz.demands import Call, Limits, call_of, demand_of
 from hil.fuzz.driver import BUSY, Driver
-from hil.fuzz.steps import MAIN, Case, Step
+from hil.fuzz.schedule import Job, Schedule, Turn
+from hil.fuzz.steps import MAIN, Case, Step, requests_in
 from hil.fuzz.target import Disturbed, LaneMaker, LaneTarget, Symptom
 
 _GLANCE_S = 0.05  # between looks at the console
+_MOST_DROPPED = 10  # in one batch: more may be a sign that we ask too much
 _RECENT = 16  # cases before a disturbance that may have caused it
 
 
@@ -26,7 +27,8 @@ class Batch:
     started: list[Case] = field(default_factory=list)
     ended: list[Case] = field(default_factory=list)
     symptoms: list[tuple[Case, Symptom]] = field(default_factory=list)
-    disturbed: list[Case] = field(default_factory=list)  # dropped, refused as busy, slow or unanswered
+    dropped: list[Case] = field(default_factory=list)  # or refused as busy, by a device that carried on
+    disturbed: list[Case] = field(default_factory=list)  # the same, slow or unanswered, which ended the batch
     recent: list[Case] = field(default_factory=list)  # from a little before the first of those
     fatal: Symptom | None = None
 
@@ -37,11 +39,52 @@ class _Lane(Driver):
     def __init__(self, target: LaneTarget, main: Driver) -> None:
         super().__init__(target, main.surface, main.screen)
         self.lane, self.tools, self.ordinary = target, main.tools, main.ordinary
-        self.take_turn: Callable[[Step], contextlib.AbstractContextManager[None]] | None = None
+        self._turn: Turn | None = None
 
-    def _send(self, mcp: ClientSession, step: Step, *, again: bool = False) -> Symptom | None:
-        with self.take_turn(step) if self.take_turn else contextlib.nullcontext():
-            return super()._send(mcp, step, again=again)
+    def run_job(self, job: Job, schedule: Schedule, slow_s: float) -> Symptom | None:
+        """Raises Disturbed if it did not go well. Unless the device has carried on, no more jobs start."""
+        case, self._demand = job
+        self._schedule, self._deadline = schedule, time.monotonic() + slow_s * requests_in(case)
+        carries_on = False
+        try:
+            symptom = self.run(case)
+            if not (carries_on := time.monotonic() < self._deadline):
+                raise Disturbed
+            return symptom
+        except (Disturbed, SkipCheck, Violation):
+            may_be_writing = self._turn and self._turn.call is Call.WRITE
+            carries_on = not may_be_writing and time.monotonic() < self._deadline and self._is_served()
+            raise Disturbed from None
+        finally:
+            if not carries_on:
+                schedule.stop()  # before the next call gets its turn
+            self._end_turn()
+
+    def _is_served(self) -> bool:
+        with contextlib.suppress(Disturbed, SkipCheck, Violation):
+            self.clients.end_case()
+            return not (self._schedule.is_stopped or self.run((Step("send", self.surface.idle),)))
+        return False
+
+    def _take(self, mcp: ClientSession, step: Step) -> Symptom | None:
+        demand = self._demand
+        if not self._schedule.limits.keeps_alive:
+            self.lane.drop_idle()  # the device may be closing it without having said so
+        if demand.call and not self._turn and (call := call_of(step, self.surface)):
+            asked = time.monotonic()
+            turn = Turn(demand.call if demand.call_lasts else call, demand.call_lasts)
+            self._schedule.take_turn(turn, lambda: self.lane.connect_ahead(mcp))
+            self._turn = turn
+            self._deadline += time.monotonic() - asked
+        symptom = super()._take(mcp, step)
+        if not demand.call_lasts:
+            self._end_turn()
+        return symptom
+
+    def _end_turn(self) -> None:
+        if self._turn:
+            self._schedule.end_turn(self._turn)
+            self._turn = None
 
     def _judge_delivery(self, mcp: ClientSession, sent: Sent, *, owed: bool, in_time: bool) -> Symptom | None:
         if sent.delivery.status in BUSY:
@@ -56,31 +99,26 @@ class Overlap:
         self.limits = limits
         self._driver = driver
         self._lanes = [_Lane(maker.lane(), driver) for _ in range(limits.sockets)]
-        self._changed = threading.Condition()
         self._free: list[_Lane] = []
-        self._waiting: list[tuple[Case, Demand]] = []
-        self._running: list[Demand] = []
-        self._queued: list[Demand] = []  # calls of running cases, which go before new cases
-        self._stopped = False
 
-    def takes(self, case: Case) -> bool:
-        demand = demand_of(case, self._driver.surface)
-        return self.limits.sockets > 1 and demand is not None and demand.fits([], self.limits)
+    def jobs(self, cases: Iterable[Case]) -> list[Job]:
+        """For those that need not be alone."""
+        surface, limits = self._driver.surface, self.limits
+        demands = ((case, demand_of(case, surface, limits)) for case in cases if limits.sockets > 1)
+        return [(case, demand) for case, demand in demands if demand]
 
-    def run(self, cases: Sequence[Case], slow_s: float, *, in_order: bool = False) -> Batch:
-        """Stops at the first disturbance, such as a request that takes `slow_s`. It must take each case."""
+    def run(
+        self, jobs: list[Job], slow_s: float, on_progress: Callable[[int], None] = lambda _: None
+    ) -> Batch:
+        """Stops at the first sign of trouble, such as a request that takes `slow_s`."""
         driver, batch = self._driver, Batch()
-        demands = [(case, demand) for case in cases if (demand := demand_of(case, driver.surface))]
-        if not in_order:  # what cannot overlap with much goes first, or it would be left over at the end
-            demands.sort(key=lambda each: (-each[1].requests, not each[1].writes, -each[1].sessions))
-        self._waiting, self._stopped = demands, False
-        self._free = lanes = self._lanes[: self.limits.sockets]
-        lanes, main = [*lanes], driver.lasting_session()
-        if main is not None:
+        lanes = self._lanes[: self.limits.sockets]
+        self._free = [*lanes]
+        if (main := driver.lasting_session()) is not None:
             for lane in lanes:
                 lane.lane.lend(main)
                 lane.clients.get(MAIN)
-            self._work_off(lanes, batch, slow_s)
+            self._work_off(lanes, Schedule(jobs, self.limits), batch, slow_s, on_progress)
         driver.history.extend(batch.started)
         first = min(map(batch.ended.index, batch.disturbed), default=len(batch.ended))
         recent = set(batch.ended[max(first - _RECENT, 0) :])
@@ -92,18 +130,21 @@ class Overlap:
             batch.fatal = symptom if symptom and symptom.is_fatal else None
         return batch
 
-    def _work_off(self, lanes: list[_Lane], batch: Batch, slow_s: float) -> None:
+    def _work_off(
+        self,
+        lanes: list[_Lane],
+        schedule: Schedule,
+        batch: Batch,
+        slow_s: float,
+        on_progress: Callable[[int], None],
+    ) -> None:
         with ThreadPoolExecutor(len(lanes)) as pool:
-            workers = [pool.submit(self._work, batch, slow_s) for _ in lanes]
+            workers = [pool.submit(self._work, schedule, batch, slow_s) for _ in lanes]
             try:
-                for worker in workers:
-                    while not (worker.done() or self._driver.target.crash()):
-                        try:
-                            worker.result(_GLANCE_S)
-                        except TimeoutError:
-                            continue
+                while wait(workers, _GLANCE_S).not_done and not self._driver.target.crash():
+                    on_progress(len(batch.ended))
             finally:  # also on Ctrl-C
-                self._stop()
+                schedule.stop()
                 if not all(worker.done() for worker in workers):
                     for lane in lanes:
                         lane.lane.interrupt()
@@ -115,64 +156,29 @@ class Overlap:
         for worker in workers:
             worker.result()
 
-    def _stop(self) -> None:
-        with self._changed:
-            self._stopped = True
-            self._changed.notify_all()
-
-    def _work(self, batch: Batch, slow_s: float) -> None:
-        while job := self._next(batch):
-            case, demand, held = job
-            for other in held[1:]:
-                other.lane.drop_idle()
-            held[0].take_turn = self._turn if demand.by_step else None
-            started, went_well = time.monotonic(), False
-            try:
-                if symptom := held[0].run(case):
-                    batch.symptoms.append((case, symptom))
-                went_well = demand.by_step or time.monotonic() - started < slow_s * demand.requests
-            except (Disturbed, SkipCheck, Violation):
-                pass
-            finally:
-                with self._changed:
+    def _work(self, schedule: Schedule, batch: Batch, slow_s: float) -> None:
+        """The lock is kept from one job to the next, so that writes stay on one connection."""
+        with schedule.changed:
+            while job := schedule.next():
+                case, demand = job
+                held = [self._free.pop() for _ in range(demand.sockets)]
+                batch.started.append(case)
+                went_well = False
+                schedule.changed.release()
+                try:
+                    for other in held[1:]:
+                        other.lane.drop_idle()
+                    if symptom := held[0].run_job(job, schedule, slow_s):
+                        batch.symptoms.append((case, symptom))
+                    went_well = True
+                except Disturbed:
+                    pass
+                finally:
+                    schedule.changed.acquire()
                     if not went_well:
-                        batch.disturbed.append(case)
-                        self._stopped = True
+                        (batch.disturbed if schedule.is_stopped else batch.dropped).append(case)
+                        if len(batch.dropped) >= _MOST_DROPPED:
+                            schedule.stop()
                     batch.ended.append(case)
-                    self._running.remove(demand)
                     self._free += held
-                    self._changed.notify_all()
-
-    @contextlib.contextmanager
-    def _turn(self, step: Step) -> Iterator[None]:
-        if (demand := demand_of_call(step, self._driver.surface)) is None:
-            yield
-            return
-        with self._changed:
-            self._queued.append(demand)
-            self._changed.wait_for(lambda: demand.fits(self._running, self.limits))
-            self._queued.remove(demand)
-            if self._stopped:  # a call that was given up may still be running
-                raise Disturbed
-            self._running.append(demand)
-        try:
-            yield
-        except Disturbed:
-            self._stopped = True
-            raise
-        finally:
-            with self._changed:
-                self._running.remove(demand)
-                self._changed.notify_all()
-
-    def _next(self, batch: Batch) -> tuple[Case, Demand, list[_Lane]] | None:
-        with self._changed:
-            while self._waiting and not self._stopped:
-                for index, (case, demand) in enumerate(self._waiting):
-                    if demand.fits([*self._running, *self._queued], self.limits):
-                        del self._waiting[index]
-                        self._running.append(demand)
-                        batch.started.append(case)
-                        return case, demand, [self._free.pop() for _ in range(demand.sockets)]
-                self._changed.wait()
-        return None
+                    schedule.end(demand)

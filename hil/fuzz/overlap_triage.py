@@ -10,13 +10,14 @@ from hil.fuzz.target import Symptom
 from hil.fuzz.triage import Reproduction
 
 _REQUESTS = 60  # for one try: a race is not lost every time
+_TRIES = 3
 _MAX_STEPS = 40
 
 
 def send_together(overlap: Overlap, steps: Case, timeout: float) -> list[Symptom]:
     """Sends each step as a case of its own, many times over."""
-    cases: list[Case] = [(step,) for step in steps if overlap.takes((step,))]
-    batch = overlap.run(cases * -(-_REQUESTS // max(len(cases), 1)), timeout, in_order=True)
+    jobs = overlap.jobs((step,) for step in steps)
+    batch = overlap.run(jobs * -(-_REQUESTS // max(len(jobs), 1)), timeout)
     return [batch.fatal] if batch.fatal else [symptom for _, symptom in batch.symptoms]
 
 
@@ -30,9 +31,10 @@ def reproduce_together(
         driver.restart()
         return next(filter(symptom.is_like, send_together(overlap, steps, driver.target.timeout)), None)
 
-    steps = tuple(dict.fromkeys(step for case in cases for step in case if overlap.takes((step,))))
+    steps = tuple(dict.fromkeys(step for case in cases for step in case if overlap.jobs([(step,)])))
     steps = steps[-_MAX_STEPS:]
-    if not steps or (latest := shown(steps)) is None:
+    tries = (shown(steps) for _ in range(_TRIES if steps else 0))
+    if (latest := next(filter(None, tries), None)) is None:
         return None
     while len(steps) > 1 and time.monotonic() < deadline:
         middle = len(steps) // 2

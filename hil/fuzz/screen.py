@@ -41,9 +41,8 @@ class Screen:
         text = _ESCAPE.sub(lambda match: match[2] or bytes.fromhex(match[1].decode()), step.payload)
         if step.action in ("raw", "cut") and _OTHER_PATH.search(text):
             return False
-        if any(
-            not (host.endswith(b".invalid") or host in self._own_hosts) for host in _FETCHED.findall(text)
-        ):
+        hosts = _FETCHED.findall(text) if b"://" in text else ()
+        if any(not (host.endswith(b".invalid") or host in self._own_hosts) for host in hosts):
             return False
         if b"tools/" not in text.lower():
             return True
@@ -76,9 +75,12 @@ class Screen:
 def _has_plain_keys(payload: bytes) -> bool:
     """Whether every parser finds the same method, name and arguments."""
     paths = [span.path for span in spans(payload)]
-    folded = {tuple(str(step).lower() for step in path) for path in paths}
-    outer = [step for path in paths for step in [s for s in path if isinstance(s, str)][:2]]
-    return len(folded) == len(paths) and all(step == step.lower() and "\\" not in step for step in outer)
+    keys = {path[-1] for path in paths if path and isinstance(path[-1], str)}
+    if not (odd := {key for key in keys if key != key.lower() or "\\" in key}):
+        return len(set(paths)) == len(paths)
+    folded = {tuple(str(step).lower() if step in odd else step for step in path) for path in paths}
+    outer = (step for path in paths for step in [s for s in path if isinstance(s, str)][:2])
+    return len(folded) == len(paths) and odd.isdisjoint(outer)
 
 
 def _waits_long(tool: Tool, arguments: object) -> bool:

@@ -4,12 +4,12 @@ import time
 from collections.abc import Callable
 
 from hil.fuzz.budget import Budget
-from hil.fuzz.demands import Limits
-from hil.fuzz.driver import Driver
+from hil.fuzz.driver import MAX_HISTORY, Driver
 from hil.fuzz.investigator import LAST_CASES, Finding, Investigator
 from hil.fuzz.overlap import Batch, Overlap
 from hil.fuzz.overlap_triage import reproduce_together
-from hil.fuzz.steps import Case, Step
+from hil.fuzz.schedule import longest_first
+from hil.fuzz.steps import Case, Step, requests_in
 from hil.fuzz.target import MALFORMED, LaneMaker, Symptom
 from hil.fuzz.traits import Cause
 
@@ -17,7 +17,11 @@ OVERLAP = "requests that overlap"
 IN_FLIGHT = "one of several requests in flight"
 _HEAP_EVERY = 150  # cases
 _PROGRESS_S = 15.0
-_ALONE_NEXT_TIME = " Restart it and run again: cases are then sent one at a time, which finds the input."
+_SHOWS_A_PACE = 50  # cases
+_ALONE_NEXT_TIME = (
+    " The last one shown is the likeliest. Restart it and run again: cases are then sent one at a time, "
+    "which finds the input."
+)
 
 
 class Sender:
@@ -34,7 +38,8 @@ class Sender:
         self.overlap: Overlap | None = None
         self._driver, self._investigator, self._lanes = driver, investigator, lanes
         self._budget, self._progress = budget, progress
-        self._block: list[Case] = []  # the cases up to the next look at the heap
+        self._block: list[Case] = []
+        self._longest_block = MAX_HISTORY  # at the end of each, sockets are idle
         self._sent = 0
         self._reported = time.monotonic()
 
@@ -67,32 +72,24 @@ class Sender:
         if not any(finding.cause.label == OVERLAP for finding in self._investigator.findings):
             self.overlap = self.new_overlap()
         if self.overlap:
-            cases = [
-                case
-                for case in latest
-                if self.overlap.takes(case) and not self._investigator.is_skipped(case)
-            ]
-            self._follow_up(self.overlap.run(cases, self._investigator.slow_s), went_well_alone=True)
+            self._follow_up(self._send_together(self.overlap, latest), went_well_alone=True)
 
     def add(self, case: Case) -> None:
         self._block.append(case)
-        if self.overlap is None or len(self._block) + len(self._investigator.since_heap) >= _HEAP_EVERY:
+        if self.overlap is None or len(self._block) >= self._block_size():
             self.flush()
 
     def flush(self) -> None:
         """First those that can overlap, then the others."""
         cases, self._block = self._block, []
         while (overlap := self.overlap) and not self._investigator.must_stop():
-            together = [
-                case for case in cases if overlap.takes(case) and not self._investigator.is_skipped(case)
-            ]
-            if len(together) < 2 or not (batch := overlap.run(together, self._investigator.slow_s)).started:
+            if not (batch := self._send_together(overlap, cases)).started:
                 break
             started = set(batch.started)
             cases = [case for case in cases if case not in started]
             self._investigator.since_heap += batch.started
+            self._sent += len(batch.started)
             self._follow_up(batch)
-            self._show_progress(len(batch.started))
         for case in cases:
             self.send_alone(case)
         if len(self._investigator.since_heap) >= _HEAP_EVERY:
@@ -104,11 +101,28 @@ class Sender:
             return
         self._investigator.send(case)
         self._investigator.since_heap.append(case)
-        self._show_progress(1)
+        self._sent += 1
+        self._show_progress()
+
+    def _block_size(self) -> int:
+        investigator = self._investigator
+        if investigator.leaks.is_told:
+            return _HEAP_EVERY - len(investigator.since_heap)
+        if self._budget.cases is not None:
+            return self._longest_block
+        seconds = investigator.seconds
+        in_time = int(self._sent / seconds * self._budget.seconds_left(self._sent, seconds))
+        return min(max(in_time, _HEAP_EVERY), self._longest_block)
+
+    def _send_together(self, overlap: Overlap, cases: list[Case]) -> Batch:
+        jobs = overlap.jobs(case for case in cases if not self._investigator.is_skipped(case))
+        if len(jobs) < 2:
+            return Batch()
+        return overlap.run(longest_first(jobs), self._investigator.slow_s, self._show_progress)
 
     def _follow_up(self, batch: Batch, *, went_well_alone: bool = False) -> None:
         """Sends alone whatever did not go well, so that every finding is blamed and shrunk as ever."""
-        driver, overlap = self._driver, self.overlap
+        overlap = self.overlap
         assert overlap is not None
         if batch.fatal:
             self._trace_fatal(batch, batch.fatal, went_well_alone=went_well_alone)
@@ -126,18 +140,27 @@ class Sender:
             near = batch.started[max(at - LAST_CASES, 0) : at + LAST_CASES]
             if is_unseen and not self._blame_overlap(symptom, near):
                 self._investigator.conclude(symptom, None, [case])
-        before, started = driver.disturbances, time.monotonic()
-        for case in batch.disturbed:
-            if not (
-                self._investigator.is_skipped(case)
-                or self._investigator.must_stop()
-                or (batch.fatal and case in batch.recent)
-            ):
-                self._investigator.send(case)
-        is_ours = driver.disturbances == before and time.monotonic() - started < self._investigator.slow_s
-        if batch.disturbed and is_ours and not batch.fatal:  # we have asked for more than it takes
-            overlap.limits = Limits(overlap.limits.sockets - 1, overlap.limits.sessions // 2)
+        is_ours = bool(batch.dropped) and self._send_again(batch.dropped)
+        if batch.fatal:
+            self._send_again([case for case in batch.disturbed if case not in batch.recent])
+        elif batch.disturbed and self._send_again(batch.disturbed):
+            # Signs of a restart wear out with time and new sessions, so one may have gone unseen.
+            self._longest_block = _HEAP_EVERY
+            is_ours |= self._send_again([case for case in batch.recent if case not in batch.disturbed])
+        if is_ours and not batch.fatal:  # we have asked for more than it takes
+            opened = any(demand.sessions for _, demand in overlap.jobs(batch.dropped + batch.disturbed))
+            overlap.limits = overlap.limits.lowered(opened_sessions=opened)
             self._investigator.tally["in flight"] = max(overlap.limits.sockets, 1)
+
+    def _send_again(self, cases: list[Case]) -> bool:
+        """Whether each is served in good time when it is alone."""
+        investigator, before, is_quick = self._investigator, self._driver.disturbances, True
+        for case in cases:
+            if not (investigator.is_skipped(case) or investigator.must_stop()):
+                started = time.monotonic()
+                investigator.send(case)
+                is_quick &= time.monotonic() - started < investigator.slow_s * requests_in(case)
+        return is_quick and self._driver.disturbances == before
 
     def _trace_fatal(self, batch: Batch, symptom: Symptom, *, went_well_alone: bool) -> None:
         driver, history = self._driver, list(self._driver.history)
@@ -148,7 +171,8 @@ class Sender:
             driver.restart()
         finally:
             if driver.target.is_gone:  # so there is no second try
-                steps = tuple(step for case in batch.disturbed or batch.recent for step in case)
+                # A report shows the last steps, and the first case to go unanswered is the likeliest.
+                steps = tuple(step for case in batch.disturbed[::-1] or batch.recent for step in case)
                 symptom.text += "" if went_well_alone else _ALONE_NEXT_TIME
                 cause = Cause(OVERLAP if went_well_alone else IN_FLIGHT, {})
                 self._investigator.add(Finding(symptom, cause, steps, confirmed=False), steps)
@@ -177,13 +201,12 @@ class Sender:
             self.overlap = None
         return found is not None
 
-    def _show_progress(self, sent: int) -> None:
-        self._sent += sent
-        if time.monotonic() - self._reported >= max(_PROGRESS_S, self._investigator.seconds / 2):
+    def _show_progress(self, in_this_batch: int = 0) -> None:
+        sent, seconds = self._sent + in_this_batch, self._investigator.seconds
+        if sent >= _SHOWS_A_PACE and time.monotonic() - self._reported >= max(_PROGRESS_S, seconds / 2):
             self._reported = time.monotonic()
-            seconds = self._investigator.seconds
-            left = self._budget.seconds_left(self._sent, seconds)
-            done = f"{self._sent} cases in {seconds:.0f} s, of {self._budget}, about {left:.0f} s left"
+            left = self._budget.seconds_left(sent, seconds)
+            done = f"{sent} cases in {seconds:.0f} s, of {self._budget}, about {left:.0f} s left"
             self._progress(
                 f"fuzz: {done}; {len(self._investigator.findings)} findings, {self._driver.reboots} reboots"
             )

@@ -82,10 +82,14 @@ class Slot:
             return span.doubled(payload)
         return span.removed(payload) if value == _LEFT_OUT else span.replaced(payload, value)
 
-    def _quoted(self, text: bytes) -> bytes:
-        before, after = map(edges.inside, self.template.around or ("", ""))
+    @cached_property
+    def _around(self) -> tuple[bytes, ...]:
         if HOST.encode() in self.plain:
-            before, after = (self.plain[1:-1], b"") if b"://" in self.plain else (b"", b"." + HOST.encode())
+            return (self.plain[1:-1], b"") if b"://" in self.plain else (b"", b"." + HOST.encode())
+        return tuple(map(edges.inside, self.template.around or ("", "")))
+
+    def _quoted(self, text: bytes) -> bytes:
+        before, after = self._around
         return b'"%b%b%b"' % (before, text, after)
 
     def _of_own_type(self) -> edges.Ranked:

@@ -1,17 +1,21 @@
 """Where the values are in JSON text. In bytes, since fuzz input may be more than a parser takes."""
 
+import functools
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 MAX_DEPTH = 10  # anything deeper counts as part of its parent
 
 Path = tuple[str | int, ...]
 
-_TOKEN = re.compile(rb'"(?:[^"\\]++|\\.)*+"|[\[\]{},:]|[^\s\[\]{},:"]+', re.DOTALL)
+_LONGEST_REMEMBERED = 1000  # bytes
+_TOKEN = re.compile(rb'"(?:[^"\\]++|\\.)*+"|([\[{])|([\]}])|[^\s\[\]{},:"]+', re.DOTALL)
+_OPENS, _CLOSES = 1, 2  # its groups
 _KINDS = {b'"': "string", b"[": "array", b"{": "object", b"t": "boolean", b"f": "boolean", b"n": "null"}
 
 
-@dataclass
+@dataclass(slots=True)
 class Span:
     """The byte range of one JSON value."""
 
@@ -39,40 +43,48 @@ def kind_of(value: bytes) -> str:
     return _KINDS.get(value[:1], "number")
 
 
-def spans(payload: bytes) -> list[Span]:
+def spans(payload: bytes) -> Sequence[Span]:
     """Parents come before their members. Empty unless the payload is one value whose brackets all close."""
+    return _remembered(payload) if len(payload) <= _LONGEST_REMEMBERED else _scan(payload)
+
+
+def _scan(payload: bytes) -> Sequence[Span]:
     found: list[Span] = []
     parents: list[Span] = []
     steps: list[str | int | None] = []  # for each parent, the key or index of its next member
     key_start = hidden = 0
     for token in _TOKEN.finditer(payload):
-        text = token[0]
-        opens, closes = text in (b"[", b"{"), text in (b"]", b"}")
+        bracket, (start, end) = token.lastindex, token.span()
         if hidden:
-            hidden += opens - closes
-            found[-1].end = token.end()
+            hidden += (bracket == _OPENS) - (bracket == _CLOSES)
+            found[-1].end = end
         elif found and not parents:
-            return []
-        elif closes and parents:
-            parents.pop().end = token.end()
+            return ()
+        elif bracket == _CLOSES and parents:
+            parents.pop().end = end
             steps.pop()
-        elif text in (b",", b":"):
-            continue
         elif parents and steps[-1] is None:
-            steps[-1], key_start = text[1:-1].decode("latin-1"), token.start()
+            steps[-1], key_start = payload[start + 1 : end - 1].decode("latin-1"), start
         else:
-            span = Span((), token.start(), token.start(), token.end())
+            span = Span((), start, start, end)
             if parents and (step := steps[-1]) is not None:
                 span.path = (*parents[-1].path, step)
-                span.member_start = span.start if isinstance(step, int) else key_start
-                steps[-1] = step + 1 if isinstance(step, int) else None
+                if isinstance(step, int):
+                    steps[-1] = step + 1
+                else:
+                    span.member_start, steps[-1] = key_start, None
             found.append(span)
-            if opens and len(parents) == MAX_DEPTH:
+            if bracket == _OPENS and len(parents) == MAX_DEPTH:
                 hidden = 1
-            elif opens:
+            elif bracket == _OPENS:
                 parents.append(span)
-                steps.append(0 if text == b"[" else None)
-    return [] if parents or hidden else found
+                steps.append(0 if token[0] == b"[" else None)
+    trails = found and payload[found[0].end :].strip()
+    return () if parents or hidden or trails else found
+
+
+# A case is looked at when it is screened, described, sent and judged.
+_remembered = functools.lru_cache(maxsize=1024)(_scan)
 
 
 def span_at(payload: bytes, *path: str | int) -> Span | None:
@@ -81,7 +93,8 @@ def span_at(payload: bytes, *path: str | int) -> Span | None:
 
 def nesting(payload: bytes) -> int:
     depth = deepest = 0
-    for token in _TOKEN.findall(payload):
-        depth += (token in (b"[", b"{")) - (token in (b"]", b"}"))
-        deepest = max(deepest, depth)
+    for token in _TOKEN.finditer(payload):
+        if token.lastindex:
+            depth += 1 if token.lastindex == _OPENS else -1
+            deepest = max(deepest, depth)
     return deepest

@@ -26,6 +26,7 @@ Action = Literal[
     "close",  # leave properly; the client's next step has a new handshake
     "wait",  # let a tenth of a second pass
 ]
+UNFRAMED = ("raw", "cut")
 Headers = tuple[tuple[str, str | None], ...]
 
 
@@ -41,3 +42,7 @@ class Step:
 
 
 Case = tuple[Step, ...]
+
+
+def requests_in(case: Case) -> int:
+    return sum(step.repeat for step in case)

@@ -17,6 +17,7 @@ from hil.client.session import LISTS, initialize_params
 from hil.client.tool_policy import NO_SUCH_TOOL
 from hil.fuzz.spans import Path
 from hil.fuzz.steps import ID, MAIN, SIDE, STRANGER, TASK, Step
+from hil.json_values import as_object
 from hil.wire import jsonrpc, stateless
 from hil.wire.jsonrpc import Json, dig
 
@@ -39,7 +40,7 @@ class Tool:
     @cached_property
     def schema(self) -> Schema:
         root = self.listing.get("inputSchema")
-        return schema_of(root if isinstance(root, dict) else {})
+        return schema_of(as_object(root))
 
     @property
     def task_support(self) -> object:

@@ -102,6 +102,9 @@ class LaneTarget(Target, Protocol):
     def lend(self, main: ClientSession) -> None:
         """The next `connect` joins this session, and `release` does not end it."""
 
+    def connect_ahead(self, mcp: ClientSession) -> None:
+        """Opens the connection for its next request, if it has none."""
+
     def drop_idle(self) -> None: ...
 
     def interrupt(self) -> None:

@@ -10,6 +10,7 @@ from random import Random
 from typing import Any
 
 from hypothesis import HealthCheck, given, settings
+from hypothesis.strategies import SearchStrategy, fixed_dictionaries
 from hypothesis_jsonschema import from_schema
 
 from hil.arguments.near_misses import near_misses
@@ -17,6 +18,7 @@ from hil.fuzz.slots import Slot
 from hil.fuzz.steps import Case, Step
 from hil.fuzz.surface import ARGUMENTS, Surface, Tool
 from hil.wire import jsonrpc
+from hil.wire.jsonrpc import dig
 
 Filling = tuple[Slot, bytes]
 
@@ -27,6 +29,15 @@ _MAX_SCHEMA_CHARS = 4000
 _COSTLY = re.compile(
     r'"(pattern|patternProperties|\$ref|allOf|oneOf|not|if)":|"min(Items|Length|Prop\w+)": \d{3}'
 )
+_OF_A_PLAIN_OBJECT = {
+    "type",
+    "properties",
+    "required",
+    "additionalProperties",
+    "title",
+    "description",
+    "$schema",
+}
 
 
 def _case(surface: Surface, tool: Tool, arguments: object) -> Case:
@@ -72,11 +83,23 @@ def _drawer(tool: Tool) -> Callable[[bytes], list[Any]] | None:
         return found
 
     with contextlib.suppress(Exception), warnings.catch_warnings(action="ignore"):
-        strategy = from_schema({"type": "object", "additionalProperties": False, **tool.schema.root})
+        strategy = _strategy({"type": "object", "additionalProperties": False, **tool.schema.root})
         quick = settings(database=None, deadline=None, suppress_health_check=list(HealthCheck))
         test: Any = quick(given(strategy)(keep))
         return draw
     return None
+
+
+def _strategy(schema: Any) -> SearchStrategy[Any]:
+    """For an object, the library would work out each member's strategy anew at every draw."""
+    members, required = dig(schema, "properties"), dig(schema, "required") or []
+    is_plain = dig(schema, "type") == "object" and schema.keys() <= _OF_A_PLAIN_OBJECT
+    if not (is_plain and members and members.keys() >= {*required}):
+        return from_schema(schema)
+    optional = {name: _strategy(member) for name, member in members.items()}
+    return fixed_dictionaries(
+        {name: optional.pop(name) for name in dict.fromkeys(required)}, optional=optional
+    )
 
 
 def combined(surface: Surface, slots: list[Slot], random: Random) -> Iterator[Case]:

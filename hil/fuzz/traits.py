@@ -111,7 +111,7 @@ class Describer:
     def hazard(self, case: Case) -> str | None:
         """Which of `HAZARDS` the case is, if any."""
         traits = self.traits(case)
-        if any(step.action in ("send", "post") and _is_response(step.payload) for step in case):
+        if any(_is_unusable_response(step) for step in case):
             return _RESPONSE
         if ("", _DEEP) in traits:
             return _DEEP
@@ -194,9 +194,14 @@ def _values(payload: bytes) -> dict[Path, bytes]:
     return {span.path: span.text(payload) for span in spans(payload)}
 
 
-def _is_response(payload: bytes) -> bool:
-    members = {path[-1] for path in _values(payload) if len(path) == 1 + payload.startswith(b"[")}
-    return "method" not in members and not members.isdisjoint(("result", "error"))
+def _is_unusable_response(step: Step) -> bool:
+    """One that nothing asked for, or an answer whose result is no object."""
+    values = _values(step.payload)
+    if step.action == "answer":
+        return kind_of(values.get(("result",), b"{}")) != "object"
+    members = {path[-1] for path in values if len(path) == 1 + step.payload.startswith(b"[")}
+    is_response = "method" not in members and not members.isdisjoint(("result", "error"))
+    return is_response and step.action in ("send", "post")
 
 
 def _phrase(trait: Trait) -> str:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from hil.fuzz.budget import Budget
 from hil.fuzz.driver import Driver
 from hil.fuzz.shrink import Shrinker, Spent, least
-from hil.fuzz.steps import Case, Step
+from hil.fuzz.steps import Case, Step, requests_in
 from hil.fuzz.target import Symptom
 
 _MAX_ATTEMPTS = 1500
@@ -31,15 +31,20 @@ class Triage:
     """Reproduces a symptom, and shrinks its case."""
 
     def __init__(
-        self, driver: Driver, budget: Budget, symptom: Symptom, avoid: Callable[[Case], bool]
+        self,
+        driver: Driver,
+        budget: Budget,
+        symptom: Symptom,
+        avoid: Callable[[Case], bool],
+        round_trip: float,
     ) -> None:
         """`avoid` tells cases that fail for a cause that is already known."""
         self.best: Reproduction | None = None  # what there is, should the device be lost midway
         self.worse: Reproduction | None = None  # a crash or hang that one of the attempts ran into
-        self._driver, self._avoid = driver, avoid
+        self._driver, self._avoid, self._round_trip = driver, avoid, round_trip
         self._symptom = self._latest = symptom
         self._last_reboot = min(driver.reboots + budget.reboots_per_finding, budget.reboots)
-        self._deadline = time.monotonic() + budget.seconds_per_finding
+        self._deadline = time.monotonic() + budget.seconds_for_a_finding(round_trip)
         self._attempts = 0
 
     def reproduce(self, history: Sequence[Case]) -> Reproduction | None:
@@ -53,9 +58,11 @@ class Triage:
                     self._search([*history, (Step("send", self._driver.surface.idle, repeat=_FURTHER),)])
         return self.best
 
-    def shrink(self, found: Reproduction, round_trip: float) -> None:
+    def shrink(self, found: Reproduction) -> None:
         symptom = found.symptom
-        patience = _SHORTEST_PATIENCE_S + 20 * round_trip + (0 if symptom.timed_out else 2 * symptom.seconds)
+        patience = (
+            _SHORTEST_PATIENCE_S + 20 * self._round_trip + (0 if symptom.timed_out else 2 * symptom.seconds)
+        )
         # Without a reset between attempts, the damage from one could be laid to the next.
         afresh = found.delayed or len(found.case) > len(found.original)
 
@@ -87,7 +94,7 @@ class Triage:
         if least(len(history) + 1, last) > len(history) or self.best is None:
             return
         culprit, idle = self.best.original, self._driver.surface.idle
-        requests = sum(step.repeat for step in self.best.case)
+        requests = requests_in(self.best.case)
         for rest in ((Step("send", idle, repeat=2 * requests),), history[-1], (Step("wait", repeat=_WAITS),)):
             self._spend()
             if self._shows((*culprit, *rest), afresh=True):

@@ -11,6 +11,9 @@ from hil.errors import SkipCheck, Violation
 from hil.fuzz.demands import Limits
 from hil.fuzz.target import Disturbed, Symptom
 from hil.fuzz_runner.target import DeviceTarget, Gauge
+from hil.perf.callers import HttpCaller
+from hil.perf.load import concurrently
+from hil.perf.operations import Operation
 from hil.transports.capacity import Capacity
 from hil.transports.rate_limit import RateLimit
 from hil.transports.streamable_http import StreamableHttp
@@ -20,6 +23,8 @@ _MOST_SOCKETS = 7  # what ESP-IDF's server has by default
 _MOST_SESSIONS = 8
 _SESSIONS_OF_OUR_OWN = 2  # the lasting one, and the one that tells of a restart
 _TRIAL_DEADLINE_S = 2.0
+_TRIAL_CALLS = 2  # on each connection
+_BACKLOG_FULL_S = 0.5  # TCP tries again after a second
 _INTERRUPTED_S = 0.05
 
 
@@ -43,8 +48,14 @@ class Lanes:
         try:
             trial.begin(None)
             mcp = trial.connect()
-            sockets = count_sockets(mcp, min(outer.profile.limits.sockets or _MOST_SOCKETS, _MOST_SOCKETS))
-            return Limits(sockets - 1, self._sessions(trial, mcp)) if sockets > 2 else Limits()
+            most = min(outer.profile.limits.sockets or _MOST_SOCKETS, _MOST_SOCKETS)
+            kept = count_sockets(mcp, most)
+            sockets = kept or _count_brief_connections(mcp, most)
+            if sockets <= 2:
+                return Limits()
+            shares_state = not (mcp.stateless or getattr(mcp.transport, "session_id", None))
+            sessions = _MOST_SESSIONS if mcp.stateless or shares_state else self._sessions(trial, mcp)
+            return Limits(sockets - 1, sessions, kept > 0, shares_state, trial.device.capacity.keeps_sessions)
         except (Violation, SkipCheck):
             return Limits()
         finally:
@@ -52,14 +63,28 @@ class Lanes:
             target.hurry(timeout)
 
     def _sessions(self, trial: CheckContext, mcp: ClientSession) -> int:
-        capacity = trial.device.capacity
-        if mcp.stateless:
-            return _MOST_SESSIONS
-        # Without session ids, one client's handshake is every client's.
-        if capacity.sessions or capacity.keeps_sessions or not getattr(mcp.transport, "session_id", None):
+        if trial.device.capacity.sessions:
             return 0
         shown = count_sessions(mcp, trial.open, _MOST_SESSIONS) or _MOST_SESSIONS
         return max(shown - _SESSIONS_OF_OUR_OWN, 0)
+
+
+def _count_brief_connections(mcp: ClientSession, most: int) -> int:
+    """For a device that closes each one. Those that it cannot serve yet may wait in its backlog."""
+    shown, idle, alone_s = 0, Operation("", mcp.idle_method), 0.0
+    for count in sorted({1, min(4, most), most}):
+        with contextlib.ExitStack() as stack:
+            callers = [
+                stack.enter_context(contextlib.closing(HttpCaller(mcp, quick_ack=True, waits=True)))
+                for _ in range(count)
+            ]
+            burst = concurrently(callers, idle, _TRIAL_DEADLINE_S, _TRIAL_CALLS)
+        alone_s = alone_s or burst.seconds
+        is_served = all(each.calls == _TRIAL_CALLS for each in burst.rounds)
+        if not is_served or burst.seconds > count * alone_s + _BACKLOG_FULL_S:
+            break
+        shown = count
+    return shown
 
 
 class _Guest(StreamableHttp):
@@ -114,6 +139,10 @@ class Lane(DeviceTarget):
         assert isinstance(mcp.transport, StreamableHttp)
         self._open.remove(mcp.transport)
         super().release(mcp)
+
+    def connect_ahead(self, mcp: ClientSession) -> None:
+        assert isinstance(mcp.transport, StreamableHttp)
+        mcp.transport.client.connect_ahead()
 
     def drop_idle(self) -> None:
         for transport in self._open:

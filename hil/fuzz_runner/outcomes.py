@@ -29,7 +29,7 @@ def outcome_of(
 ) -> Outcome:
     symptom = finding.symptom
     label = "input" if finding.confirmed else "last sent"
-    traffic = [(label, printable(_described(step), 2000)) for step in finding.case[-_MAX_STEPS:]]
+    traffic = [(label, printable(_described(step), 2000)) for step in shown_steps(finding.case)]
     traffic += [entry for entry in symptom.traffic if entry[0] == "received"][-1:] * (not symptom.is_fatal)
     if saved is not None:
         traffic.append(
@@ -53,6 +53,11 @@ def outcome_of(
         console=symptom.console,
         backtrace=symptom.backtrace,
     )
+
+
+def shown_steps(case: Case) -> Case:
+    """The last ones, and any odd answer, which takes effect whenever the device next asks."""
+    return (*(step for step in case[:-_MAX_STEPS] if step.action == "answer"), *case[-_MAX_STEPS:])
 
 
 def _described(step: Step) -> str:

@@ -2,11 +2,13 @@
 
 import time
 from collections.abc import Callable
+from functools import partial
 
 from hil.client.session import ClientSession
+from hil.device.console_signs import console_excerpt
 from hil.device.context import CheckContext, Route
-from hil.device.health import CONSOLE_LAG_S, Health, console_excerpt
-from hil.device.late_crashes import Tracer, is_starvation
+from hil.device.health import CONSOLE_LAG_S, Health
+from hil.device.late_crashes import Culprit, Tracer, delayed_call, is_starvation
 from hil.errors import BenchError, DeviceError, SkipCheck, Violation
 from hil.fuzz.target import CRASH, HANG, Symptom
 from hil.text import printable
@@ -33,7 +35,7 @@ class DeviceTarget:
         self._monitor, self._restarts_before = outer.device.health, outer.device.health.restarts
         self._health = Health()
         self._case_started = 0.0
-        self._tracer: Tracer | None = None
+        self._trace: Callable[[], Culprit | None] | None = None  # for the latest crash
         self.transport = TRANSPORTS[outer.transport].over(outer.device.endpoints[outer.transport])
         self.transcript = self._context.transcript
         self.transcript.breaches.clear()
@@ -82,7 +84,7 @@ class DeviceTarget:
         self._monitor.watch(may_hold_a_connection=True)
 
     def crash(self, wait: float = 0.0) -> Symptom | None:
-        health = self._monitor.from_console(wait)
+        health = self._monitor.console.health(wait)
         return self._symptom(health) if health else None
 
     def examine(self, *, patient: bool) -> Symptom | None:
@@ -91,9 +93,11 @@ class DeviceTarget:
         return None if health.state == "alive" else self._symptom(health)
 
     def restart(self) -> None:
-        health, self._health = self._monitor.from_console() or self._health, Health()
+        health, self._health = self._monitor.console.health() or self._health, Health()
         if is_starvation(health):
-            self._tracer = Tracer(self._device, health, self._case_started)
+            self._trace = Tracer(self._device, health, self._case_started).culprit
+        elif _may_be_delayed(health):
+            self._trace = partial(delayed_call, self._device, self._monitor.recovered_at, self._case_started)
         if health.state != "alive":
             self._monitor.recover(health)
             return
@@ -101,11 +105,11 @@ class DeviceTarget:
             if self._monitor.reset():
                 self._device.forget_failures()
         except DeviceError:  # it crashed as it booted
-            self._monitor.recover(self._monitor.from_console() or Health("hung"))
+            self._monitor.recover(self._monitor.console.health() or Health("hung"))
 
     def late_input(self) -> bytes | None:
-        tracer, self._tracer = self._tracer, None
-        culprit = tracer.culprit() if tracer else None
+        trace, self._trace = self._trace, None
+        culprit = trace() if trace else None
         return culprit.request.payload if culprit and culprit.confirmed else None
 
     def free_heap(self, mcp: ClientSession) -> int | None:
@@ -124,9 +128,14 @@ class DeviceTarget:
         return Symptom(
             CRASH if health.state == "restarted" else HANG,
             health.finding,
-            certain=health.is_down or health.crash is not None,
+            certain=health.is_down or health.by_sign or health.crash is not None,
             timed_out=health.state == "hung",
-            is_late=is_starvation(health),
+            is_late=is_starvation(health) or _may_be_delayed(health),
             backtrace=[printable(frame) for frame in health.backtrace],
-            console=console_excerpt(health, self._monitor.console_lines()) if health.crash else [],
+            console=console_excerpt(health, self._monitor.console.lines()) if health.crash else [],
         )
+
+
+def _may_be_delayed(health: Health) -> bool:
+    """With no console, nothing tells a watchdog from a prompt crash."""
+    return health.state == "restarted" and health.crash is None

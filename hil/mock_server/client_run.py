@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from hil.client.transcript import Transcript
+from hil.json_values import as_object
 from hil.mock_server.listener import Request
 from hil.mock_server.script import Script
 from hil.wire.jsonrpc import Json, dig
@@ -56,8 +57,7 @@ class Call:
 
     @property
     def params(self) -> Json:
-        params = self.message.get("params")
-        return params if isinstance(params, dict) else {}
+        return as_object(self.message.get("params"))
 
     @property
     def is_request(self) -> bool:

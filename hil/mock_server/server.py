@@ -6,6 +6,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from hil.client.transcript import Transcript
+from hil.json_values import as_object
 from hil.mock_server import encodings, offerings
 from hil.mock_server.client_run import MAX_CALLS, Call, ClientRun, Session
 from hil.mock_server.listener import Listener, Peer, Request
@@ -59,7 +60,7 @@ class ScriptedServer:
 
     def _answer(self, peer: Peer, request: Request) -> None:
         decoded = jsonrpc.decode(request.body) if request.verb == "POST" else jsonrpc.Decoded({})
-        messages = [each if isinstance(each, dict) else {} for each in decoded.members[:_MAX_BATCH]] or [{}]
+        messages = [as_object(each) for each in decoded.members[:_MAX_BATCH]] or [{}]
         calls = [Call(request, message) for message in messages]
         run = self._run_of(calls[0])
         with run.changed:

@@ -101,6 +101,11 @@ class HttpCaller(Caller):
             raise CheckPrevented(RATE_LIMITED)
         return timing
 
+    def reconnect(self) -> None:
+        """Opens a new connection for the next call."""
+        self._client.drop_idle()
+        self._client.connect_ahead()
+
     def close(self) -> None:
         self._client.close()
 

@@ -28,6 +28,7 @@ _MARKERS = (
     "mcp_also_on(name): a variant of a reference firmware on which a nightly run repeats a check",
     "mcp_once: a check that runs once, on the main transport and the newest revision, before the others",
     "mcp_may_kill: a check that may leave the device dead, and so runs after those that do not",
+    "mcp_may_hang: a check that is known to hang real firmware, and so runs after the fuzzer too",
 )
 
 

@@ -7,6 +7,7 @@ It is imported before pytest starts, hence PYTEST_DONT_REWRITE.
 import importlib
 import sys
 from collections.abc import Generator, Sequence
+from pathlib import Path
 
 import pytest
 
@@ -41,11 +42,17 @@ def pytest_configure() -> None:
 def pytest_sessionstart(session: pytest.Session) -> None:
     if terminal := session.config.pluginmanager.get_plugin("terminalreporter"):
         terminal.startpath = ROOT
-    relative = session.config.cwd_relative_nodeid
     # pytest has no hook for how the short summary and -v name a test.
-    vars(session.config)["cwd_relative_nodeid"] = lambda name: (
-        name if str(name).startswith(("suites/", "rules::")) else relative(name)
-    )
+    vars(session.config)["cwd_relative_nodeid"] = lambda name: name
+
+
+def pytest_pycollect_makemodule(module_path: Path, parent: pytest.Collector) -> pytest.Module | None:
+    """pytest gives no name to a file outside its rootdir. The user's are named from the current folder."""
+    if module_path.is_relative_to(SUITES):
+        return None
+    here = parent.config.invocation_params.dir
+    name = module_path.relative_to(here) if module_path.is_relative_to(here) else module_path
+    return pytest.Module.from_parent(parent, path=module_path, nodeid=name.as_posix())
 
 
 def _is_packaged(argument: str) -> bool:

@@ -32,16 +32,12 @@ def mark_unfinished(config: pytest.Config, folder: Path) -> None:
     unfinished = ResultCollector(naming.command(config))
     unfinished.finish(pytest.ExitCode.INTERRUPTED)
     results = folder / "results.json"
-    try:
+    with files.writing_to(folder):
         folder.mkdir(parents=True, exist_ok=True)
         files.set_report_aside(folder)
         save_results(unfinished.results, results)
         write_reports(unfinished.results, folder)
         written = results.read_bytes()
-    except OSError as error:
-        raise ConfigError(
-            f"--mcp-report: cannot write to {folder} ({error.strerror}). Name another."
-        ) from None
 
     def tidy_up() -> None:
         with contextlib.suppress(OSError):

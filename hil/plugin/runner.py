@@ -15,26 +15,35 @@ from hil.config.firmware import DEFAULT_FIRMWARE, Firmware
 from hil.config.settings import Settings, read_settings
 from hil.data import SUITES
 from hil.device import after_test
-from hil.device.context import CheckContext, Route
+from hil.device.context import CheckContext
+from hil.device.health import CRASH, HANG
 from hil.device.pool import DID_NOT_COME_UP, DevicePool
 from hil.device.request_log import Sender
-from hil.errors import BenchError, CheckPrevented, ConfigError, SkipCheck
+from hil.errors import (
+    BenchError,
+    CheckPrevented,
+    ConfigError,
+    NoRoomForSession,
+    SessionEnded,
+    SkipCheck,
+    Violation,
+)
 from hil.fuzz_runner.options import read_fuzz_options
-from hil.plugin import embedded, naming, options, report_folder, reports
+from hil.plugin import embedded, naming, options, report_folder, reports, routes
 from hil.plugin.fixtures import CONTEXT
 from hil.plugin.fuzzing import FUZZ_OPTIONS
 from hil.plugin.rack_scheduler import RackScheduler
 from hil.plugin.reporter import Reporter
 from hil.plugin.signals import end_gracefully
 from hil.plugin.xdist import Controller
-from hil.rack.boards import RackRoute, read_rack
+from hil.rack.boards import read_rack
+from hil.report.results import Outcome
 from hil.text import printable
 from hil.transports.rate_limit import RATE_LIMITED
 from hil.verdict.baseline import read_baseline
 from hil.verdict.judge import Attempt, Verdict, judge, known_to_kill, without_device
 from hil.verdict.transcripts import Transcripts
 from hil.wire.requirements import catalogue
-from hil.wire.revisions import NEWEST
 
 _ATTEMPT = pytest.StashKey[Attempt]()
 
@@ -59,6 +68,7 @@ class Runner:
             if self._scheduler
             else [DevicePool(_for_this_process(config, self.settings), self._show_progress)]
         )
+        self._simulated_later: list[Firmware | None] = []
         self._transcripts = Transcripts(self.settings.report_dir, worker)
         baseline = None if worker else read_baseline(values.get("--mcp-baseline"))
         if writes_report:
@@ -75,48 +85,7 @@ class Runner:
             config.add_cleanup(pool.close)
 
     def parametrize(self, metafunc: pytest.Metafunc) -> None:
-        """From options alone, since collection comes before boot."""
-        chosen = self.settings.transports
-        transports: list[str | None] = [*chosen] or [None]
-        if only := metafunc.definition.get_closest_marker("mcp_transports"):
-            transports = [name for name in only.args if name in chosen or not chosen]
-        revisions = self.settings.revisions
-        if metafunc.definition.get_closest_marker("fuzz") and not self.settings.named_revisions:
-            revisions = (NEWEST,)
-        if metafunc.definition.get_closest_marker("perf"):  # figures are compared by transport alone
-            revisions = (max(revisions),) if self.settings.named_revisions else (NEWEST,)
-        if metafunc.definition.get_closest_marker("service"):  # ESP Service has one revision, and no sessions
-            revisions, transports = (NEWEST,), [name for name in transports if name != "streamable-http"]
-            only = only or pytest.mark.mcp_transports("http").mark
-        if metafunc.definition.get_closest_marker("mcp_once"):
-            transports, revisions = [None], (NEWEST,)
-        routes = [Route(name, revision) for name in transports for revision in revisions]
-        if not routes and only:
-            skip = pytest.mark.skip(reason=f"it is for another transport: add --mcp-transport {only.args[0]}")
-            metafunc.parametrize("_mcp_route", [pytest.param(Route(), marks=skip, id=pytest.HIDDEN_PARAM)])
-            return
-        if self._chips:
-            routes = [
-                RackRoute(each.transport, each.revision, chip) for chip in self._chips for each in routes
-            ]
-        cases = [pytest.param(route, id=naming.route_id(route) or pytest.HIDDEN_PARAM) for route in routes]
-        also = metafunc.definition.get_closest_marker("mcp_also_on")
-        if (
-            also
-            and self.settings.nightly
-            and self.settings.runs_reference_firmware
-            and not self.settings.firmware
-        ):
-            requested_firmware, variant = (
-                pytest.mark.mcp_firmware(also.args[0]),
-                also.args[0].partition(":")[2],
-            )
-            ids = ["-".join(filter(None, [variant, naming.route_id(route)])) for route in routes]
-            cases += [
-                pytest.param(route, id=id, marks=requested_firmware)
-                for route, id in zip(routes, ids, strict=True)
-            ]
-        metafunc.parametrize("_mcp_route", cases, indirect=True)
+        routes.parametrize(metafunc, self.settings, self._chips)
 
     def pytest_itemcollected(self, item: pytest.Item) -> None:
         if "mcp_context" in getattr(item, "fixturenames", ()):
@@ -141,6 +110,9 @@ class Runner:
         items.sort(key=_risk)  # with only a URL, a crash can end the run
         if not self.settings.simulated:  # so that a board is flashed once with each firmware
             items.sort(key=self._flash_order)
+        elif not (self._scheduler or self.settings.listen or hasattr(self._config, "workerinput")):
+            checks = [item for item in items if item.get_closest_marker("conformance")]
+            self._simulated_later = [naming.requested_firmware_of(i) for i in checks if naming.uses_device(i)]
 
     def pytest_collection_finish(self) -> None:
         gc.freeze()  # what is loaded by now stays, and going over it again took a tenth of a run's CPU time
@@ -208,6 +180,9 @@ class Runner:
             if self._scheduler:
                 radio.enter_context(self._scheduler.radio(item, alone=False))
             device = pool.device(naming.requested_firmware_of(item))
+            if device and self._simulated_later and item.get_closest_marker("conformance"):
+                pool.start_ahead(self._simulated_later)
+                self._simulated_later = []
             if device and self._scheduler and item.get_closest_marker("perf"):
                 radio.close()
                 radio.enter_context(self._scheduler.radio(item, alone=True))
@@ -224,11 +199,29 @@ class Runner:
         context: CheckContext,
         attempt: Attempt,
     ) -> tuple[list[pytest.TestReport], Verdict]:
-        item.stash[CONTEXT], item.stash[_ATTEMPT] = context, attempt
+        """A test that something else has spoiled gets another try, once that is out of the way."""
         item.ihook.pytest_runtest_logstart(nodeid=item.nodeid, location=item.location)
+        obstacles, crashes = {""}, list[Outcome]()
+        while True:
+            phases, verdict, removed = self._try(item, nextitem, pool, context, replace(attempt))
+            if removed in obstacles or pool.abort_reason:
+                return phases, verdict.model_copy(update={"breaches": crashes + verdict.breaches})
+            obstacles.add(removed)
+            crashes += [each for each in verdict.breaches if each.broke in (CRASH, HANG)]
+            context = CheckContext(context.device, naming.route_of(item))
+
+    def _try(
+        self,
+        item: pytest.Item,
+        nextitem: pytest.Item | None,
+        pool: DevicePool,
+        context: CheckContext,
+        attempt: Attempt,
+    ) -> tuple[list[pytest.TestReport], Verdict, str]:
+        item.stash[CONTEXT], item.stash[_ATTEMPT] = context, attempt
         device, rate_limit = context.device, context.device.capacity.rate_limit
         device.health.watch()
-        device.requests.sender = Sender(attempt.case, attempt.rerun)
+        device.requests.sender = Sender(attempt.case, attempt.rerun, attempt.is_packaged)
         started, over_budget = time.monotonic(), rate_limit.over_budget
         try:
             phases = runtestprotocol(item, log=False, nextitem=nextitem)
@@ -236,6 +229,14 @@ class Runner:
             del item.stash[CONTEXT], item.stash[_ATTEMPT]
         if rate_limit.over_budget > over_budget:  # whatever the test made of that refusal
             attempt.error = CheckPrevented(RATE_LIMITED)
+        if attempt.error and attempt.is_packaged and after_test.met_a_full_table(context):  # likewise
+            attempt.error = NoRoomForSession()
+        elif (
+            attempt.is_packaged
+            and isinstance(attempt.error, Violation | AssertionError)
+            and context.lost_an_earlier_session
+        ):
+            attempt.error = SessionEnded("The device ended a session that an earlier check had used.")
         if device.health.gone:
             attempt.error = CheckPrevented(device.health.gone)
         last = nextitem is None or not self._keeps_device(item, pool)
@@ -247,8 +248,11 @@ class Runner:
         if not after.revived:
             pool.abort_reason = pool.abort_reason or verdict.stop or after.abort_reason
         self._transcripts.write(item.nodeid, verdict.outcome.status, context.transcript)
+        # The body of a user's own test may move a motor, so it runs only once.
+        may_repeat = attempt.is_packaged or all(report.when != "call" for report in phases)
+        is_spoiled = verdict.outcome.status == "not-run" and not after.revived
         reports.restate(item, phases, verdict, attempt.error, after.console)
-        return phases, verdict
+        return phases, verdict, after.removed if may_repeat and is_spoiled else ""
 
     def _keeps_device(self, item: pytest.Item, pool: DevicePool) -> bool:
         """Whether this board has another test to run, on the same firmware."""
@@ -274,7 +278,7 @@ class Runner:
 
 def _risk(item: pytest.Item) -> tuple[bool, ...]:
     marks = {mark.name for mark in item.iter_markers() if "mcp_context" in getattr(item, "fixturenames", ())}
-    return "fuzz" in marks, "mcp_may_kill" in marks, "mcp_once" not in marks
+    return "mcp_may_hang" in marks, "fuzz" in marks, "mcp_may_kill" in marks, "mcp_once" not in marks
 
 
 def _for_this_process(config: pytest.Config, settings: Settings) -> Settings:

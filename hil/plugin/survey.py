@@ -1,5 +1,6 @@
 """Running the survey of `mcp-hil init`. It is imported before pytest starts, hence PYTEST_DONT_REWRITE."""
 
+from collections.abc import Generator
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +27,12 @@ class _Listener:
 
     def pytest_sessionstart(self, session: pytest.Session) -> None:
         self._config = session.config
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_report_teststatus(self) -> Generator[None, Any, tuple[str, str, str]]:
+        """A row of dots and Fs would look like a verdict."""
+        category, *_ = yield
+        return category, "", ""
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if found := getattr(report, "mcp_verdict", {}).get("outcome", {}).get("data", {}).get("survey"):

@@ -19,7 +19,13 @@ class Turns:
 
     def run(self, arguments: list[str]) -> int:
         unselected = ["-k", "", "-m", ""]  # PYTEST_ADDOPTS may choose among the suites
-        test = ["suites/compare/turns.py", "-qq", *unselected, f"{self.flag}={self.sides[0]}"]
+        test = [
+            "suites/compare/turns.py",
+            "-qq",
+            "--disable-warnings",
+            *unselected,
+            f"{self.flag}={self.sides[0]}",
+        ]
         return run_packaged([*test, *arguments], [self])
 
     def pytest_sessionstart(self, session: pytest.Session) -> None:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 
+from hil.report.compatibility import STATUS_NAMES
 from hil.report.results import Cause, Harm, Results
 from hil.text import printable
 
@@ -13,7 +14,9 @@ HARM_NAMES: dict[Harm, str] = {
     "hang": "hang",
     "leak": "leak",
     "security": "security",
-    "no-connection": "cannot connect",
+    "no-connection": STATUS_NAMES["cannot-connect"],
+    "no-tools": STATUS_NAMES["loses-all-tools"],
+    "fewer-tools": STATUS_NAMES["loses-tools"],
     "wrong-result": "wrong result",
     "spec": "spec",
 }

@@ -2,6 +2,7 @@
 
 import contextlib
 import shutil
+from collections.abc import Iterator
 from pathlib import Path
 
 from hil.errors import ConfigError
@@ -37,6 +38,16 @@ def refuse_foreign_files(folder: Path, option: str, *, logs: bool = False) -> No
             f"{option}: {folder / foreign[0]} is not from a test run, and would be overwritten. "
             "Move it, or name another folder."
         )
+
+
+@contextlib.contextmanager
+def writing_to(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise ConfigError(
+            f"--mcp-report: cannot write to {folder} ({error.strerror}). Name another."
+        ) from None
 
 
 def set_report_aside(folder: Path) -> None:

@@ -18,7 +18,9 @@ WORST_FIRST: tuple[Status, ...] = ("failed", "warning", "known", "not-run", "pas
 # How a rule that had several outcomes counts as one test case.
 WORST_IN_A_CASE: tuple[Status, ...] = ("failed", "known", "warning", "not-run", "passed", "skipped")
 
-Harm = Literal["crash", "hang", "leak", "security", "no-connection", "wrong-result", "spec"]
+Harm = Literal[
+    "crash", "hang", "leak", "security", "no-connection", "no-tools", "fewer-tools", "wrong-result", "spec"
+]
 HARMS: tuple[Harm, ...] = get_args(Harm)
 CauseStatus = Literal["failed", "fixed", "partly-fixed", "warning", "known", "not-seen"]
 CAUSE_ORDER: tuple[CauseStatus, ...] = get_args(CauseStatus)
@@ -48,6 +50,7 @@ class Outcome(BaseModel):
     findings: list[str] = Field(default_factory=list)
     excused: list[str] = Field(default_factory=list)  # known findings, beside the new ones above
     subjects: list[str] = Field(default_factory=list)  # for a rule: the requests whose replies broke it
+    subjects_seen_in: dict[str, str] = Field(default_factory=dict)  # a check that shows each
     reason: str = ""  # for a skip, a known failure or a test that did not run
     blocked_by: str | None = None  # the broken requirement that kept this check from running
     stale: bool = False  # listed as known, but passed
@@ -78,7 +81,9 @@ class Tested(BaseModel):
     power_save: str | None = None
     sdk: str | None = None  # if it was recognised
     silent_console: bool = False
+    idle_method: str | None = None  # what checks send where any request will do
     untested_tools: list[str] = Field(default_factory=list)
+    renamed_tools: dict[str, str] = Field(default_factory=dict)  # from their names in the recorded API
     allow_line: str = ""
     unmatched_allows: list[str] | None = None  # names and patterns; None if no tool was listed
 
@@ -115,6 +120,9 @@ class Cause(BaseModel):
     console: list[str] = Field(default_factory=list)
     rerun: str = ""
     curl: str = ""
+
+    def rank(self) -> tuple[int, int, bool]:
+        return CAUSE_ORDER.index(self.status), HARMS.index(self.harm), bool(self.sdk)
 
 
 class Results(BaseModel):

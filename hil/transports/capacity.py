@@ -4,8 +4,8 @@ import contextlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
+from hil.transports.idle_connection import IdleConnection
 from hil.transports.rate_limit import RateLimit
-from hil.transports.spare_connection import SpareConnection
 
 
 @dataclass(eq=False)
@@ -15,10 +15,18 @@ class Capacity:
     sockets: int | None = None
     sessions: int | None = None
     measured: bool = False
+    stream_blocks: bool | None = None  # requests wait while a GET stream is open. None until one has been.
     keeps_sessions: bool = False  # DELETE does not end them, so ours pile up
     rate_limit: RateLimit = field(default_factory=RateLimit)
-    spare: SpareConnection = field(default_factory=SpareConnection)
+    spare: IdleConnection = field(default_factory=IdleConnection)  # one that has served another session
+    unused: IdleConnection = field(default_factory=IdleConnection)  # one that was opened ahead of its need
+    takes_spare: bool = False  # these two hold once a trial has shown that it does the device no harm
+    takes_unused: bool = False
     postponed: list[Callable[[], None]] | None = None  # while it is a list, sessions are deleted later
+
+    def drop_connections(self) -> None:
+        self.spare.drop()
+        self.unused.drop()
 
     def delete_postponed(self) -> bool:
         """Ends the postponing. False if no session was waiting."""
@@ -30,8 +38,9 @@ class Capacity:
     @contextlib.contextmanager
     def exceeded(self) -> Iterator[None]:
         """For a check of what the device does past its limits."""
-        limits, self.sockets, self.sessions = (self.sockets, self.sessions), None, None
+        limits = self.sockets, self.sessions, self.stream_blocks
+        self.sockets, self.sessions, self.stream_blocks = None, None, False
         try:
             yield
         finally:
-            self.sockets, self.sessions = limits
+            self.sockets, self.sessions, self.stream_blocks = limits

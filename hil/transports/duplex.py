@@ -12,6 +12,7 @@ from hil.wire.jsonrpc import dig
 
 SURELY_FITS_BYTES = 1000  # anything longer may be too long for a device to read its id
 _REMEMBERED_IDS = 1000
+FOR_ANOTHER = "The reply to one client came on the connection of another."
 
 
 class Pairing:
@@ -142,3 +143,11 @@ class ByteStreamTransport(Transport):
     def deliver(self, payload: bytes) -> None:
         """Hands a message from the device to the observer."""
         self.observer.received(payload, self.pairing.origin(jsonrpc.decode(payload).value))
+
+    def deliver_if_ours(self, payload: bytes) -> None:
+        """As `deliver`, where each client has a connection of its own."""
+        if self.pairing.is_for_another(jsonrpc.decode(payload).value):
+            self.observer.note("received", payload)
+            self.observer.judge("jsonrpc.one-response", "another client's", FOR_ANOTHER)
+        else:
+            self.deliver(payload)

@@ -15,6 +15,7 @@ from hil.wire.sse import Event
 
 _GOODBYE_S = 3.0
 _WRITE_DELAY_S = 0.06
+_BACKLOG_READS = 200
 _NUDGES = 2  # the first write to a closed socket may still succeed
 
 
@@ -30,6 +31,7 @@ class Sse(HttpTransport):
         self.post_target = ""
         self._pairing = Pairing()
         self._last_post: HttpExchange | None = None
+        self._skipping = False
 
     def default_target(self, method: str) -> str:
         return self.client.target if method == "GET" or self.announced is None else self.post_target
@@ -89,10 +91,20 @@ class Sse(HttpTransport):
     def on_message(self, payload: bytes, exchange: HttpExchange) -> None:
         on_stream = exchange.method == "GET"
         value = jsonrpc.decode(payload).value if on_stream else None
-        if self._pairing.is_for_another(value):  # which one check reports
+        if self._skipping or self._pairing.is_for_another(value):  # which one check reports
             self.observer.note("received", b"for another client: " + payload)
         else:
             self.observer.received(payload, self._pairing.origin(value) if on_stream else exchange)
+
+    def skip_backlog(self) -> None:
+        """Firmware may send every message to all clients, so what came while another worked is not ours."""
+        self._skipping, count = True, -1
+        for _ in range(_BACKLOG_READS):
+            if self.stream is None or len(self.stream.events) == count:
+                break
+            count = len(self.stream.events)
+            self.poll(0)
+        self._skipping = False
 
     def on_event(self, event: Event, exchange: HttpExchange) -> None:
         data = event.data or b""

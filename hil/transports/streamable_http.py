@@ -2,15 +2,17 @@
 
 import contextlib
 
-from hil.errors import CheckPrevented, SkipCheck
+from hil.errors import SkipCheck
 from hil.transports.base import Delivery, Endpoint, Observer
+from hil.transports.first_requests import GET, GET_PAYLOAD
 from hil.transports.http import mcp_c_sdk
 from hil.transports.http.client import Headers
 from hil.transports.http.exchange import HttpExchange
 from hil.transports.http.transport import HttpTransport
 from hil.wire import jsonrpc, mcp_headers, stateless
 from hil.wire.jsonrpc import dig
-from hil.wire.revisions import is_stateless
+from hil.wire.revisions import HANDSHAKE_REVISIONS, is_stateless
+from hil.wire.sse import Event
 
 SESSION_HEADER = "MCP-Session-Id"
 VERSION_HEADER = "MCP-Protocol-Version"
@@ -32,10 +34,12 @@ class StreamableHttp(HttpTransport):
         self.session_id: str | None = None
         self.revision: str | None = None
         self.stream: HttpExchange | None = None  # the one that `listen` opened
-        self._sessions_seen: dict[str, None] = {}
+        self._sessions_seen: dict[str, str | None] = {}  # each with the revision that was agreed in it
+        self._sent_delete = False  # a device may still serve the session after it
         self._session_streams: list[tuple[str, HttpExchange]] = []
         self._replaying = False
         self._replays: list[HttpExchange] = []
+        self._before_resuming: tuple[HttpExchange | None, list[Event]] = None, []
 
     def default_headers(self, method: str) -> dict[str, str]:
         headers = super().default_headers(method)
@@ -57,9 +61,11 @@ class StreamableHttp(HttpTransport):
     def start(
         self, method: str, body: bytes = b"", *, headers: Headers | None = None, target: str | None = None
     ) -> HttpExchange:
-        if method == "DELETE" and (broken := self.endpoint.observed.delete_breaks):
-            raise CheckPrevented("a DELETE takes the device down", blocked_by=broken)
-        return super().start(method, body, headers=headers, target=target)
+        self.endpoint.observed.first_requests.guard(method)
+        exchange = super().start(method, body, headers=headers, target=target)
+        if method == GET and not (headers or target):
+            self.endpoint.observed.first_requests.add(GET, GET_PAYLOAD, exchange)
+        return exchange
 
     def send(self, payload: bytes) -> HttpExchange:
         return self.start("POST", payload)
@@ -83,6 +89,8 @@ class StreamableHttp(HttpTransport):
             return False
         if is_stateless(self.revision):  # a subscription is a POST like any other
             return True
+        if GET in self.endpoint.observed.first_requests.fatal or self.endpoint.capacity.stream_blocks:
+            return False
         if self.stream is None or (self.stream.is_stream and self.stream.finished):
             self.stream = self.open_stream()
         return self.stream.status == 200 and self.stream.is_stream
@@ -102,6 +110,7 @@ class StreamableHttp(HttpTransport):
                 earlier.close()
         resumed = self.start("GET", headers={"Last-Event-ID": last_id.decode("latin-1")})
         resumed.resumes = last_id
+        self._before_resuming = resumed, [event for event in delivery.events if event.id]
         return resumed
 
     def replay(self, last_id: bytes) -> HttpExchange:
@@ -115,10 +124,17 @@ class StreamableHttp(HttpTransport):
         return stream
 
     def on_message(self, payload: bytes, exchange: HttpExchange) -> None:
-        if exchange in self._replays:
+        resumed, earlier = self._before_resuming
+        is_repeat = exchange is resumed and any(e.data == payload and e in exchange.events for e in earlier)
+        if is_repeat or exchange in self._replays:
             self.observer.note("received", b"(replayed) " + payload)
         else:
             super().on_message(payload, exchange)
+        session = exchange.headers.get(SESSION_HEADER.lower())
+        if session in self._sessions_seen and b'"protocolVersion"' in payload:
+            agreed = dig(jsonrpc.decode(payload).value, "result", "protocolVersion")
+            if agreed in HANDSHAKE_REVISIONS:
+                self._sessions_seen[session] = agreed
         if is_stateless(self.revision) and b"-3202" in payload:
             code = dig(jsonrpc.decode(payload).value, "error", "code")
             if code in stateless.NEW_ERRORS:
@@ -127,14 +143,22 @@ class StreamableHttp(HttpTransport):
                 )
                 self.observer.judge("errors.status-400", str(code), problem)
 
+    def is_at_rest(self) -> bool:
+        """Whether it has kept to one session, has not ended it or opened a stream, and waits for nothing."""
+        self.client.await_stream_end()
+        is_waiting = not all(exchange.answered for exchange in self.client.open_exchanges)
+        has_streamed = self._streamed or self._session_streams
+        return not (is_waiting or has_streamed or self._sent_delete or len(self._sessions_seen) > 1)
+
     def names_new_session(self, exchange: HttpExchange) -> bool:
         return exchange.headers.get(SESSION_HEADER.lower()) not in (None, *self._sessions_seen)
 
     def on_head(self, exchange: HttpExchange) -> None:
+        self._sent_delete |= exchange.method == "DELETE"
         if self._replaying and exchange.method == "GET":
             self._replays.append(exchange)
         if session := exchange.headers.get(SESSION_HEADER.lower()):
-            self._sessions_seen[session] = None
+            self._sessions_seen.setdefault(session, None)
             # In the device's own spelling, so that one which minds letter case fails only that check.
             [own, *_] = (name for name in exchange.header_names if name.lower() == SESSION_HEADER.lower())
             self.client.spellings[SESSION_HEADER] = own
@@ -169,8 +193,12 @@ class StreamableHttp(HttpTransport):
         capacity.keeps_sessions |= self.endpoint.observed.avoid_delete
         for session in [] if self.endpoint.observed.avoid_delete else list(self._sessions_seen):
             self.client.inherit_connection()
-            deletion = self.start("DELETE", headers={SESSION_HEADER: session})
+            # A device may insist on it, also for a session that a check opened by hand.
+            revision = self._sessions_seen[session] or self.revision
+            deletion = self.start("DELETE", headers={SESSION_HEADER: session, VERSION_HEADER: revision})
             if self.finish(deletion, min(self.endpoint.timeout, DELETE_WAIT_S)).failure:
                 break
+            if not deletion.reused:
+                self.endpoint.observed.connections_when_shown = self.endpoint.observed.connections
             capacity.keeps_sessions |= deletion.status in _NO_DELETE
             self.client.leave_connection()

@@ -8,7 +8,6 @@ from urllib.parse import urlsplit
 
 from hil.transports.base import Delivery, Endpoint, Observer
 from hil.transports.duplex import ByteStreamTransport
-from hil.wire import jsonrpc
 from hil.wire.framing import Flaw, LineSplitter, Piece
 
 _READ_BYTES = 65536
@@ -85,12 +84,8 @@ class Tcp(ByteStreamTransport):
         self.observer.judge("serial.uart-framing", problem or "", problem)
         if piece.flaw is Flaw.ENDLESS:
             self._end("a message passed the tester's size limit")
-        elif piece.message and self.pairing.is_for_another(jsonrpc.decode(piece.message).value):
-            self.observer.note("received", piece.message)
-            problem = "The reply to one client came on the connection of another."
-            self.observer.judge("jsonrpc.one-response", "another client's", problem)
         elif piece.message:
-            self.deliver(piece.message)
+            self.deliver_if_ours(piece.message)
 
     def _end(self, reason: str) -> None:
         self.ended = reason

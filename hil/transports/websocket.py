@@ -19,14 +19,12 @@ from hil.transports.base import Endpoint, Observer, Transport
 from hil.transports.dialled.transport import DialledTransport
 from hil.transports.duplex import ByteStreamTransport
 from hil.transports.http.client import Headers, merge_headers
-from hil.wire import jsonrpc
 from hil.wire.jsonrpc import MAX_MESSAGE_BYTES
 
 MAX_CONTROL_FRAMES = 1000
 _READ_BYTES = 65536
 _GOODBYE_S = 0.3
 _SUBPROTOCOLS = "sec-websocket-protocol"
-_FOR_ANOTHER = "The reply to one client came on the connection of another."
 
 
 def encode_frame(opcode: Opcode, data: bytes = b"", *, fin: bool = True, masked: bool = True) -> bytes:
@@ -179,11 +177,7 @@ class WebSocket(ByteStreamTransport):
         self._fragments += frame.data
         if frame.fin:
             message, self._fragments = bytes(self._fragments), bytearray()
-            if self.pairing.is_for_another(jsonrpc.decode(message).value):
-                self.observer.note("received", message)
-                self.observer.judge("jsonrpc.one-response", "another client's", _FOR_ANOTHER)
-            else:
-                self.deliver(message)
+            self.deliver_if_ours(message)
 
     def _reason_to_end(self, *, closed: bool) -> str | None:
         protocol = self._protocol

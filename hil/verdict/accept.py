@@ -1,6 +1,6 @@
 """Writes the causes of a run's failures into a profile, as known failures."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -11,17 +11,10 @@ from hil.report.results import Results
 from hil.verdict.advice import advice_for, depends_on_timing
 from hil.verdict.baseline import REGRESSION
 from hil.verdict.causes import Group, groups
-from hil.verdict.known_failures import (
-    Review,
-    covers,
-    is_catch_all,
-    is_fatal,
-    is_listed,
-    names_a_cause,
-    review,
-)
+from hil.verdict.known_failures import covers, is_catch_all, is_fatal, is_listed, names_a_cause
+from hil.verdict.review import Review, lacks_ping, review
 from hil.verdict.sdks import defects_of
-from hil.verdict.sightings import FUZZ_CASE, Sighting
+from hil.verdict.sightings import Sighting
 
 _LISTS = ("symptoms", "subjects", "inputs", "blocks", "seen_in", "transports", "revisions")
 
@@ -38,14 +31,14 @@ class Accepted:
 
 def accept_failures(results: Results, editor: ProfileEditor, *, warnings: bool) -> Accepted:
     """One entry for each cause. The run may have been made with or without this profile."""
-    done, listed = Accepted(), editor.profile.known_failures
-    reviews = review(listed, results.outcomes)
-    untested = [tool for device in results.devices for tool in device.untested_tools]
+    done, written = Accepted(), editor.profile.known_failures
+    reviews = review(written, results.outcomes, results.devices)
     stale = [index for index, each in enumerate(reviews) if each.is_fixed or is_catch_all(each.known)]
-    kept = {index: _narrowed(each, untested) for index, each in enumerate(reviews) if index not in stale}
+    kept = {index: _narrowed(each) for index, each in enumerate(reviews) if index not in stale}
+    races = list(_races(results, written))
+    listed = [*(each.known for each in reviews), *races]
     blockers = {outcome.blocked_by for outcome in results.outcomes if outcome.blocked_by}
-    lacks_ping = any(outcome.broke == "ping.empty-result" for outcome in results.outcomes)
-    new: dict[tuple[str, str], dict[str, Any]] = {}
+    new: dict[tuple[str, str, bool], dict[str, Any]] = {}
 
     for group in groups(results):
         if group.seen[0].requirement == API_REQUIREMENT:  # accepted by recording the API anew
@@ -60,25 +53,37 @@ def accept_failures(results: Results, editor: ProfileEditor, *, warnings: bool) 
         unlisted = [seen for seen in group.seen if not any(covers(known, seen) for known in listed)]
         if unlisted and not all(names_a_cause(seen) and seen.requirement != REGRESSION for seen in unlisted):
             done.refused.append(group.title)
-        elif unlisted:
-            entry, trigger = _entry(replace(group, seen=unlisted), blockers), unlisted[0].trigger
-            if lacks_ping and any(map(_stands_in_for_ping, unlisted)):
+            continue
+        for entry in _entries(replace(group, seen=unlisted), blockers) if unlisted else ():
+            if any(_stands_in_for_ping(seen, results) for seen in unlisted):
                 entry["subjects"] = _distinct([*entry["subjects"], "ping"])
-            same = [each for each in kept.values() if each["cause"] == entry["cause"] and not trigger]
-            _merge(same[0] if same else new.setdefault((entry["cause"], trigger), entry), entry)
+            key = entry["cause"], unlisted[0].trigger, entry["intermittent"]
+            same = [each for each in kept.values() if (each["cause"], "", each["intermittent"]) == key]
+            _merge(same[0] if same else new.setdefault(key, entry), entry)
 
     for index, entry in kept.items():
-        changed = [key for key in (*_LISTS, "backtraces") if tuple(entry[key]) != getattr(listed[index], key)]
-        for key in changed:
-            editor.change_known_failure(index, key, entry[key])
+        before = written[index].model_dump(mode="json")
+        changed = [name for name in entry if entry[name] != before[name]]
+        for name in changed:
+            editor.change_known_failure(index, name, entry[name])
         done.changed += bool(changed)
     editor.remove_known_failures(stale)
-    causes = {cause for cause, _ in new} | {known.cause for known in listed}
-    additions = [*new.values(), *(race for race in _races(results) if race["cause"] not in causes)]
+    additions = [*new.values(), *(race.model_dump(mode="json") for race in races)]
     for entry in additions:
         editor.add_known_failure(entry)
     done.added, done.removed = len(additions), len(stale)
     return done
+
+
+def _entries(group: Group, blockers: set[str]) -> Iterator[dict[str, Any]]:
+    """What only a race or the fuzzer adds to a cause stays apart, or the next run would call it fixed."""
+    steady = [seen for seen in group.seen if not _is_chance(seen)]
+    if not steady or group.seen[0].is_fatal:
+        yield _entry(group, blockers)
+        return
+    yield (first := _entry(replace(group, seen=steady), blockers))
+    if rest := [seen for seen in group.seen if not covers(KnownFailure(**first), seen)]:
+        yield _entry(replace(group, seen=rest), blockers)
 
 
 def _entry(group: Group, blockers: set[str]) -> dict[str, Any]:
@@ -86,28 +91,29 @@ def _entry(group: Group, blockers: set[str]) -> dict[str, Any]:
     symptoms = _distinct(each.symptom for each in seen)
     if advice and advice.damages_memory and (len(symptoms) > 1 or any(each.damaged for each in seen)):
         symptoms = ["*"]  # this input only, but the backtrace is chance
-    # Many checks may meet a broken rule, and one of them is enough to tell when it is fixed.
-    own = [each for each in seen if not each.is_fuzzed and (each.is_fatal or not each.outcome.rule)]
-    checks = _distinct(each.outcome.case for each in own)
-    checks = checks or [min((str(each.outcome.seen_in) for each in seen), key=FUZZ_CASE.__eq__)]
+    # With the fuzzer among them, the cause could be called fixed only after a run that fuzzes.
+    by_checks = [each for each in seen if not each.is_fuzzed]
     is_race = _is_race(group.sdk_entry) or bool(advice and advice.intermittent)
+    inputs = _distinct(each.outcome.case for each in seen if each.is_fuzzed and each.is_fatal)
     return {
         "cause": seen[0].cause,
         "reason": group.title,
         "symptoms": symptoms,
         "subjects": _distinct(each.subject for each in seen),
-        "inputs": _distinct(each.outcome.case for each in seen if each.is_fuzzed and each.is_fatal),
+        "inputs": [name for name in inputs if not (advice and name in advice.inputs)],
         "blocks": sorted(blockers & {each.requirement for each in seen} - {seen[0].cause.partition("/")[0]}),
-        "seen_in": checks,
+        "seen_in": _distinct(each.shown_by for each in by_checks or seen),
         "transports": _distinct(each.outcome.transport for each in seen),
         "revisions": sorted(_distinct(each.outcome.revision for each in seen)),
         "intermittent": is_race or all(map(_is_chance, seen)),
     }
 
 
-def _stands_in_for_ping(seen: Sighting) -> bool:
+def _stands_in_for_ping(seen: Sighting, results: Results) -> bool:
     """Without ping, a list carries the checks' requests. Once ping is added, it shows the same defects."""
-    return seen.outcome.rule and seen.requirement.startswith("jsonrpc.") and seen.subject.endswith("/list")
+    carries = any(seen.subject == device.idle_method for device in results.devices)
+    is_about_any_reply = seen.outcome.rule and seen.requirement.startswith("jsonrpc.")
+    return carries and is_about_any_reply and lacks_ping(results.outcomes)
 
 
 def _is_chance(seen: Sighting) -> bool:
@@ -120,14 +126,12 @@ def _merge(entry: dict[str, Any], more: dict[str, Any]) -> None:
     for key in _LISTS:
         if entry[key] or key not in ("seen_in", "transports", "revisions"):  # there, empty means any
             entry[key] = [*entry[key], *(each for each in more[key] if not is_listed(each, entry[key]))]
-    if len(entry["seen_in"]) > 1:  # or the cause could be called fixed only after a run that fuzzes
-        entry["seen_in"] = [case for case in entry["seen_in"] if case != FUZZ_CASE]
 
 
-def _narrowed(each: Review, untested_tools: list[str]) -> dict[str, Any]:
+def _narrowed(each: Review) -> dict[str, Any]:
     """Without what is fixed. An entry of format 1 gets the methods, tools and backtraces that it lacks."""
     entry = each.known.model_dump(mode="json")
-    for key, gone in each.gone(untested_tools).items():
+    for key, gone in each.gone().items():
         entry[key] = [value for value in entry[key] if value not in gone]
     if each.known.cause is None and each.seen:
         entry["subjects"] = entry["subjects"] or _distinct(seen.subject for seen in each.seen)
@@ -136,11 +140,11 @@ def _narrowed(each: Review, untested_tools: list[str]) -> dict[str, Any]:
     return entry
 
 
-def _races(results: Results) -> Iterable[dict[str, Any]]:
-    """The SDK's defects that depend on timing. This run may have missed them, and the next may not."""
+def _races(results: Results, written: Iterable[KnownFailure]) -> Iterator[KnownFailure]:
+    """The SDK's defects that depend on timing. This run may have missed them, or some of their forms."""
+    causes = {known.cause for known in written if known.intermittent}
     for sdk in _distinct(device.sdk or "" for device in results.devices):
-        for known in filter(_is_race, defects_of(sdk)):
-            yield known.model_dump(mode="json")
+        yield from (known for known in defects_of(sdk) if _is_race(known) and known.cause not in causes)
 
 
 def _is_race(known: KnownFailure | None) -> bool:

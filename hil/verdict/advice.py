@@ -2,6 +2,7 @@
 
 import re
 import tomllib
+from collections.abc import Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import cache
@@ -41,11 +42,18 @@ class Advice:
     id: str
     title: str
     effect: str
-    hint: str
+    hint: str  # what to do, in any language
+    trap: str = ""  # how it usually comes about, with this or that library
     harm: Harm | None = None  # default: that of its requirement
     intermittent: bool = False  # it depends on timing, so a pass proves nothing and any check may meet it
     damages_memory: bool = False  # where the device then crashes may vary
+    by_method: bool = False  # with no backtrace, each method that crashes so is a defect of its own
+    inputs: Sequence[str] = ()  # the fuzzer's names for the input behind this crash or hang
     patterns: tuple[Pattern, ...] = ()
+
+    @property
+    def fix(self) -> str:
+        return f"{self.hint} {self.trap}".rstrip()
 
 
 def recognise(

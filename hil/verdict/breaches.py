@@ -8,6 +8,7 @@ from hil.device.context import CheckContext
 from hil.report.results import Outcome
 from hil.verdict.known_failures import apply_known
 from hil.verdict.marks import cite, mark_failed, traffic_of
+from hil.verdict.renames import known_failures_of
 from hil.wire.requirements import catalogue
 from hil.wire.revisions import LAST_HANDSHAKE
 
@@ -34,7 +35,7 @@ def broken_rules(own: Outcome, context: CheckContext) -> Iterator[Outcome]:
                 **own.model_dump(include={"transport", "revision", "rerun"}),
             )
             mark_failed(outcome, breach.requirement, strict=context.settings.strict)
-            apply_known(outcome, context.profile.known_failures)
+            apply_known(outcome, known_failures_of(context.device))
             yield outcome
 
 
@@ -57,5 +58,5 @@ def discovered(own: Outcome, discoveries: list[Outcome], context: CheckContext) 
         cite(outcome, outcome.requirement)
         if outcome.findings:
             mark_failed(outcome, outcome.requirement, strict=context.settings.strict)
-            apply_known(outcome, context.profile.known_failures)
+            apply_known(outcome, known_failures_of(context.device))
         yield outcome

@@ -1,13 +1,13 @@
 """Groups a run's findings by cause, worst first."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from hil.config.profile import KnownFailure
 from hil.report.results import CAUSE_ORDER, HARMS, Cause, CauseStatus, Harm, Results
 from hil.text import printable
 from hil.verdict.advice import advice_for, effect_of, harm_of
-from hil.verdict.known_failures import Review
+from hil.verdict.review import Review
 from hil.verdict.sdks import sdk_defect
 from hil.verdict.sightings import CRASH, HANG, OWN, Sighting, last_request, sightings
 
@@ -41,7 +41,10 @@ class Group:
 def groups(results: Results) -> list[Group]:
     """What is new stays apart from what is known, and the SDK's from the rest."""
     found: dict[tuple[object, ...], Group] = {}
-    for status, seen in _by_status(results):
+    found_as = list(_by_status(results))
+    crashes = _explaining([seen for _, seen in found_as if seen.is_fatal])
+    for status, own in found_as:
+        seen = _under_widest_cause(own, crashes)
         entry = sdk_defect(results.devices[seen.outcome.device].sdk if results.devices else None, seen)
         key = (seen.cause, seen.trigger, status == "known", entry is None)
         group = found.setdefault(key, Group(status, [], entry))
@@ -51,13 +54,11 @@ def groups(results: Results) -> list[Group]:
 
 
 def rank(results: Results, reviews: Iterable[Review] = ()) -> list[Cause]:
-    untested = [tool for device in results.devices for tool in device.untested_tools]
     causes = [_cause(group, results) for group in groups(results)]
     causes += _not_provoked(results, {cause.reason for cause in causes})
-    causes += filter(None, (_change(review, untested) for review in reviews))
-    return sorted(
-        causes, key=lambda cause: (CAUSE_ORDER.index(cause.status), HARMS.index(cause.harm), bool(cause.sdk))
-    )
+    shown = {cause.id for cause in causes}
+    causes += filter(None, (_change(review, shown) for review in reviews))
+    return sorted(causes, key=Cause.rank)
 
 
 def with_causes(results: Results) -> Results:
@@ -76,8 +77,30 @@ def _by_status(results: Results) -> Iterator[tuple[CauseStatus, Sighting]]:
             yield from (("known", seen) for seen in sightings(outcome, outcome.excused))
 
 
+def _explaining(crashes: list[Sighting]) -> set[tuple[str, str]]:
+    """The cause and symptom of each crash that no other cause in the run explains."""
+    shown = {(seen.cause, seen.symptom) for seen in crashes}
+    return {
+        (seen.cause, seen.symptom)
+        for seen in crashes
+        if not any(cause != seen.cause and _explains(seen, cause, shown) for cause in seen.wider)
+    }
+
+
+def _under_widest_cause(seen: Sighting, crashes: set[tuple[str, str]]) -> Sighting:
+    named = [each for each in (seen.cause, *seen.wider) if each not in (CRASH, HANG)]
+    cause = next((each for each in named if _explains(seen, each, crashes)), seen.cause)
+    if cause == seen.cause:
+        return seen
+    return replace(seen, cause=cause, trigger="", wider=(seen.cause, *seen.wider), is_explained=True)
+
+
+def _explains(seen: Sighting, cause: str, crashes: set[tuple[str, str]]) -> bool:
+    return any(cause == name and seen.symptom in ("", symptom) for name, symptom in crashes)
+
+
 def _cause(group: Group, results: Results) -> Cause:
-    example = min(group.seen, key=_size)
+    example = min(group.seen, key=lambda seen: (seen.is_explained, _size(seen)))
     outcome, advice = example.outcome, advice_for(example.cause) if example.outcome.broke else None
     fatal = [harm_of(seen.requirement) for seen in group.seen if seen.is_fatal]
     usual = advice.harm if advice and advice.harm else harm_of(example.cause.partition("/")[0])
@@ -90,7 +113,7 @@ def _cause(group: Group, results: Results) -> Cause:
         harm=harm,
         title=group.title,
         effect=advice.effect if advice else effect_of(harm) if outcome.broke else "",
-        hint=advice.hint if advice else outcome.text and f"What is required: {outcome.text}",
+        hint=advice.fix if advice else outcome.text and f"What is required: {outcome.text}",
         sdk=results.devices[outcome.device].sdk if group.sdk_entry else None,
         sdk_reason=group.sdk_entry.reason if group.sdk_entry else "",
         reason=outcome.reason if outcome.status == "known" else "",
@@ -135,27 +158,25 @@ def _size(seen: Sighting) -> tuple[bool, bool, bool, int]:
 
 
 def _occasion(seen: Sighting, kind: str) -> str:
-    if kind.startswith("in ") and not kind.startswith("in 0x"):
+    if kind.startswith(("in ", "on ")) and not kind.startswith("in 0x"):
         return kind
     if not seen.outcome.transport:
         return "before it serves"
     if seen.outcome.rule and seen.outcome.case != seen.outcome.seen_in:  # the case names an input
         return "during fuzzing" if seen.outcome.case == "not reproduced" else f"on {seen.outcome.case}"
-    if seen.trigger not in ("", seen.outcome.case):
-        return f"on {seen.trigger}"
     request = last_request(seen.exchange)
     return f"on {request}" if request else f"in the check {seen.outcome.case}"
 
 
-def _change(review: Review, untested_tools: list[str]) -> Cause | None:
+def _change(review: Review, shown: set[str]) -> Cause | None:
     known = review.known
     status: CauseStatus
     findings: list[str] = []
     if review.is_fixed:
         status = "fixed"
-    elif gone := review.gone(untested_tools):
+    elif gone := review.gone():
         status, findings = "partly-fixed", next(iter(gone.values()))
-    elif review.all_ran and not review.seen:
+    elif known.intermittent and review.all_ran and not review.seen and known.name not in shown:
         status = "not-seen"
     else:
         return None

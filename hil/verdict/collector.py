@@ -11,8 +11,8 @@ from hil.report.results import Outcome, Results, Tested
 from hil.verdict.causes import rank
 from hil.verdict.compatibility import add_compatibility
 from hil.verdict.judge import Verdict
-from hil.verdict.known_failures import Review, review
 from hil.verdict.marks import cite
+from hil.verdict.review import Review, came_to_its_end, review
 from hil.verdict.sightings import sightings
 
 EXIT_FAILED = 1
@@ -33,7 +33,7 @@ class ResultCollector:
         self._started = time.monotonic()
         self._breaches: dict[tuple[object, ...], Outcome] = {}
         self._listed: dict[KnownFailure, None] = {}
-        self._measurements: set[str] = set()
+        self._poor_witnesses: set[str | None] = set()  # slow, or they may never come to a verdict
         self._reviews: list[Review] = []
         self._examined: Counter[str] = Counter()
         self._bench_errors: dict[str, set[str]] = {}  # the boards that each message is about
@@ -43,15 +43,17 @@ class ResultCollector:
         for outcome in (verdict.outcome, *verdict.breaches):
             outcome.device = device
         self.results.outcomes.append(verdict.outcome)
-        if verdict.outcome.perf:
-            self._measurements.add(verdict.outcome.case)
+        if verdict.outcome.perf or not came_to_its_end(verdict.outcome):
+            self._poor_witnesses.add(verdict.outcome.case)
         for breach in verdict.breaches:
-            if (first := self._breaches.setdefault(_identity(breach), breach)) is not breach:
-                if first.seen_in in self._measurements:  # a check shows it sooner
-                    first.seen_in, first.rerun = breach.seen_in, breach.rerun
-                first.count += breach.count
-                first.findings = [*dict.fromkeys(first.findings + breach.findings)][:_MAX_MERGED]
-                first.subjects = [*dict.fromkeys(first.subjects + breach.subjects)][:_MAX_MERGED]
+            first = self._breaches.setdefault(_identity(breach), breach)
+            if first is not breach:
+                self._merge(first, breach)
+            for subject in breach.subjects if verdict.outcome.status != "skipped" else ():
+                if subject not in first.subjects_seen_in or self._is_better(
+                    breach, first.subjects_seen_in[subject]
+                ):
+                    first.subjects_seen_in[subject] = verdict.outcome.case
         self._listed |= dict.fromkeys(verdict.listed)
         self._examined.update(verdict.examined)
         if verdict.bench_error:
@@ -68,7 +70,8 @@ class ResultCollector:
 
     def close_rules(self) -> dict[str, list[Outcome]]:
         """Adds the outcomes of the rules to the results, and returns them by requirement. Call it once."""
-        self._reviews = review(self._listed, [*self.results.outcomes, *self._breaches.values()])
+        outcomes = [*self.results.outcomes, *self._breaches.values()]
+        self._reviews = review(self._listed, outcomes, self.results.devices)
         stale = [_stale(each.known) for each in self._reviews if each.is_fixed]
         idle = RULES if any(rule in self._examined for rule in RULES) else ()  # a client is held to others
         by_rule: dict[str, list[Outcome]] = {rule: [] for rule in (*idle, *self._examined)}
@@ -99,6 +102,16 @@ class ResultCollector:
         add_compatibility(results)
         results.exit_code, results.seconds = code, round(time.monotonic() - self._started, 3)
         return code
+
+    def _merge(self, first: Outcome, breach: Outcome) -> None:
+        if self._is_better(breach, first.seen_in):
+            first.seen_in, first.rerun = breach.seen_in, breach.rerun
+        first.count += breach.count
+        first.findings = [*dict.fromkeys(first.findings + breach.findings)][:_MAX_MERGED]
+        first.subjects = [*dict.fromkeys(first.subjects + breach.subjects)][:_MAX_MERGED]
+
+    def _is_better(self, breach: Outcome, witness: str | None) -> bool:
+        return witness in self._poor_witnesses and breach.seen_in not in self._poor_witnesses
 
     def _unbroken(self, rule: str) -> Outcome:
         outcome = Outcome(requirement=rule, case="every message", status="passed", rule=True)

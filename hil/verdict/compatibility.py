@@ -3,14 +3,20 @@
 import re
 from collections.abc import Collection, Iterable, Iterator
 
-from hil.report.compatibility import CLIENT_STATUSES, ClientResult, Compatibility, Obstacle, Source
-from hil.report.results import Outcome, Results
+from hil.report.compatibility import CLIENT_STATUSES, ClientResult, Compatibility, Effect, Obstacle, Source
+from hil.report.results import HARMS, Cause, Harm, Outcome, Results
 from hil.verdict.advice import advice_for
 from hil.wire.clients import OPENING, REMARKS, Client, ClientRule, client_rules, clients, source_url
 
 Match = tuple[ClientRule, str, str]  # with the requirement and the finding
 
 _TOOL = re.compile(r'^The tool "(.*?)" (?:has|is|declares|returned) ')
+_HARMS: dict[Effect, Harm] = {
+    "cannot-connect": "no-connection",
+    "loses-all-tools": "no-tools",
+    "loses-tools": "fewer-tools",
+    "impaired": "wrong-result",
+}
 _MAX_FINDINGS = 20
 _NOT_SELECTED = "the checks for that did not run: they are part of -m conformance"
 
@@ -25,7 +31,7 @@ def fail_for_clients(outcomes: Iterable[Outcome], required: Collection[str]) -> 
 
 
 def add_compatibility(results: Results) -> None:
-    """Adds the table, and tells each cause whom it stops. A known failure stops them all the same."""
+    """Adds the table, and tells each cause whom it stops, and how. A known failure does so too."""
     if all(
         (outcome.requirement or "").startswith("client.") for outcome in results.outcomes if not outcome.rule
     ):
@@ -36,13 +42,16 @@ def add_compatibility(results: Results) -> None:
     results.compatibility = Compatibility(basis=_basis(), clients=rows)
     for cause in results.causes:
         is_alone = sum(other.requirements[:1] == cause.requirements[:1] for other in results.causes) == 1
-        stopped = {
-            name
+        rules = [
+            rule
             for rule, requirement, finding in matches
             if finding in cause.findings or (is_alone and [requirement] == cause.requirements[:1])
-            for name in rule.affected
-        }
+        ]
+        stopped = {name for rule in rules for name in rule.affected}
         cause.clients = [client.name for client in clients().values() if client.id in stopped]
+        if rules and HARMS.index(cause.harm) >= HARMS.index("no-connection"):
+            cause.harm = min((_HARMS[rule.effect] for rule in rules), key=HARMS.index)
+    results.causes.sort(key=Cause.rank)
 
 
 def _matches(requirement: str, findings: Iterable[str]) -> Iterator[Match]:
@@ -80,10 +89,9 @@ class _Gaps:
                 return names[0], f"the check of {names[0]} did not come to its end"
         if not outcomes:
             return names[0], _NOT_SELECTED
-        # Other checks are skipped where they do not apply. These are skipped where we cannot look.
-        if names[0].startswith("compat.") and all(outcome.status == "skipped" for outcome in outcomes):
-            return names[0], outcomes[0].reason
-        return None
+        # Other checks are skipped where there is nothing to find. These also where we cannot look.
+        is_unseen = names[0].startswith("compat.") and all(each.status == "skipped" for each in outcomes)
+        return (names[0], outcomes[0].reason) if is_unseen else None
 
 
 def _row(client: Client, matches: list[Match], gaps: _Gaps) -> ClientResult:
@@ -110,7 +118,7 @@ def _obstacles(matches: list[Match]) -> list[Obstacle]:
         if (key := (requirement, rule.effect)) not in found:
             advice = advice_for(requirement)
             found[key] = Obstacle(
-                requirement=requirement, effect=rule.effect, fix=advice.hint if advice else ""
+                requirement=requirement, effect=rule.effect, fix=advice.fix if advice else ""
             )
         obstacle = found[key]
         obstacle.findings += [text][: _MAX_FINDINGS - len(obstacle.findings)]

@@ -8,9 +8,11 @@ from hil.client.tool_policy import UnlistedTool
 from hil.client.transcript import MAX_ENTRY_CHARS, Entry
 from hil.config.profile import KnownFailure
 from hil.device.after_test import HealthCheck
+from hil.device.console_signs import console_excerpt
 from hil.device.context import CheckContext
+from hil.device.delete_trial import ON_DELETE
 from hil.device.device import Device
-from hil.device.health import CRASH, HANG, ON_DELETE, Health, console_excerpt
+from hil.device.health import CRASH, HANG, Health
 from hil.errors import (
     BenchError,
     Blocked,
@@ -18,6 +20,7 @@ from hil.errors import (
     ConfigError,
     DeviceError,
     NoReply,
+    SessionEnded,
     SkipCheck,
     Violation,
 )
@@ -28,6 +31,7 @@ from hil.verdict import breaches
 from hil.verdict.compatibility import fail_for_clients
 from hil.verdict.known_failures import applies, apply_known, fatal_in, is_about
 from hil.verdict.marks import cite, mark_failed, traffic_of
+from hil.verdict.renames import known_failures_of
 from hil.verdict.tested import describe, sdk_of
 from hil.wire.requirements import FAILING_LEVELS, catalogue
 from hil.wire.revisions import REVISIONS
@@ -108,7 +112,7 @@ def judge(attempt: Attempt, context: CheckContext, after: HealthCheck) -> Verdic
         outcome.status, outcome.reason = "not-run", "the bench disturbed it"
         verdict.bench_error = f"{printable(after.health.finding)} (during {attempt.case})"
     elif after.broke and not after.is_inherited:
-        _mark_down(outcome, after, _before_going_down(context, after) or attempt.evidence)
+        _mark_down(outcome, after, _before_going_down(context, after) or _last_sent(attempt, context))
     elif after.broke and attempt.error is not None and not after.survived:
         _mark_blocked(outcome, after.broke)
     elif isinstance(attempt.error, UnlistedTool) and not attempt.is_packaged:
@@ -119,10 +123,10 @@ def judge(attempt: Attempt, context: CheckContext, after: HealthCheck) -> Verdic
     elif attempt.error is not None:
         _judge_error(verdict, attempt.error, attempt.evidence, context)
     if after.is_inherited:
-        verdict.breaches.append(_late_crash(after, context))
-        verdict.examined[CRASH] = 1
-    if health := context.device.health.after_delete:
-        context.device.health.after_delete = None
+        verdict.breaches.append(_inherited(after, context))
+        verdict.examined[str(after.broke)] = 1
+    if health := context.device.health.delete_trial.harm:
+        context.device.health.delete_trial.harm = None
         verdict.breaches.append(_down_on_delete(health, outcome, context))
     if after.bench_error is not None:
         verdict.stop = "the device was lost"
@@ -136,10 +140,10 @@ def judge(attempt: Attempt, context: CheckContext, after: HealthCheck) -> Verdic
         verdict.examined |= context.transcript.examined
         verdict.breaches += breaches.broken_rules(outcome, context)
     verdict.breaches += breaches.discovered(outcome, discoveries, context)
-    apply_known(outcome, context.profile.known_failures)
+    apply_known(outcome, known_failures_of(context.device))
     if outcome.blocked_by and not _refuses_clients(outcome, attempt.error, context.device):
         _excuse_blocked(verdict, context)
-    fail_for_clients([outcome, *verdict.breaches], (*context.settings.clients, *context.profile.clients))
+    fail_for_clients([outcome, *verdict.breaches], context.device.named_clients)
     return verdict
 
 
@@ -163,6 +167,8 @@ def _judge_error(
     elif outcome.requirement and WELL_FORMED in broken_rules:
         # Stray bytes on a connection hit whichever check is running, and say nothing about its subject.
         _mark_blocked(outcome, WELL_FORMED)
+    elif outcome.requirement and isinstance(error, SessionEnded):
+        outcome.status, outcome.reason = "not-run", "the device ended its session right after the handshake"
     elif isinstance(error, Blocked) and error.requirement:
         if error.requirement not in broken_rules:
             transcript.judge(error.requirement, error.findings[0], error.findings[0], evidence)
@@ -191,7 +197,16 @@ def _before_going_down(context: CheckContext, after: HealthCheck) -> list[Entry]
     """A device that dials refuses no connection, and the test goes on once it has dialled again."""
     if context.settings.listen and after.health.crash is None:
         return context.transcript.last_unanswered()
-    return context.transcript.last_before_outage()
+    # One that restarts in silence refuses none either, and then answers whatever the test sends next.
+    is_back_unseen = after.broke == CRASH and after.health.crash is None
+    return context.transcript.last_before_outage() or context.transcript.last_unanswered() * is_back_unseen
+
+
+def _last_sent(attempt: Attempt, context: CheckContext) -> list[Entry]:
+    """A device may answer first and go down afterwards, when the check has already ended its session."""
+    if all(entry.text.startswith("HTTP DELETE") for entry in attempt.evidence if entry.label == "sent"):
+        return context.transcript.last_work() or attempt.evidence
+    return attempt.evidence
 
 
 def _mark_down(outcome: Outcome, after: HealthCheck, evidence: list[Entry]) -> None:
@@ -201,17 +216,17 @@ def _mark_down(outcome: Outcome, after: HealthCheck, evidence: list[Entry]) -> N
     if culprit := after.culprit:
         outcome.traffic = [("sent", printable(culprit.request.payload, MAX_ENTRY_CHARS))]
         how = "Sending it again brought it back" if culprit.confirmed else "Only the time points to it"
-        outcome.reason = f"This showed seconds after the request. {how}."
+        outcome.reason = f"This was traced to the request. {how}."
     mark_failed(outcome, after.broke, strict=False)
 
 
-def _late_crash(after: HealthCheck, context: CheckContext) -> Outcome:
-    """The test that caused it has been reported already, so it is reported as a broken rule is."""
+def _inherited(after: HealthCheck, context: CheckContext) -> Outcome:
+    """No test is to blame, or that one has been reported already. So it is reported as a broken rule is."""
     assert after.culprit is not None
     request = after.culprit.request
     outcome = Outcome(
-        requirement=CRASH,
-        case=request.sender.case,
+        requirement=after.broke,
+        case=printable(after.culprit.shared or request.sender.case),
         status="failed",
         rule=True,
         seen_in=request.sender.case,
@@ -221,7 +236,7 @@ def _late_crash(after: HealthCheck, context: CheckContext) -> Outcome:
         console=console_excerpt(after.health, after.console),
     )
     _mark_down(outcome, after, [])
-    apply_known(outcome, context.profile.known_failures)
+    apply_known(outcome, known_failures_of(context.device))
     return outcome
 
 
@@ -236,7 +251,7 @@ def _down_on_delete(health: Health, own: Outcome, context: CheckContext) -> Outc
         **own.model_dump(include={"transport", "revision", "rerun"}),
     )
     _mark_down(outcome, HealthCheck(health), [Entry(0, "sent", "HTTP DELETE, with the id of a new session")])
-    apply_known(outcome, context.profile.known_failures)
+    apply_known(outcome, known_failures_of(context.device))
     return outcome
 
 

@@ -1,13 +1,12 @@
 """Holding outcomes against the known failures of a profile."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
 
 from hil.config.profile import KnownFailure
 from hil.report.results import Outcome
-from hil.verdict.advice import advice_for
+from hil.verdict.advice import advice_for, recognise
 from hil.verdict.sightings import CRASH, FUZZ_CASE, HANG, Sighting, sightings, split_label, stable
 
 _NO_CAUSE = re.compile(r"not reproduced$|cannot connect \(")
@@ -39,15 +38,24 @@ def is_fatal(known: KnownFailure) -> bool:
 def fatal_in(known_failures: Iterable[KnownFailure], check: Outcome) -> KnownFailure | None:
     """The entry that says that this check, which has not run yet, crashes or hangs the device."""
     listed = (known for known in known_failures if is_fatal(known) and applies(known, check))
-    return next((known for known in listed if check.case in known.checks and check.case != FUZZ_CASE), None)
+    return next((known for known in listed if _provokes(check.case, known)), None)
+
+
+def _provokes(case: str, known: KnownFailure) -> bool:
+    """If the fuzzer hung the device first, the entry lacks the check that sends the same kind of input."""
+    advice, _ = recognise(HANG, "", case, "", "") or (None, None)
+    sends_the_same = advice is not None and advice.id == known.cause and bool(advice.inputs)
+    return sends_the_same or (case in known.checks and case != FUZZ_CASE)
 
 
 def fatal_inputs(known_failures: Iterable[KnownFailure], check: Outcome) -> list[str]:
     """The fuzzer's names for the inputs that are known to crash or hang the device."""
     listed = [known for known in known_failures if is_fatal(known) and applies(known, check)]
-    return [
+    own = [
         name for known in listed for name in (known.case if known.name.startswith("fuzz.") else known.inputs)
     ]
+    usual = [name for known in listed if (advice := advice_for(known.name)) for name in advice.inputs]
+    return list(dict.fromkeys(own + usual))
 
 
 def names_a_cause(seen: Sighting) -> bool:
@@ -99,84 +107,9 @@ def apply_known(outcome: Outcome, known_failures: Sequence[KnownFailure]) -> Non
         outcome.reason = "The profile lists other findings of this case as known."
 
 
-def all_sightings(outcomes: Iterable[Outcome]) -> Iterator[Sighting]:
-    """Known ones too."""
-    for outcome in outcomes:
-        if outcome.status in ("failed", "warning", "known") and not outcome.stale:
-            yield from sightings(outcome)
-            yield from sightings(outcome, outcome.excused)
-
-
-@dataclass
-class Review:
-    """What a whole run says about one entry."""
-
-    known: KnownFailure
-    seen: list[Sighting]
-    ran: set[str]  # the checks that provoke it and came to a verdict
-
-    @property
-    def all_ran(self) -> bool:
-        return bool(self.known.checks) and self.ran >= set(self.known.checks)
-
-    @property
-    def is_fixed(self) -> bool:
-        return self.all_ran and not self.seen and not self.known.intermittent
-
-    def gone(self, untested_tools: Iterable[str]) -> dict[str, list[str]]:
-        """For an entry that is fixed in part, the values of each key that no longer show."""
-        by_checks = [seen for seen in self.seen if seen.check]
-        if self.known.intermittent or not self.known.cause or not self.ran or self.is_fixed:
-            return {}
-        if any(seen.outcome.rule and not seen.is_fuzzed for seen in self.seen):
-            return {}  # a rule is met in more checks than are listed
-        if any(
-            tool in text for tool in untested_tools for text in (*self.known.subjects, *self.known.symptoms)
-        ):
-            return {}
-        if not (self.all_ran and by_checks):  # such as after a rerun line, which runs one of its checks
-            passed = self.ran - {seen.outcome.case for seen in self.seen}
-            return {"seen_in": sorted(passed)} if passed and (by_checks or not self.seen) else {}
-        shown = {
-            "subjects": [seen.subject for seen in self.seen],
-            "symptoms": [seen.symptom for seen in self.seen],
-            "seen_in": [seen.check for seen in by_checks],
-        }
-        gone = {
-            key: [
-                each
-                for each in getattr(self.known, key)
-                if not any(t and is_listed(t, [each]) for t in texts)
-            ]
-            for key, texts in shown.items()
-        }
-        return {key: values for key, values in gone.items() if values}
-
-
-def review(known_failures: Iterable[KnownFailure], outcomes: Sequence[Outcome]) -> list[Review]:
-    everything = list(all_sightings(outcomes))
-    reviews = []
-    for known in known_failures:
-        seen = [each for each in everything if covers(known, each)]
-        ran = {outcome.case for outcome in outcomes if _would_have_shown(outcome, known)}
-        ran |= {each.outcome.case for each in seen}
-        reviews.append(Review(known, seen, ran))
-    return reviews
-
-
-def _would_have_shown(outcome: Outcome, known: KnownFailure) -> bool:
-    """A check that crashes, or fails in a new way, may not have come as far as the known failure."""
-    if outcome.rule or outcome.case not in known.checks or not applies(known, outcome):
-        return False
-    if known.cause is None:
-        return outcome.status == "passed" and bool(known.seen_in or outcome.requirement == known.requirement)
-    finished = outcome.status in ("known", "warning") and outcome.broke == outcome.requirement
-    return outcome.status == "passed" or (finished and not outcome.blocked_by)
-
-
 def _is_same_cause(cause: str, seen: Sighting) -> bool:
     """The fuzzer does not always shrink an input as far, which leaves more or fewer oddities in its name."""
-    if is_listed(seen.cause, [cause]):
+    if is_listed(seen.cause, [cause]) or cause in seen.wider:
         return True
     (requirement, _, listed), (own_requirement, _, own) = cause.partition("/"), seen.cause.partition("/")
     if (

@@ -9,8 +9,10 @@ from dataclasses import dataclass, replace
 
 from hil.report.api import API_REQUIREMENT
 from hil.report.results import Outcome, Traffic
-from hil.verdict.advice import Advice, recognise
+from hil.transports.first_requests import TOOL_CALL
+from hil.verdict.advice import Advice, depends_on_timing, recognise
 from hil.verdict.backtraces import signature
+from hil.verdict.crash_inputs import input_kind
 
 FUZZ_CASE = "generated_inputs"
 CRASH, HANG = "robustness.no-crash", "robustness.no-hang"
@@ -41,6 +43,16 @@ class Sighting:
     check: str = ""  # the case that showed it
     trigger: str = ""  # tells apart crashes whose cause has one name
     damaged: bool = False  # a crash whose backtrace is chance
+    wider: tuple[str, ...] = ()  # for a crash with no telling backtrace: causes that would explain it too
+    is_explained: bool = False  # it was given one of those
+    witness: str = ""  # for a rule: a check in which this subject breaks it
+
+    @property
+    def shown_by(self) -> str:
+        """The check to run in order to see it again."""
+        outcome = self.outcome
+        is_own = not outcome.rule or (self.is_fatal and not self.is_fuzzed)
+        return outcome.case if is_own else self.witness or str(outcome.seen_in)
 
     @property
     def requirement(self) -> str:
@@ -84,7 +96,8 @@ def _of_check(outcome: Outcome, finding: str, exchange: Traffic) -> Sighting:
     requirement = str(outcome.broke)
     answer = "/no-reply" if _NO_REPLY.search(finding) else "/served" * ("a successful result" in finding)
     symptom = re.sub(r"\d[\d.,]*", "*", finding) if requirement.startswith("perf.") else stable(finding)
-    seen = Sighting(outcome, finding, exchange, requirement + answer, symptom, check=outcome.case)
+    check = "" if depends_on_timing(requirement, "") else outcome.case  # any check may lose a race
+    seen = Sighting(outcome, finding, exchange, requirement + answer, symptom, check=check)
     return _recognised(seen, requirement, finding)[0]
 
 
@@ -97,6 +110,7 @@ def _of_rule(outcome: Outcome, findings: list[str], exchanges: list[Traffic]) ->
         finding = next((each for each in findings if each.endswith(f"(from {name})")), findings[0])
         label = re.sub(r"mcp[-_]hil.*", "mcp*hil*", stable(subject.removeprefix("tools/call ")))
         seen = Sighting(outcome, finding, exchange, str(outcome.broke), stable(outcome.case), label)
+        seen = replace(seen, witness=outcome.subjects_seen_in.get(subject, ""))
         yield _recognised(seen, seen.cause, re.sub(r" \(from .*\)$", "", finding))[0]
 
 
@@ -124,6 +138,9 @@ def _of_crash(outcome: Outcome, finding: str) -> Sighting:
     seen, advice = _recognised(
         Sighting(outcome, finding, exchange, requirement, str(crash)), requirement, text
     )
+    kind = input_kind(requirement, exchange)
+    if not (crash.is_distinct or crash.damaged):
+        seen = replace(seen, wider=kind.wider)
     if advice and advice.damages_memory and (crash.damaged or not crash.frames):
         return replace(seen, symptom="", damaged=True)
     if advice and advice.damages_memory:
@@ -131,12 +148,17 @@ def _of_crash(outcome: Outcome, finding: str) -> Sighting:
     if advice and crash.is_distinct:
         return replace(seen, trigger=seen.symptom)
     if advice:
-        return replace(seen, check="" if fuzzed else outcome.case)
+        return replace(seen, subject=last_request(exchange) if advice.by_method else "")
     if crash.is_distinct:
         return replace(seen, cause=f"{requirement}/in {crash.frames[0]}")
+    if kind.cause:
+        return replace(seen, cause=kind.cause)
     if fuzzed:
         return replace(seen, cause=f"{requirement}/{outcome.case}")
-    return replace(seen, check=outcome.case, trigger=last_request(exchange) or outcome.case)
+    is_named = outcome.rule and outcome.case != outcome.seen_in  # its case is a request that many tests send
+    if request := outcome.case.removeprefix(TOOL_CALL) if is_named else last_request(exchange):
+        return replace(seen, cause=f"{requirement}/on {request}", check=outcome.case)
+    return replace(seen, check=outcome.case, trigger=outcome.case)
 
 
 def _recognised(seen: Sighting, requirement: str, text: str) -> tuple[Sighting, Advice | None]:
@@ -192,6 +214,6 @@ def _last_delivered(exchanges: list[Traffic]) -> Traffic:
 
 def last_request(exchange: Traffic) -> str:
     """The tool or method of the last request, unless it only carried something odd."""
-    sent = next((text for label, text in reversed(exchange) if label == "sent"), "")
+    sent = next((text for label, text in reversed(exchange) if label in ("sent", "input")), "")
     found = re.search(r'"tools/call".*?"name":"([^"]+)"', sent) or re.search(r'"method":"([^"]+)"', sent)
     return found[1] if found and found[1] not in _CARRIERS else ""

@@ -6,6 +6,7 @@ from hil.device.context import CheckContext
 from hil.device.device import Device
 from hil.report.results import Tested
 from hil.text import printable
+from hil.verdict.renames import renamed_tools
 from hil.verdict.sdks import recognise_sdk
 
 
@@ -14,7 +15,7 @@ def describe(device: Device, sdk: str | None = None) -> Tested:
         str(device.server_info[key]) for key in ("name", "version") if key in device.server_info
     )
     forbidden = [printable(name, 128) for name in device.policy.untested]
-    board = device.board
+    board, endpoint = device.board, device.endpoints.get(device.primary)
     return Tested(
         **(vars(board.info) if board else {"kind": "url"}),
         address=device.address,
@@ -23,7 +24,9 @@ def describe(device: Device, sdk: str | None = None) -> Tested:
         power_save=(printable(board.network.announced.get("power_save", ""), 20) or None) if board else None,
         sdk=sdk,
         silent_console=board is not None and board.info.port is not None and not board.console.mark(),
+        idle_method=endpoint.idle_method if endpoint else None,
         untested_tools=forbidden,
+        renamed_tools={old: printable(new, 128) for old, new in renamed_tools(device).items()},
         allow_line=allow_options(device.policy.suggested),
         unmatched_allows=device.policy.unmatched(_allowances(device)),
     )

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from hil.client.transcript import Transcript
-from hil.errors import ConfigError
+from hil.report.folder import writing_to
 from hil.text import printable
 
 
@@ -16,16 +16,9 @@ class Transcripts:
 
     def prepare(self) -> None:
         """Empties the file, once."""
-        if self._prepared:
-            return
-        try:
-            self._path.parent.mkdir(parents=True, exist_ok=True)
-            self._path.write_bytes(b"")
-        except OSError as error:
-            folder = self._path.parent
-            raise ConfigError(
-                f"--mcp-report: cannot write to {folder} ({error.strerror}). Name another."
-            ) from None
+        if not self._prepared:
+            with writing_to(self._path.parent):
+                self._path.write_bytes(b"")
         self._prepared = True
 
     def write(self, test: str, status: str, transcript: Transcript) -> None:

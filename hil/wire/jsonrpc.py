@@ -69,7 +69,8 @@ def decode(payload: bytes) -> Decoded:
     try:
         text = payload.decode()
     except UnicodeDecodeError as error:
-        utf8_problem = f"bytes {payload[error.start : error.end].hex(' ')} are not UTF-8"
+        if error.reason != "unexpected end of data":  # then it is cut short, and where is chance
+            utf8_problem = f"bytes {payload[error.start : error.end].hex(' ')} are not UTF-8"
         text = payload.decode(errors="replace")
     try:
         value, json_problem = _STRICT.decode(text), None

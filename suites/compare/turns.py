@@ -49,7 +49,9 @@ class Side:
                 self._left_out = context.once(workload.left_out)
             mcp = context.connect()
             with contextlib.closing(open_caller(mcp)) as caller:
-                workload.idle(mcp).run(caller)  # so that the connection is there
+                # The first call opens the connection, and after a boot the first of each kind may be slow.
+                for operation in self._plan if slices == _SLICES_AFTER_A_RESTART else [workload.idle(mcp)]:
+                    operation.run(caller)
                 for operation in self._plan:
                     measured = back_to_back(caller, operation, slices * _SLICE_S, slices * _SLICE_CALLS)
                     self._rounds.setdefault(f"latency.{operation.name}", []).append(measured)
@@ -73,7 +75,7 @@ class Side:
             yield context
         finally:
             context.close_sessions()
-        if crash := device.health.from_console():
+        if crash := device.health.console.health():
             raise DeviceError(crash.finding)
 
 

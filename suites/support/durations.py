@@ -9,10 +9,12 @@ from hil.arguments.json_schema import schema_of
 from hil.device.context import CheckContext
 from hil.wire.jsonrpc import Json, dig
 
+SEGMENT_GAP_S = 0.05  # long enough for a device to read what it has so far
 SHORTEST_MOMENT = 0.4  # of the quiet period
 LONGEST_MOMENT_S = 1.5
 ROUND_TRIPS_IN_A_MOMENT = 6
 LONGEST_S = 5.0
+_TIMED_TRIPS = 3
 
 # Seconds in a unit, and its spellings.
 _UNITS = {
@@ -52,7 +54,14 @@ class _Duration:
 
 def moment(context: CheckContext) -> float:
     """Seconds that are enough for a few round trips to this device."""
-    return context.once(_measure_moment)
+    endpoint = context.device.endpoints[context.transport]
+    shortest = SHORTEST_MOMENT * min(endpoint.quiet_s, endpoint.timeout)
+    return min(max(ROUND_TRIPS_IN_A_MOMENT * round_trip(context), shortest), LONGEST_MOMENT_S)
+
+
+def round_trip(context: CheckContext) -> float:
+    """Seconds that a request with no effect takes."""
+    return context.once(_time_round_trips)
 
 
 def takes_a_duration(context: CheckContext, tool: Json) -> bool:
@@ -119,11 +128,11 @@ def _unit_among(words: list[str]) -> float | None:
     return max(named, default=None)
 
 
-def _measure_moment(context: CheckContext) -> float:
+def _time_round_trips(context: CheckContext) -> float:
     mcp = context.connect()
     started = time.monotonic()
-    for _ in range(ROUND_TRIPS_IN_A_MOMENT // 2):
+    for _ in range(_TIMED_TRIPS):
         mcp.fence()
-    seconds = 2 * (time.monotonic() - started)
+    seconds = (time.monotonic() - started) / _TIMED_TRIPS
     context.release(mcp)
-    return min(max(seconds, SHORTEST_MOMENT * mcp.quiet_period), LONGEST_MOMENT_S)
+    return seconds

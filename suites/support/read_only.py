@@ -10,7 +10,7 @@ import re
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from weakref import WeakKeyDictionary
+from weakref import WeakSet
 
 from hil.client.finding import Finding
 from hil.client.reply import Reply, objects
@@ -58,24 +58,23 @@ class Audit:
     findings: list[str] = field(default_factory=list)
 
 
-_AUDITS: "WeakKeyDictionary[ToolPolicy, Audit]" = WeakKeyDictionary()
+_AUDITED: "WeakSet[ToolPolicy]" = WeakSet()
 
 
 def audit_read_only_tools(context: CheckContext) -> Audit:
-    """Once for each device. From then on, a tool that was found out is called only if the user allows it."""
-    if (policy := context.device.policy) not in _AUDITS:
-        _AUDITS[policy] = audit = Audit()
-        auditor = _Auditor(context, audit)
-        try:
-            auditor.run()
-        finally:
-            context.release(auditor.mcp)
-    return _AUDITS[policy]
+    """From then on, a tool that was found out is called only if the user allows it."""
+    _AUDITED.add(context.device.policy)
+    auditor = _Auditor(context, audit := Audit())
+    try:
+        auditor.run()
+    finally:
+        context.release(auditor.mcp)
+    return audit
 
 
 def distrust_writing_tools(context: CheckContext) -> None:
     """For suites that call tools many times, in case the check of the hint was not selected."""
-    if context.device.policy.relies_on_hints:
+    if context.device.policy.relies_on_hints and context.device.policy not in _AUDITED:
         with contextlib.suppress(Violation, SkipCheck):
             audit_read_only_tools(context)
 

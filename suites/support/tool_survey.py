@@ -18,6 +18,7 @@ from hil.errors import CheckPrevented, NoReply, SkipCheck, Violation
 from hil.transports.http.exchange import HttpExchange
 from hil.wire.jsonrpc import INVALID_PARAMS, INVALID_REQUEST, Json, dig
 from suites.support.durations import briefest
+from suites.support.listening import why_unheard
 
 MAX_SUBSCRIPTIONS = 8
 MAX_FAILURES_IN_A_ROW = 3
@@ -48,6 +49,7 @@ class Effect:
     messages: list[Json] = field(default_factory=list)  # the notifications and requests that came with it
     causes: set[str] = field(default_factory=set)  # the methods that calling it again brings again
     changed_lists: list[str] = field(default_factory=list)  # of those declared with listChanged, by method
+    unheard: str | None = None  # the broken requirement that may have kept an announcement from us
     started: float = 0.0
     ended: float = 0.0  # when we stopped gathering its messages
 
@@ -305,8 +307,9 @@ class _Search:
             self._lists[method] = set(_list_now(self.mcp, method))
             if self._lists[method] != before:
                 effect.changed_lists.append(method)
-                if not effect.sent(announcement := _announcement(method)):
-                    self._await(announcement, ANNOUNCEMENT_S)
+                announcement = _announcement(method)
+                if not (effect.sent(announcement) or self._await(announcement, ANNOUNCEMENT_S)):
+                    effect.unheard = why_unheard(self.mcp)
         effect.messages += self._take()
         effect.ended = time.monotonic()
 

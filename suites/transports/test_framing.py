@@ -7,6 +7,7 @@ import pytest
 from hil.client.session import ClientSession
 from hil.device.context import CheckContext
 from hil.plugin import requirement
+from suites.support.durations import SEGMENT_GAP_S
 from suites.transports.support.transports import (
     BYTE_STREAMS,
     ENVELOPED,
@@ -100,4 +101,5 @@ def test_request_after_empty_messages_is_served(mcp: ClientSession) -> None:
     line = byte_stream(mcp)
     line.announce(b"")
     line.write(line.frame(b"") * 2)
+    mcp.wait(lambda: False, SEGMENT_GAP_S)
     assert still_answers(mcp), "After two empty messages, the next request was not served."

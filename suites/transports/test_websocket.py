@@ -5,6 +5,7 @@ from websockets.frames import Opcode
 
 from hil.client.session import ClientSession
 from hil.device.context import CheckContext
+from hil.errors import CheckPrevented
 from hil.plugin import requirement
 from hil.transports.websocket import WebSocket, encode_frame
 from suites.transports.support.transports import (
@@ -53,14 +54,16 @@ def test_unasked_pong_does_no_harm(mcp: ClientSession) -> None:
 
 @requirement("websocket.fragments")
 @pytest.mark.parametrize("between", [b"", encode_frame(Opcode.PING)], ids=["plain", "ping-between"])
-def test_fragmented_message_is_served(mcp: ClientSession, between: bytes) -> None:
+def test_fragmented_message_is_served(mcp: ClientSession, mcp_context: CheckContext, between: bytes) -> None:
     socket, request = transport_of(mcp, WebSocket), harmless_request(mcp, text="é")
     inside_character = inside_a_character(request)
     sent = mcp.sent_as(socket.announce(request))
     socket.write(encode_frame(Opcode.TEXT, request[:20], fin=False) + between)
     socket.write(encode_frame(Opcode.CONT, request[20:inside_character], fin=False))
     socket.write(encode_frame(Opcode.CONT, request[inside_character:]))
-    assert served(mcp, sent), "A request in three fragments was not served."
+    if not (is_served := served(mcp, sent)) and mcp_context.breaches_of("websocket.valid-frames"):
+        raise CheckPrevented(blocked_by="websocket.valid-frames")
+    assert is_served, "A request in three fragments was not served."
 
 
 @requirement("websocket.close")

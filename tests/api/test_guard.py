@@ -59,7 +59,7 @@ def test_a_limited_tool_is_called_once(tmp_path):
 def test_init_writes_a_profile_and_overwrites_none(tmp_path):
     run = run_command("mcp-hil", "init", cwd=tmp_path)
     assert (run.code, [path.name for path in tmp_path.iterdir()]) == (0, ["device.toml"]), run.output
-    assert "Report:" not in run.output
+    assert run.output.lstrip().startswith("Wrote device.toml"), run.output
     written = (tmp_path / "device.toml").read_text("utf-8")
     assert '"self.audio_speaker.set_volume",' in written
     assert load_profile(str(tmp_path / "device.toml")).perf.heap.tool == "hil.memory"

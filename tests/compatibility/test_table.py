@@ -196,3 +196,29 @@ def test_the_rules_name_only_what_exists():
     read = {name for rule in client_rules() for name in rule.requirements}
     assert all(name in read for name in catalogue() if name.startswith("compat."))
     assert [name for name in read if not advice_for(name)] == []
+
+
+@pytest.mark.slow
+def test_checks_that_do_not_apply_leave_a_named_client_green(tmp_path):
+    tools = [{"name": "read", "description": "Reads.", "inputSchema": {"type": "object", "properties": {}}}]
+    with scripted(lambda message, _: minimal_mcp(message, tools)) as url:
+        run = run_pytest(tmp_path, TOOL_CHECKS, f"--mcp-url={url}", "--mcp-client=claude-code")
+    assert run.code == 0, run.output
+    assert "compat.result-size" in {each.requirement for each in run.outcomes("skipped")}
+    assert statuses(run)["claude-code"] == "unchecked"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("origin", "code"), [(None, 11), ("https://other.invalid", 1), ("https://app.invalid", 0)]
+)
+def test_a_named_browser_needs_an_allowed_origin(tmp_path, origin, code):
+    def answer(message, headers):
+        is_allowed = headers.get("Origin") == "https://app.invalid"
+        cors = "".join(f"{name}: {value}\r\n" for name, value in CORS.items() if is_allowed)
+        return minimal_mcp(message).replace(b"\r\n", f"\r\n{cors}".encode(), 1)
+
+    options = ["--mcp-client=browser", *([f"--mcp-header=Origin: {origin}"] if origin else [])]
+    with scripted(answer) as url:
+        run = run_pytest(tmp_path, f"{HTTP_CHECKS}/test_cors.py", f"--mcp-url={url}", *options)
+    assert run.code == code, run.output

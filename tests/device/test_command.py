@@ -5,12 +5,14 @@ import shlex
 import shutil
 import subprocess
 import sys
+import threading
 import time
 import tomllib
 from pathlib import Path
 
 import pytest
 
+from hil.bench.network import Network
 from hil.client.session import ClientSession
 from hil.client.tool_policy import ToolPolicy
 from hil.client.transcript import Transcript
@@ -34,7 +36,7 @@ def overflow(device):
     endpoint = device.endpoints[device.primary]
     mcp = ClientSession(TRANSPORTS[device.primary], endpoint, Transcript(), ToolPolicy(["*"]))
     mcp.start("tools/call", {"name": "greet", "arguments": {"name": "x" * 99}})
-    crashes = device.board.crashes(device.health.console_mark, wait=20)
+    crashes = device.board.crashes(device.health.console.mark, wait=20)
     mcp.close()
     return crashes
 
@@ -178,6 +180,7 @@ open({str(tmp_path / "halted")!r}, "w")
 def test_no_process_outlives_a_reset_or_a_killed_tester(tmp_path):
     pids = tmp_path / "pids"
     script = f"""
+import threading
 import time
 from hil.bench import BenchOptions, open_board
 options = BenchOptions(command={host_firmware.command(f"--daemon={pids}", "--say=up")!r})
@@ -252,3 +255,21 @@ def test_a_reset_command_brings_back_a_device_that_has_only_a_url(device, tmp_pa
 def test_a_password_in_a_command_is_masked(arguments):
     read_settings({"--mcp-url": "localhost/mcp", "--mcp-reset-command": f"curl {arguments}"})
     assert SECRETS.mask(arguments) == arguments.replace("hush hush", MASK)
+
+
+def test_a_command_is_not_sought_on_a_port_that_it_has_not_announced():
+    announced = {"http": "http://127.0.0.1:4001/mcp", "websocket": "ws://127.0.0.1:4002/ws"}
+    network = Network(host="127.0.0.1", only_port=4001, announced=announced)
+    assert [network.reach(port)[1] for port in (80, 4001, 4002)] == [4001, 4001, 4002]
+
+
+def test_a_boot_line_that_is_read_late_is_no_restart(device, monkeypatch):
+    script = (
+        f"echo 'rst:0x1 (POWERON_RESET),boot:0x13 (SPI_FAST_FLASH_BOOT)'; exec {firmware('--port={port}')}"
+    )
+    board = device(mcp_command=shlex.join(["sh", "-c", script])).board
+    served, feed, probe = threading.Event(), board.feed.feed, board._probe
+    monkeypatch.setattr(board, "_probe", lambda network: probe(network) and not served.set())
+    monkeypatch.setattr(board.feed, "feed", lambda data: (served.wait(20), time.sleep(0.03), feed(data)))
+    board.reset()
+    assert board.crashes(board.console.mark(), wait=0.3) == []

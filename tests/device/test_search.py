@@ -247,6 +247,6 @@ def test_a_flashed_board_that_words_its_own_lines_is_found_by_its_reset_pin(devi
     monkeypatch.setattr(MockBoard, "print", reword)
     with mock_board() as mock:
         dut = device(target="esp32s3", port=mock.url, build_dir=make_build(tmp_path / "b", announces=False))
-        assert (dut.answers(), mock.boots, dut.board.crashes(dut.health.console_mark)) == (True, 2, [])
+        assert (dut.answers(), mock.boots, dut.board.crashes(dut.health.console.mark)) == (True, 2, [])
         assert "To skip the search" in device.said[-1]
         dut.close()

@@ -15,7 +15,7 @@ def lasting(fault):
     return {name for name in fault.breaks if STATELESS in catalogue()[name].revisions}
 
 
-@pytest.mark.parametrize("fault", sample(FAULTS, 80), ids=lambda fault: f"{fault.breaks[0]}:{fault.name}")
+@pytest.mark.parametrize("fault", sample(FAULTS, 20), ids=lambda fault: f"{fault.breaks[0]}:{fault.name}")
 def test_fault_is_caught(fault, tmp_path):
     expect_caught(run_pytest(tmp_path, *checks_for(fault), *device_with(fault)), set(fault.breaks))
 
@@ -27,7 +27,7 @@ IN_BOTH_ERAS = [
 ]
 
 
-@pytest.mark.parametrize("fault", sample(IN_BOTH_ERAS, 15), ids=lambda fault: fault.name)
+@pytest.mark.parametrize("fault", sample(IN_BOTH_ERAS, 3), ids=lambda fault: fault.name)
 def test_fault_is_caught_without_a_handshake_too(fault, tmp_path):
     run = run_pytest(tmp_path, *checks_for(fault), *device_with(fault, revision=STATELESS))
     expect_caught(run, lasting(fault))

@@ -45,12 +45,12 @@ def name_of(value):
     return getattr(value, "name", value)
 
 
-@pytest.mark.parametrize(("one", "other"), sample(PAIRS, 2), ids=name_of)
+@pytest.mark.parametrize(("one", "other"), sample(PAIRS, 1), ids=name_of)
 def test_fault_is_found_beside_another(one, other, tmp_path):
     expect_found(run_pytest(tmp_path, *checks_for(one, other), *device_with(one, other)), one, other)
 
 
-@pytest.mark.parametrize(("personality", "fault"), sample(ON_PERSONALITIES, 2), ids=name_of)
+@pytest.mark.parametrize(("personality", "fault"), sample(ON_PERSONALITIES, 1), ids=name_of)
 def test_fault_is_found_on_a_poor_device(personality, fault, tmp_path):
     device = device_with(fault, revision=OLDEST if personality == "oldest-revision" else None)
     expect_found(

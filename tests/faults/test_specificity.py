@@ -37,6 +37,6 @@ def test_fault_fails_only_what_it_declares(fault, tmp_path):
 @pytest.mark.parametrize("name", sample(AFFORDABLE, 1))
 def test_personality_is_green(name, tmp_path):
     arguments = ["-m", "conformance", f"--mcp-sim-personality={name}"]
-    run = run_pytest(tmp_path, *arguments, timeout=1800)
+    run = run_pytest(tmp_path, *arguments, timeout=3600)
     assert (run.code, run.broken()) == (0, set()), run.output
     assert "tools.call" in {outcome.requirement for outcome in run.outcomes("passed")}

@@ -3,7 +3,11 @@
 import shlex
 import sys
 
-from tests.support.peers import HERE
+import pytest
+
+from benchmarks.delaying_proxy import DelayingProxy
+from tests.fuzz.planted import saved_steps
+from tests.support.peers import HERE, free_port, serving
 from tests.support.runs import run_command, run_pytest
 
 
@@ -12,8 +16,9 @@ def device(tmp_path, *fault):
     return [f"--mcp-command={shlex.join(command)}", "--mcp-endpoint=/mcp", "--mcp-allow-tool=*"]
 
 
-def test_only_calls_of_read_only_tools_overlap(tmp_path):
-    run = run_pytest(tmp_path, "-m", "fuzz", "--mcp-fuzz-budget=200", *device(tmp_path))
+@pytest.mark.parametrize("habit", ["keeps-alive", "closes"])
+def test_only_calls_of_read_only_tools_overlap(tmp_path, habit):
+    run = run_pytest(tmp_path, "-m", "fuzz", "--mcp-fuzz-budget=200", *device(tmp_path, habit))
     assert set((tmp_path / "log").read_text().split()) == {"read"}
     assert next(each.data for each in run.results.outcomes if each.data)["cases"] == 200
     assert "requests that overlap" not in run.output
@@ -26,3 +31,23 @@ def test_a_crash_under_overlap_is_a_finding_of_its_own_and_can_be_replayed(tmp_p
     (saved,) = (run.folder / "corpus").glob("requests-that-overlap*")
     assert run_command("mcp-hil", "replay", saved, *device(tmp_path, "exits"), cwd=tmp_path).code == 1
     assert run_command("mcp-hil", "replay", saved, *device(tmp_path), cwd=tmp_path).code == 0
+
+
+def test_a_hang_with_no_reset_is_traced_to_its_input_by_the_next_run(tmp_path):
+    def hang():
+        port = free_port()
+        command = [sys.executable, HERE / "racy_server.py", str(port), tmp_path / "log", "hangs"]
+        with serving(command, port, ""), DelayingProxy(port, 0.011).serving() as distant:
+            options = [
+                f"--mcp-url=http://127.0.0.1:{distant}/mcp",
+                "--mcp-timeout=1",
+                "--mcp-fuzz-budget=50",
+            ]
+            run = run_pytest(tmp_path, "-m", "fuzz", *options)
+        (finding,) = [each for each in run.outcomes("failed") if each.requirement == "fuzz.no-hang"]
+        return finding.case, [rb"\u0001" in step.payload for step in saved_steps(run, finding)]
+
+    name, has_the_input = hang()
+    assert (name, any(has_the_input)) == ("one of several requests in flight", True)
+    name, has_the_input = hang()
+    assert ("a character to escape" in name, has_the_input) == (True, [True])

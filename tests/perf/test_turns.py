@@ -2,13 +2,16 @@
 
 import math
 import random
+from urllib.parse import urlsplit
 
+from benchmarks.delaying_proxy import DelayingProxy
 from hil.report import results
 from hil.report.compare import compare, compare_turns, is_precise
 from hil.report.metrics import Metric, bucket
-from hil.report.series import Series
+from hil.report.series import Series, measured
 from tests.perf.made_up import latency, run_of
-from tests.support.runs import run_command
+from tests.support.peers import simulator
+from tests.support.runs import run_command, run_pytest
 
 
 def in_turns(seed, slowdown):
@@ -38,6 +41,17 @@ def test_a_baseline_reports_only_what_the_round_trip_does_not_explain():
     assert explained.moved == []
     assert "30 ms and is now 42 ms, which explains" in explained.notes[0]
     assert compare(run(30, 2), run(33, 14)).having("regressed")
+
+
+def test_the_round_trip_is_seen_through_a_proxy_on_this_computer(tmp_path):
+    (profile := tmp_path / "device.toml").write_text("[perf]\ntools = []")
+    with (
+        simulator("--personality=tools-only") as url,
+        DelayingProxy(urlsplit(url).port, 0.01).serving() as port,
+    ):
+        options = [f"--mcp-url=http://127.0.0.1:{port}/mcp_server", f"--mcp-profile={profile}"]
+        run = run_pytest(tmp_path, "suites/perf", "-k", "methods", *options)
+    assert 4 < measured(run.results)[0].round_trip_ms < 60, run.output
 
 
 def test_a_command_that_does_not_start_is_named(tmp_path):

@@ -102,7 +102,7 @@ def test_a_device_with_one_session_that_serves_any_id_without_it_has_not_reboote
 
 
 def test_a_reboot_soon_after_a_reply_is_traced_to_its_call_with_no_console(run):
-    with FragileServer(on_poke(lambda server: later(0.8, server.reboot))) as server:
+    with FragileServer(on_poke(lambda server: server.reboot_in(0.8))) as server:
         done = run(server, pause=0.1)
     assert failures(done) == [("culprit", CRASH)], done.output
     assert '"name":"poke"' in dict(done.outcomes("failed")[0].traffic)["sent"]

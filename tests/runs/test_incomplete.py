@@ -13,7 +13,7 @@ from hil.fuzz.steps import Step
 from hil.fuzz_runner.corpus import save_case
 from hil.transports.rate_limit import RateLimit
 from tests.support.runs import run_pytest
-from tests.support.scripted_http import http, minimal_mcp, scripted
+from tests.support.scripted_http import http, minimal_mcp, result, scripted
 
 pytestmark = pytest.mark.slow
 
@@ -76,6 +76,37 @@ def test_checks_that_wait_on_a_known_failure_count_as_known(run):
 def test_checks_lost_to_a_device_that_refuses_clients_are_never_known(run):
     done = run("def test_it(mcp): pass", refusing("initialize"), accepting=True)
     assert (done.code, [outcome.case for outcome in done.outcomes("not-run")]) == (11, ["it"]), done.output
+
+
+@pytest.mark.parametrize(
+    ("working", "code", "statuses"),
+    [
+        ((), 11, ["not-run", "not-run"]),
+        (("clock",), 0, ["passed", "skipped"]),
+        (("adc",), 0, ["passed", "passed"]),
+    ],
+    ids=["no tool", "another tool", "the tool"],
+)
+def test_a_tool_that_always_returns_is_error_shows_nothing(tmp_path, working, code, statuses):
+    adc = {"name": "adc", "inputSchema": {"type": "object", "required": ["pin"]}}
+    adc["inputSchema"]["properties"] = {"pin": {"type": "integer"}}
+
+    def answer(message, _):
+        if message and message.get("method") == "tools/call":
+            name, arguments = message["params"]["name"], message["params"]["arguments"]
+            if name not in working or (name == "adc" and "pin" not in arguments):
+                return http(result(message, {"content": [], "isError": True}))
+        return minimal_mcp(message, [adc, MOTOR | {"name": "clock"}])
+
+    checks = [
+        "suites/protocol/server/test_tool_calls.py::test_listed_tools_can_be_called",
+        "suites/protocol/server/test_tool_arguments.py::test_bad_argument_is_refused[missing]",
+    ]
+    with scripted(answer) as url:
+        done = run_pytest(tmp_path, f"--mcp-url={url}", "--mcp-allow-tool=*", *checks)
+    assert (done.code, [o.status for o in done.results.outcomes if not o.rule]) == (code, statuses), (
+        done.output
+    )
 
 
 def limited(retry_after, refusals):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.runs import run_pytest
+from tests.support.runs import run_command, run_pytest
 
 pytestmark = pytest.mark.slow
 
@@ -61,3 +61,12 @@ def test_clients_tasks_and_subscriptions(tmp_path):
     run = run_pytest(tmp_path, "--mcp-revision=2025-11-25,2026-07-28", cwd=tmp_path)
     assert run.code == 0, run.output
     assert sum(not outcome.rule for outcome in run.outcomes("passed")) == 14, run.output
+
+
+def test_mcp_hil_run_names_own_tests_from_the_current_folder(tmp_path):
+    (tmp_path / "sub").mkdir()
+    files = ["test_a.py", "sub/test_b.py"]
+    for name in files:
+        (tmp_path / name).write_text("def test_it(mcp): pass")
+    run = run_command("mcp-hil", "run", "--collect-only", "-q", *files, cwd=tmp_path)
+    assert run.output.splitlines()[:2] == [f"{name}::test_it" for name in files], run.output

@@ -68,6 +68,11 @@ class FragileServer:
             threading.Timer(self._down_s, self._boot, [last_words]).start()
         return b""
 
+    def reboot_in(self, seconds):
+        """Unless it has rebooted by then."""
+        reboots = self.reboots
+        threading.Timer(seconds, lambda: self.reboots == reboots and self.reboot()).start()
+
     def hang(self):
         self._hung = True
 

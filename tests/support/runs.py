@@ -18,6 +18,7 @@ import psutil
 
 from hil.data import ROOT
 from hil.report.results import load_results
+from tests.support import behind_proxy
 
 
 @dataclass
@@ -130,5 +131,7 @@ def _main(command, log, cwd, environment):
     with open(log, "ab") as file:
         os.dup2(file.fileno(), 1)
         os.dup2(file.fileno(), 2)
+    if delay_ms := environment.get("MCP_TESTS_DELAY_MS"):
+        behind_proxy.install(float(delay_ms) / 1000)
     sys.argv = command
     sys.exit(importlib.import_module({"pytest": "pytest", "mcp-hil": "hil.cli.main"}[command[0]]).main())

@@ -73,7 +73,8 @@ def test_a_server_like_esp_service_is_tested_as_plain_http(tmp_path):
 
     with scripted(answer) as url:
         run = run_pytest(tmp_path, f"--mcp-url={url}", PING, "suites/transports/test_plain_http.py")
-    assert (run.code, transports_of(run), run.broken()) == (0, {"http"}, {"plain.notification-accepted"})
+    assert (run.code, transports_of(run)) == (0, {"http"})
+    assert run.broken() == {"plain.notification-accepted", "plain.origin-checked"}
 
 
 def test_a_running_device_on_serial_ports_from_an_option_and_a_profile(tmp_path, served):

@@ -5,8 +5,10 @@ from hil.config.profile_editor import ProfileEditor
 from hil.report.results import Outcome, Results, Tested
 from hil.verdict.accept import accept_failures
 from hil.verdict.causes import rank
-from hil.verdict.known_failures import apply_known, review
+from hil.verdict.known_failures import apply_known
 from hil.verdict.marks import cite
+from hil.verdict.renames import with_new_names
+from hil.verdict.review import review
 
 PANIC = "panic: Guru Meditation Error: Core  0 panic'ed (LoadProhibited). Exception was unhandled."
 ROUTE = {"transport": "streamable-http", "revision": "2025-11-25"}
@@ -35,15 +37,15 @@ def crash(case, *frames, finding=PANIC, **more):
     return check("robustness.odd-input", case, finding, broke="robustness.no-crash", backtrace=frames, **more)
 
 
-def run_of(*outcomes, profile=None, sdk=None, untested_tools=()):
+def run_of(*outcomes, profile=None, **tested):
     """Judged against the profile at this path, if there is one."""
     known = load_profile(str(profile)).known_failures if profile else ()
-    device = Tested(kind="url", sdk=sdk, untested_tools=untested_tools)
+    device = Tested(kind="url", **tested)
     results = Results(tool_version="0", started="", devices=[device], profile=profile and str(profile))
     results.outcomes = [outcome.model_copy(deep=True) for outcome in outcomes]
     for outcome in results.outcomes:
-        apply_known(outcome, known)
-    results.causes = rank(results, review(known, results.outcomes))
+        apply_known(outcome, with_new_names(known, device.renamed_tools))
+    results.causes = rank(results, review(known, results.outcomes, results.devices))
     results.exit_code = int(bool(results.having("failed", "fixed")))
     return results
 

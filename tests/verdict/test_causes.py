@@ -11,6 +11,7 @@ from hil.report.page import write_reports
 from hil.report.results import HARMS
 from hil.report.terminal import summary
 from hil.verdict.advice import advice_for, all_advice, harm_of
+from hil.verdict.compatibility import add_compatibility
 from hil.verdict.sdks import recognise_sdk
 from hil.wire.requirements import catalogue
 from tests.verdict.made_up import PANIC, check, crash, fuzzed, rule, run_of
@@ -19,7 +20,34 @@ DEEP = "[" * 900
 SILENCE = "got no reply (nothing came back) where an error was due."
 FRAMES = ("0x42001000 read_id at rpc.c:10", "0x42002000 serve at rpc.c:90")
 
+RESTARTED = "The device restarted."
+CUT_SHORT, NO_METHOD = '{"jsonrpc":"2.0","id":1', '{"jsonrpc":"2.0","id":1}'
+FAN = '{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"fan"}}'
+
+
+def restarts(*inputs, fuzzer=()):
+    """One check's crash for each input, with no console."""
+    return [crash(f"case {n}", finding=RESTARTED, sent=sent) for n, sent in enumerate(inputs)] + [
+        fuzzed("fuzz.no-crash", f"label {n}", RESTARTED, traffic=[("input", sent)])
+        for n, sent in enumerate(fuzzer)
+    ]
+
+
 ONE_CAUSE = {
+    "a failed parse": restarts(
+        *("body: {", CUT_SHORT, "[" * 120, '{"a":"\\xff"}', "(an empty message)"),
+        fuzzer=["(raw) POST <target> HTTP/1.1", '{"a":<991 times [><991 times ]>}'],
+    ),
+    "a method that is taken for granted": restarts(
+        "[]", "42", CUT_SHORT, NO_METHOD, '{"jsonrpc":"2.0","id":1,"result":{}}', fuzzer=['{"id":0}']
+    ),
+    "an unknown method": restarts(
+        *(f'{{"jsonrpc":"2.0","id":1,"method":"{name}"}}' for name in ("mcp-hil/none", "prompts/list", ""))
+    ),
+    "a header": restarts(
+        "HTTP GET, Origin: a", "HTTP OPTIONS, Origin: a, Accept: b", fuzzer=[f"(Origin: c) {FAN}"]
+    ),
+    "a tool, for checks and the fuzzer": restarts(FAN, fuzzer=[FAN]),
     "stray bytes that cut a reply's head short": [
         rule("http.well-formed", "invalid HTTP", "The reply is invalid HTTP."),
         fuzzed(
@@ -82,6 +110,9 @@ ONE_CAUSE = {
     ],
 }
 TWO_CAUSES = {
+    "a failed parse and valid deep JSON": restarts(CUT_SHORT, f'{{"a":{"[" * 200}{"]" * 200}}}'),
+    "a failed parse and a batch": restarts(CUT_SHORT, f"[{FAN}]"),
+    "a missing method and a tool": restarts(NO_METHOD, fuzzer=[FAN]),
     "two answers": [
         check("jsonrpc.parse-error", "a", f"Text that is not JSON (words) {SILENCE}"),
         check("jsonrpc.parse-error", "b", "Text (junk) got a successful result where an error was due."),
@@ -107,8 +138,26 @@ def test_findings_are_grouped_by_cause(name):
 
 def test_causes_are_ranked_by_harm():
     broken = ["tasks.ttl", "tools.call", "tools.list", "http.origin-checked", "perf.no-leak", "http.churn"]
+    broken += ["compat.first-page", "lifecycle.initialize"]
     results = run_of(*(check(name, "a", "It is wrong.") for name in broken), crash("a"))
     assert tuple(cause.harm for cause in results.causes) == HARMS
+
+
+@pytest.mark.parametrize(
+    ("requirement", "finding", "label"),
+    [
+        ("compat.array-items", 'The tool "fan" has an array with no items.', "loses every tool"),
+        ("compat.first-page", 'The tool "fan" is not on the first page.', "loses some tools"),
+        ("http.usual-accept", "It got HTTP 406.", "cannot connect"),
+    ],
+)
+def test_a_cause_is_labelled_as_in_the_table_of_clients(requirement, finding, label):
+    add_compatibility(results := run_of(check(requirement, "a", finding)))
+    lines = [line for line, _ in summary(results, Path())]
+    assert lines[1].startswith(f" 1. [{label}]")
+    assert lines[
+        lines.index("Clients, by rules from public reports (none of them ran here):") + 1
+    ].startswith(f"  {label}:")
 
 
 def test_a_cause_shows_its_own_smallest_exchange():
@@ -189,6 +238,15 @@ def test_the_advice_names_real_requirements():
         for pattern in advice.patterns:
             assert all(matching(catalogue(), glob) for glob in pattern.requirements), name
             assert set(re.compile(pattern.finding).groupindex) <= {"kind", "subject", "symptom"}
+
+
+def test_a_hint_holds_in_any_language():
+    library = re.compile(
+        r"cJSON|Arduino|Python|ESP-IDF|mcp-c-sdk|\b(esp|httpd)_|printf|\bstr\w*(cmp|cpy|str)"
+    )
+    assert [name for name, advice in all_advice().items() if library.search(advice.hint)] == []
+    [cause] = run_of(check("http.stalled-client", "a", "Another waited.")).causes
+    assert re.fullmatch(r"Close a connection .*esp_http_server.*Arduino.*MicroPython\.", cause.hint)
 
 
 @pytest.mark.parametrize("path", sorted(SHIPPED.glob("*.toml")), ids=lambda path: path.stem)

@@ -1,9 +1,13 @@
 """What an accepted cause excuses, and what `accept` does to a profile."""
 
+import re
+
 import pytest
 
 from hil.config.profile import load_profile
-from hil.verdict.known_failures import fatal_in, fatal_inputs
+from hil.verdict.collector import ResultCollector
+from hil.verdict.judge import Verdict
+from hil.verdict.known_failures import apply_known, fatal_in, fatal_inputs
 from tests.verdict.made_up import PANIC, accept, check, crash, fuzzed, rule, run_of
 
 DEEP = "[" * 900
@@ -29,7 +33,36 @@ def leak(size):
     return check("perf.no-leak", "leaks", f"resources/read loses {size} bytes a call.")
 
 
+def restart(case, method):
+    return crash(case, finding="The device restarted.", sent=f'{{"method":"{method}","x... (70000 in all)')
+
+
+def broken_character(tool, sent, label="input", byte="e2"):
+    text = f"In a reply to tools/call, bytes {byte} are not UTF-8. (jsonrpc.utf8)"
+    return fuzzed("fuzz.well-formed-reply", f"{tool} breaks a character", text, traffic=[(label, sent)])
+
+
+HUNG = "The device stopped answering."
+ODD_RESPONSE = check("robustness.odd-input", "odd_response_is_survived", HUNG, broke="robustness.no-hang")
+FUZZED_RESPONSE = fuzzed("fuzz.no-hang", "zero in id", HUNG, traffic=[("input", '{"id":0,"result":[]}')])
+
 SAME = {
+    "another tool echoes a surrogate": tuple(broken_character(tool, r"\ud800", byte="ed") for tool in "ab"),
+    "stored text shows elsewhere": (
+        broken_character("status", "{}"),
+        broken_character("log", "é", "last sent"),
+    ),
+    "other broken framing": tuple(
+        fuzzed("fuzz.no-hang", label, HUNG) for label in ("cut", "raw with zero in Host")
+    ),
+    "other input that does not parse": (
+        crash("a", finding="The device restarted.", sent='{"id":1'),
+        fuzzed("fuzz.no-crash", "bad bytes", "The device restarted.", traffic=[("input", '{"a":"\\xff"}')]),
+    ),
+    "the fuzzer meets a check's hang": (ODD_RESPONSE, FUZZED_RESPONSE),
+    "a check meets the fuzzer's hang": (FUZZED_RESPONSE, ODD_RESPONSE),
+    "another check, with no console": (restart("a", "ping"), restart("b", "ping")),
+    "another check loses the race": tuple(check("tasks.cancel", case, "It went on.") for case in "ab"),
     "other bytes": (echo("ff"), echo("e6 bc")),
     "the fuzzer meets a check's cause": (
         wrong_type("fan"),
@@ -48,6 +81,9 @@ SAME = {
     "another measurement": (leak(16), leak(17)),
 }
 OTHER = {
+    "tool that cuts its argument": (broken_character("fan", "é"), broken_character("led", "é")),
+    "hang": (ODD_RESPONSE, fuzzed("fuzz.no-hang", "fan with zero in rpm", HUNG)),
+    "method, with no console": (restart("a", "ping"), restart("a", "resources/read")),
     "method": (wrong_id("resources/templates/list"), wrong_id("resources/read a://b")),
     "tool of a rule": (wrong_id("tools/call fan"), wrong_id("tools/call fan_2")),
     "tool of a check": (wrong_type("fan"), wrong_type("fan", "led")),
@@ -129,6 +165,68 @@ def test_a_fix_is_reported_once_all_its_checks_have_run(profile):
     assert (accept(profile, *passes).removed, load_profile(str(profile)).known_failures) == (1, ())
 
 
+def test_a_tool_that_is_no_longer_allowed_is_not_fixed(profile):
+    dotted = check("compat.name-characters", "names", "The tool \"fan\" has '.' in its name.")
+    accept(profile, wrong_type("fan"), dotted)
+    passes = [check("tools.validate-input", "bad[type]"), check("compat.name-characters", "names")]
+    causes = run_of(*passes, profile=profile, untested_tools=["fan"]).causes
+    assert [(cause.id, cause.status) for cause in causes] == [("compat.name-characters", "fixed")]
+
+
+def test_a_renamed_tool_keeps_its_known_failures(profile):
+    def defects(name):
+        return (
+            wrong_type(name, "fan_2"),
+            wrong_id(f"tools/call {name}"),
+            fuzzed_crash(f"{name} with zero in n"),
+        )
+
+    accept(profile, *defects("fan"))
+    before, renamed = profile.read_text(), {"renamed_tools": {"fan": "vent"}}
+    assert statuses(profile, *defects("vent"), **renamed) == ["known"] * 3
+    accept(profile, *defects("vent"), **renamed)
+    assert re.findall(r"^(?!reason).*\bfan\b", profile.read_text(), re.MULTILINE) == []
+    assert profile.read_text().count("[[") == before.count("[[")
+    assert statuses(profile, *defects("vent")) == ["known"] * 3
+
+
+def test_a_rule_that_one_method_now_keeps_is_fixed_in_part(profile):
+    def run(broken, checks="ab"):
+        collector = ResultCollector("")
+        known = load_profile(str(profile)).known_failures if profile.exists() else ()
+        for case in checks:
+            breaches = [
+                rule("jsonrpc.error-object", "no code", "No code.", each, case)
+                for each in broken.get(case, ())
+            ]
+            for breach in breaches:
+                apply_known(breach, known)
+            collector.add(Verdict(outcome=check("tools.list", case), breaches=breaches, listed=known))
+        collector.close_rules()
+        collector.finish(0)
+        return collector.results
+
+    def changes(*arguments):
+        return [(cause.status, cause.findings) for cause in run(*arguments).having("fixed", "partly-fixed")]
+
+    both = {"a": ["ping"], "b": ["prompts/get"]}
+    accept(profile, *run(both).outcomes)
+    assert changes(both) == changes(both, "a") == []
+    assert changes({"a": ["ping"]}) == [("partly-fixed", ["prompts/get"])]
+    assert changes({"b": ["prompts/get"]}, "a") == [("partly-fixed", ["a"])]
+    assert changes({}) == [("fixed", [])]
+
+
+def test_what_a_seed_adds_to_a_cause_is_neither_fixed_nor_forgotten(profile):
+    lucky = fuzzed("fuzz.invalid-refused", "a tool accepts a wrong type", "led accepted a wrong type in n.")
+    unlucky = wrong_type("fan"), check("fuzz.no-crash", "generated_inputs")
+    accept(profile, wrong_type("fan"), lucky)
+    assert statuses(profile, *unlucky) == ["known"]
+    accept(profile, *unlucky)
+    assert statuses(profile, wrong_type("fan"), lucky) == ["known"]
+    assert statuses(profile, check("tools.validate-input", "bad[type]"))[0] == "fixed"
+
+
 def test_what_only_the_fuzzer_finds_is_intermittent(profile):
     accept(profile, fuzzed_crash("zero in id"))
     assert statuses(profile, check("fuzz.no-crash", "generated_inputs")) == ["not-seen"]
@@ -148,6 +246,13 @@ def test_the_races_of_an_sdk_are_accepted_unseen(profile):
     )
     assert statuses(profile, race) == ["known"]
     assert statuses(profile, crash("a", sent=DEEP)) == ["failed"]
+
+
+def test_a_race_of_an_sdk_is_accepted_in_all_its_forms(profile):
+    accept(
+        profile, check("http.no-stray-bytes", "a", "After a stream's DELETE, bytes came."), sdk="mcp-c-sdk"
+    )
+    assert statuses(profile, rule("http.well-formed", "invalid HTTP", "It is invalid HTTP.")) == ["known"]
 
 
 def test_what_is_intermittent_in_an_sdk_is_accepted_as_that(profile):
@@ -172,6 +277,14 @@ def test_a_known_crash_names_what_provokes_it(profile):
     known = load_profile(str(profile)).known_failures
     assert [fatal_in(known, check("tools.list", case)) for case in "ab"] == [known[0], None]
     assert fatal_inputs(known, check("fuzz.no-crash", "generated_inputs")) == ["zero in id"]
+
+
+@pytest.mark.parametrize("finder", [ODD_RESPONSE, FUZZED_RESPONSE], ids=["check", "fuzzer"])
+def test_a_known_hang_is_kept_from_the_check_and_the_fuzzer_alike(profile, finder):
+    accept(profile, finder)
+    known = load_profile(str(profile)).known_failures
+    assert fatal_in(known, ODD_RESPONSE) == known[0]
+    assert "a response to no request" in fatal_inputs(known, ODD_RESPONSE)
 
 
 FORMAT_1 = """format = 1
@@ -246,8 +359,16 @@ def test_accept_edits_toml_in_any_style(profile, text):
     assert statuses(profile, odd) == ["known"]
 
 
-@pytest.mark.parametrize(("findings", "new"), [(["ping got error -32601."], 0), ([], 1)])
-def test_adding_ping_makes_no_known_defect_new(tmp_path, findings, new):
-    accept(profile := tmp_path / "p.toml", wrong_id("tools/list"), check("ping.empty-result", "a", *findings))
+@pytest.mark.parametrize(
+    ("findings", "subject", "new"),
+    [
+        (["ping got -32601."], "tools/list", 0),
+        (["ping got -32601."], "prompts/list", 1),
+        ([], "tools/list", 1),
+    ],
+)
+def test_adding_ping_makes_no_defect_of_its_stand_in_new(tmp_path, findings, subject, new):
+    outcomes = wrong_id(subject), check("ping.empty-result", "a", *findings)
+    accept(profile := tmp_path / "p.toml", *outcomes, idle_method="tools/list")
     later = run_of(wrong_id("ping"), check("ping.empty-result", "a"), profile=profile)
     assert (len(later.having("failed")), len(later.having("fixed"))) == (new, len(findings))

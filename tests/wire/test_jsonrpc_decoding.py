@@ -36,3 +36,8 @@ def test_a_lone_surrogate_survives_encoding():
 @pytest.mark.parametrize(("one", "other", "same"), [(1, 1.0, True), (1, True, False), (1, "1", False)])
 def test_id_comparison(one, other, same):
     assert jsonrpc.same_id(one, other) is same
+
+
+def test_a_message_that_ends_inside_a_character_is_only_cut_short():
+    decoded = jsonrpc.decode('{"a":"é'.encode()[:-1])
+    assert (decoded.utf8_problem, decoded.json_problem[:15]) == (None, "it is cut short")

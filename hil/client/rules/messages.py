@@ -37,7 +37,7 @@ RULES = (
 _UNASSIGNED_CODES = frozenset(range(-32768, -32099)) - {jsonrpc.PARSE_ERROR, *range(-32603, -32599)}
 _LOG = "notifications/message"
 _LONG_MESSAGE_CHARS = 300
-_LONG_REQUEST_BYTES = 1000
+_LONG_REQUEST_BYTES = 500
 
 # Who has to have declared what, before the device may send each method.
 _NEEDS = {
@@ -58,9 +58,10 @@ def declares(capabilities: object, *path: str) -> bool:
     return value is not None and value is not False
 
 
-def _was_too_long(request: Json, error: object) -> bool:
-    """A buffer may be too short for the request, so that its id was never read."""
-    return error is not None and len(jsonrpc.encode(request)) > _LONG_REQUEST_BYTES
+def was_too_long(ours: Json, response: Json) -> bool:
+    """A buffer may be too short for our message, so that its id was never read."""
+    is_refusal = response.get("id") is None and response.get("error") is not None
+    return is_refusal and len(jsonrpc.encode(ours)) > _LONG_REQUEST_BYTES
 
 
 def _without_echoes(result: Any, ours: object) -> Any:
@@ -77,7 +78,7 @@ class Rules:
         self.capabilities: Json | None = None  # {"client": ..., "server": ...} after the handshake
         self.stateless = StatelessRules(transcript.judge)
         self._tool_results = ToolResultRules(transcript.judge, output_schemas)
-        self._judge = transcript.judge
+        self._transcript, self._judge = transcript, transcript.judge
         self._server_request_ids: set[object] = set()
 
     def payload(self, decoded: Decoded, subject: str) -> None:
@@ -107,7 +108,7 @@ class Rules:
 
     def response_id(self, message: Json, request: Json) -> None:
         unparsed = dig(message, "error", "code") == jsonrpc.PARSE_ERROR  # jsonrpc.unreadable-id judges its id
-        if unparsed or (message.get("id") is None and _was_too_long(request, message.get("error"))):
+        if unparsed or was_too_long(request, message):
             return
         kind = f"{'string' if isinstance(request['id'], str) else 'number'} id"
         case = f"{kind} in {'an error' if message.get('error') is not None else 'a result'}"
@@ -168,8 +169,10 @@ class Rules:
         self._judge("lifecycle.version-respected", method, problem)
 
     def _conventions(self, body: object) -> None:
-        for judgement in judge_conventions(body):
-            self._judge(*judgement)
+        only = self._transcript.only_rules
+        if only is None or any(rule in only for rule in CONVENTIONS):  # it walks the whole message
+            for judgement in judge_conventions(body):
+                self._judge(*judgement)
 
     def _error(self, error: Any, request: Json | None) -> None:
         problem = None

@@ -23,7 +23,7 @@ def _with_the_token(request: Request) -> Request:
 def _unverified(token: str) -> Json | None:
     import jwt
 
-    with contextlib.suppress(jwt.PyJWTError):
+    with contextlib.suppress(jwt.PyJWTError, UnicodeError):
         return jwt.decode(token, options={"verify_signature": False})
     return None
 
@@ -111,7 +111,7 @@ def alg_none(clean: Any, token: str) -> Any:
     return _unverified(token) if token.endswith(".") else clean(token)
 
 
-@fault("jwt-any-signature", breaks=INVALID, also=["auth.malformed"], variant="jwt")
+@fault("jwt-any-signature", breaks=INVALID, variant="jwt")
 @seams.wrap("auth.signed_claims")
 def any_signature(clean: Any, token: str) -> Any:
     """A signature has to be there, but the result of checking it is ignored."""

@@ -53,7 +53,11 @@ async def notifications_answered(clean: Any, payload: Any, *context: Any) -> Any
     return [replies[0] + [filler] * (len(payload) - len(replies[0]))]
 
 
-@batch_fault("refused-batch-dropped", breaks=["batch.unparsable", "batch.initialize"])
+@batch_fault(
+    "refused-batch-dropped",
+    breaks=["batch.unparsable", "batch.initialize"],
+    also=["batch.empty", "robustness.extreme-input"],
+)
 @seams.http_response
 def refused_batch_dropped(response: Response, request: Request) -> None:
     """A batch that cannot be served is accepted with 202, and never answered."""

@@ -33,8 +33,7 @@ for name, broken, install in (
     ("cancelled-call-answered-on-a-socket", "cancellation.no-response", cancelled_call_answered),
     ("notification-answered-on-a-socket", "jsonrpc.notification-unanswered", everything_answered),
 ):
-    also = ["cancellation.no-response"] if install is everything_answered else []
-    fault(name, breaks=[broken], also=also, revision=JUL_2026, transport="websocket")(install)
+    fault(name, breaks=[broken], revision=JUL_2026, transport="websocket")(install)
 
 
 @fault(
@@ -171,12 +170,7 @@ def cancellation_breaks_the_connection(device: Device) -> None:
     seams.stateless_handler()(serve)(device)
 
 
-@fault(
-    "events-named-mcp",
-    breaks=["stream.event-type"],
-    also=["subscriptions.acknowledged", "resources.subscribe"],
-    revision=JUL_2026,
-)
+@fault("events-named-mcp", breaks=["stream.event-type"], revision=JUL_2026)
 @seams.sse_event
 def events_named_mcp(event: Event, stream: Stream) -> None:
     """The acknowledgement of a subscription comes in an event of the type mcp."""

@@ -26,7 +26,11 @@ def asks_any_client(clean: Callable[[Session, str], bool], session: Session, cap
     return clean(seams.device().engine.sessions[-1], capability)
 
 
-@fault("answers-lost", breaks=["roots.answered", "sampling.answered", "elicitation.answered"])
+@fault(
+    "answers-lost",
+    breaks=["roots.answered", "sampling.answered", "elicitation.answered"],
+    also=["tools.call"],
+)
 @seams.wrap("firmware.requests.ask")
 async def answers_lost(clean: Ask, call: Call, method: str, params: Json) -> Json:
     """The client's answer never wakes the tool that waits for it."""

@@ -15,7 +15,8 @@ async def console_flood(clean: Any) -> None:
 
     async def flood() -> None:
         while True:
-            device.board.console.print(*[f"W (1) sensor: {'not ready, ' * 10}"] * 100)
+            for _ in range(100):
+                device.log("sensor", "not ready, " * 10, "W")
             await asyncio.sleep(0.005)
 
     await clean()

@@ -6,7 +6,7 @@ from typing import Any
 from hil.sim import seams
 from hil.sim.engine.core import Handler
 from hil.sim.engine.jsonrpc import Json
-from hil.sim.engine.session import Call
+from hil.sim.engine.session import Call, Session
 from hil.sim.faults import Install, fault
 
 NO_CRASH = ["robustness.no-crash"]
@@ -42,6 +42,14 @@ def panic() -> None:
 def hang() -> None:
     """After a ping whose id is "", nothing is answered until reset."""
     seams.hang()
+
+
+@fault("hang-on-result-that-is-no-object", breaks=["robustness.no-hang"], seen_by=["robustness.odd-input"])
+@seams.incoming
+def hang_on_odd_result(message: Json, session: Session) -> None:
+    """After a response whose result is no object, nothing is answered until reset."""
+    if not isinstance(message.get("result", {}), dict):
+        seams.hang()
 
 
 @fault("abort-on-ping-with-empty-id", breaks=NO_CRASH, seen_by=EMPTY_ID_CHECK)

@@ -58,7 +58,7 @@ def bad_request_when_unknown(response: Response, request: Request) -> None:
 @fault(
     "session-never-ends",
     breaks=["session.ended-404", "session.expiry"],
-    also=["lifecycle.initialize", "jsonrpc.request-answered"],
+    also=["lifecycle.initialize"],
     variant="short_ttl",
 )
 @seams.wrap("sessions.end")
@@ -98,11 +98,7 @@ def notifications_reach_all(clean: Any, session: Session, method: str, params: J
         clean(each, method, params)
 
 
-@fault(
-    "session-table-stays-full",
-    breaks=["session.table-recovers"],
-    also=["lifecycle.initialize", "jsonrpc.request-answered"],
-)
+@fault("session-table-stays-full", breaks=["session.table-recovers"], also=["lifecycle.initialize"])
 @seams.wrap("sessions.end")
 def table_stays_full(clean: Callable[[HttpSession], None], ended: HttpSession) -> None:
     """An ended session keeps its place in the table."""

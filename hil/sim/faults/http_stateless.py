@@ -23,11 +23,12 @@ def optional(clean: Expect, request: Request, header: str, value: Any) -> None:
         clean(request, header, value)
 
 
-@fault("name-header-not-compared", breaks=["headers.match"], also=["headers.base64"])
+@fault("name-header-not-compared", breaks=["headers.match"])
 @seams.wrap("http.stateless.mirrors.expect")
 def name_not_compared(clean: Expect, request: Request, header: str, value: Any) -> None:
     """Any Mcp-Name will do."""
-    clean(request, header, request.headers.get(header, value) if header == "Mcp-Name" else value)
+    if header != "Mcp-Name" or header not in request.headers:
+        clean(request, header, value)
 
 
 @fault("header-base64-not-decoded", breaks=["headers.base64"])

@@ -83,12 +83,7 @@ def not_found_for_unknown_method(response: Response, request: Request) -> None:
         response.status = 404
 
 
-@fault(
-    "http-400-for-get",
-    breaks=["http.get-stream-or-405"],
-    also=["session.unknown-404", "session.ended-404"],
-    variant="no_sse",
-)
+@fault("http-400-for-get", breaks=["http.get-stream-or-405"], variant="no_sse")
 @seams.http_response
 def bad_request_for_get(response: Response, request: Request) -> None:
     """With no stream to offer, a GET gets 400."""

@@ -10,7 +10,7 @@ from hil.sim import seams
 from hil.sim.device import Device
 from hil.sim.engine.jsonrpc import Json
 from hil.sim.engine.revisions import JUN_2025, NOV_2025
-from hil.sim.engine.session import Call, Channel, Session
+from hil.sim.engine.session import Call, Channel, Session, relate
 from hil.sim.faults import Install, fault
 from hil.sim.http.messages import Refusal, Request, Response
 from hil.sim.http.sessions import HttpSession
@@ -38,35 +38,21 @@ def _owner(request: Request) -> HttpSession | None:
     return seams.device().sessions.by_id.get(request.headers.get(SESSION_HEADER, ""))
 
 
-@fault(
-    "stream-without-data-field",
-    breaks=["stream.framing"],
-    also=["prompts.list-changed", "resources.updated", "tools.list-changed"],
-    revision=NOV_2025,
-)
+@fault("stream-without-data-field", breaks=["stream.framing"], revision=NOV_2025)
 @seams.sse_event
 def without_data_field(event: Event, stream: Stream) -> bytes | None:
     """Messages on a GET stream are written as bare JSON."""
     return event.data + b"\n\n" if event.data and stream.standalone else None
 
 
-@fault(
-    "stream-without-blank-lines",
-    breaks=["stream.framing"],
-    also=["prompts.list-changed", "resources.updated", "tools.list-changed"],
-)
+@fault("stream-without-blank-lines", breaks=["stream.framing"])
 @seams.sse_event
 def without_blank_lines(event: Event, stream: Stream) -> bytes | None:
     """Events on a GET stream, or on any stream of 2026-07-28, end with one newline."""
     return event.encode()[:-1] if stream.standalone or stream.number is None else None
 
 
-@fault(
-    "stream-own-event-type",
-    breaks=["stream.event-type"],
-    also=["prompts.list-changed", "resources.updated", "tools.list-changed"],
-    revision=NOV_2025,
-)
+@fault("stream-own-event-type", breaks=["stream.event-type"], revision=NOV_2025)
 @seams.sse_event
 def own_event_type(event: Event, stream: Stream) -> None:
     """Messages on a GET stream have the event type "notification"."""
@@ -85,24 +71,7 @@ def ids_per_stream(event: Event, stream: Stream) -> bytes | None:
 @fault(
     "stream-response-on-get",
     breaks=["stream.carries-response", "stream.get-no-responses"],
-    also=[
-        "tasks.result",
-        "tasks.result-blocks",
-        "elicitation.answered",
-        "elicitation.refused",
-        "elicitation.ignored",
-        "elicitation.validate-reply",
-        "roots.answered",
-        "roots.unavailable",
-        "roots.ignored",
-        "sampling.answered",
-        "sampling.refused",
-        "sampling.ignored",
-        "sampling.validate-reply",
-        "tools.call",
-        "stream.primed",
-        "jsonrpc.request-answered",
-    ],
+    also=["tasks.result", "tasks.result-blocks", "stream.primed"],
     revision=NOV_2025,
 )
 @_post_streams
@@ -114,6 +83,7 @@ async def response_on_get(chunks: Chunks, request: Request) -> Chunks:
             if owner and b'"result"' in chunk:
                 for stream in seams.device().sessions.streams_for(owner):
                     stream.add(chunk.partition(b"data: ")[2].strip())
+                await asyncio.sleep(0.2)  # so that a client which listens has it before this stream ends
             else:
                 yield b"".join(line for line in chunk.splitlines(True) if not line.startswith(b"id:"))
 
@@ -178,11 +148,11 @@ def progress_sent_late(device: Device) -> None:
     seams.wrap("engine.send")(send)(device)
 
 
-@fault("stream-progress-on-get", breaks=["stream.get-unrelated"], also=["tasks.related-metadata"])
+@fault("stream-progress-on-get", breaks=["stream.get-unrelated"])
 @seams.wrap("engine.notify")
 def progress_on_get(clean: Any, call: Call, method: str, params: Json) -> None:
     """A request's notifications go to the GET stream."""
-    seams.device().engine.announce(call.session, method, params)
+    seams.device().engine.announce(call.session, method, relate(params, call.task_id))
 
 
 @fault("stream-broadcast", breaks=["stream.no-broadcast"])
@@ -235,7 +205,7 @@ def _open_get_streams() -> int:
     return sum(stream.standalone and stream.connected for each in sessions for stream in each.streams)
 
 
-@fault("stream-holds-the-only-task", breaks=["stream.does-not-block"])
+@fault("stream-holds-the-only-task", breaks=["stream.does-not-block"], also=["compat.stream-blocks"])
 @seams.http
 async def holds_the_only_task(clean: Respond, request: Request) -> Response:
     """While a GET stream is open, requests wait."""
@@ -253,11 +223,7 @@ async def past_the_limit_dropped(clean: Respond, request: Request) -> Response:
     return await clean(request)
 
 
-@fault(
-    "stream-slots-leak",
-    breaks=["stream.slots-recover"],
-    also=["http.get-stream-or-405", "session.unknown-404", "session.ended-404"],
-)
+@fault("stream-slots-leak", breaks=["stream.slots-recover"], also=["http.get-stream-or-405"])
 def slots_leak(device: Device) -> None:
     """There are four slots for GET streams, and none is ever given back."""
     free = [object()] * 4

@@ -18,6 +18,29 @@ from hil.sim.engine.session import Call, Session
 from hil.sim.faults import fault
 from hil.sim.http.messages import Request, Response
 
+# The requirements that name an error code.
+JSONRPC_CODES = [
+    "jsonrpc.method-not-found",
+    "jsonrpc.parse-error",
+    "jsonrpc.invalid-request",
+    "jsonrpc.refusal-code",
+    "jsonrpc.invalid-params-code",
+]
+FEATURE_CODES = [
+    "tasks.cancel-ended",
+    "tasks.unknown-task",
+    "tasks.list-invalid-cursor",
+    "tasks.forbidden-tool",
+    "tasks.required-tool",
+    "completion.unknown-prompt",
+    "completion.missing-argument",
+    "logging.invalid-level",
+    "pagination.invalid-cursor",
+    "prompts.unknown-prompt",
+    "prompts.missing-argument",
+    "resources.not-found",
+]
+
 
 @fault("id-kept-in-int32", breaks=["jsonrpc.response-id"])
 @seams.outgoing
@@ -55,42 +78,20 @@ def notification_by_name(message: Json, session: Session) -> None:
 @fault(
     "everything-answered",
     breaks=["jsonrpc.notification-unanswered", "jsonrpc.response-unanswered"],
-    also=["cancellation.no-response", "http.refusal-status"],
+    also=["http.refusal-status"],
     revision=NOV_2025,
 )
 @seams.wrap("engine.answer_message")
 async def everything_answered(clean: Any, message: Any, *context: Any) -> Any:
     """Whatever has no handler gets "method not found", even a notification or a response."""
     replies = await clean(message, *context)
-    if replies or message.get("method") in seams.device().engine.listeners:
+    is_request = "id" in message and "method" in message  # with no reply, it was cancelled
+    if replies or is_request or message.get("method") in seams.device().engine.listeners:
         return replies
     return [RpcError(jsonrpc.METHOD_NOT_FOUND, "Method not found").response(message.get("id", 0))]
 
 
-@fault(
-    "one-code-for-all-errors",
-    breaks=[
-        "jsonrpc.method-not-found",
-        "jsonrpc.parse-error",
-        "jsonrpc.invalid-request",
-        "jsonrpc.refusal-code",
-        "jsonrpc.invalid-params-code",
-    ],
-    also=[
-        "tasks.cancel-ended",
-        "tasks.unknown-task",
-        "tasks.list-invalid-cursor",
-        "tasks.forbidden-tool",
-        "tasks.required-tool",
-        "completion.unknown-prompt",
-        "completion.missing-argument",
-        "logging.invalid-level",
-        "pagination.invalid-cursor",
-        "prompts.unknown-prompt",
-        "prompts.missing-argument",
-        "resources.not-found",
-    ],
-)
+@fault("one-code-for-all-errors", breaks=JSONRPC_CODES, also=FEATURE_CODES)
 @seams.outgoing
 def one_code(message: Json) -> None:
     """Every error has the code -32603."""

@@ -20,6 +20,14 @@ async def notification_gets_500(clean: seams.Respond, request: Request) -> Respo
     return Response(500) if response.status == 202 else response
 
 
+@fault("plain-any-origin", breaks=["plain.origin-checked"], transport="http")
+@seams.wrap("plain.respond")
+async def plain_any_origin(clean: seams.Respond, request: Request) -> Response:
+    """Origin is not looked at."""
+    request.headers.popall("Origin", None)
+    return await clean(request)
+
+
 @fault("plain-reply-is-html", breaks=["plain.reply-type"], also=["http.reply-content-type"], transport="http")
 @seams.wrap("plain.respond")
 async def reply_is_html(clean: seams.Respond, request: Request) -> Response:
@@ -60,15 +68,7 @@ async def post_gets_500(clean: seams.Respond, request: Request) -> Response:
 
 
 @fault(
-    "sse-replies-broadcast",
-    breaks=["sse.isolated"],
-    also=[
-        "tasks.related-metadata",
-        "progress.task-token",
-        "resources.own-subscriptions",
-        "jsonrpc.server-request-id",
-    ],
-    transport="sse",
+    "sse-replies-broadcast", breaks=["sse.isolated"], also=["resources.own-subscriptions"], transport="sse"
 )
 @seams.wrap("sse.emit")
 def replies_broadcast(clean: Callable[[Stream, bytes], None], stream: Stream, data: bytes) -> None:

@@ -10,6 +10,7 @@ from hil.sim.engine.revisions import HANDSHAKE_REVISIONS, NOV_2024
 from hil.sim.engine.session import Call
 from hil.sim.faults import fault
 from hil.sim.http.messages import Request, Response
+from hil.sim.http.streamable import SESSION_HEADER
 
 
 @fault(
@@ -71,29 +72,18 @@ async def ping_needs_initialized(clean: Handler, call: Call) -> Json:
 @fault(
     "handshake-errors-dropped",
     breaks=["lifecycle.early-request", "lifecycle.second-initialize", "lifecycle.bad-initialize"],
-    also=[
-        "batch.empty",
-        "batch.served-or-refused",
-        "jsonrpc.null-id",
-        "lifecycle.early-ping",
-        "jsonrpc.parse-error",
-        "jsonrpc.invalid-request",
-        "robustness.odd-input",
-        "http.never-swallowed",
-        "session.missing-id",
-        "http.version-header-invalid",
-        "robustness.extreme-input",
-    ],
+    also=["session.missing-id"],
 )
 @seams.http_response
 def handshake_errors_dropped(response: Response, request: Request) -> None:
     """A request that does not fit the handshake is accepted with 202, and never answered."""
     failed_initialize = b'"initialize"' in request.body and b'"error"' in response.body
-    if failed_initialize or (request.method == "POST" and response.status == 400):
+    is_early = SESSION_HEADER not in request.headers and b'/list"' in request.body
+    if failed_initialize or (is_early and response.status == 400):
         response.status, response.body = 202, b""
 
 
-@fault("first-call-after-boot-fails", breaks=["lifecycle.cold-boot"], also=["tools.execution-error"])
+@fault("first-call-after-boot-fails", breaks=["lifecycle.cold-boot"])
 def first_call_fails(device: Device) -> None:
     """The first tools/call after a boot fails, and sets up what later ones need."""
     clean = device.engine.handlers["tools/call"]

@@ -14,7 +14,7 @@ from hil.sim.faults import fault
 Granted = Callable[[Call, Json], Json]
 
 
-@fault("listen-not-acknowledged", breaks=["subscriptions.acknowledged"], also=["resources.subscribe"])
+@fault("listen-not-acknowledged", breaks=["subscriptions.acknowledged"])
 @seams.outgoing
 def not_acknowledged(message: Json) -> list[Json] | None:
     """A subscription starts with no acknowledgement."""
@@ -91,11 +91,7 @@ def slots_lost(device: Device) -> None:
     seams.stateless_handler("subscriptions/listen")(listen)(device)
 
 
-@fault(
-    "subscription-dropped",
-    breaks=["subscriptions.graceful-end"],
-    also=["prompts.list-changed", "resources.updated", "tools.list-changed"],
-)
+@fault("subscription-dropped", breaks=["subscriptions.graceful-end"])
 @seams.wrap("engine.listening.tell")
 def dropped(clean: Callable[..., None], session: Session, method: str, params: Json | None) -> None:
     """Ends the stream of a subscription straight after its acknowledgement."""

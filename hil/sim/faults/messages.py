@@ -7,6 +7,7 @@ from hil.sim.engine.jsonrpc import Json
 from hil.sim.engine.revisions import JUN_2025, NOV_2025
 from hil.sim.engine.session import Call, Session
 from hil.sim.faults import fault
+from hil.sim.faults.jsonrpc import FEATURE_CODES, JSONRPC_CODES
 from hil.sim.http.messages import JSON, Request, Response
 
 PING = ["ping.empty-result"]
@@ -59,25 +60,7 @@ def code_in_quotes(message: Json) -> None:
 @fault(
     "home-made-errors",
     breaks=["jsonrpc.reserved-codes", "jsonrpc.error-message-concise"],
-    also=[
-        "tasks.cancel-ended",
-        "tasks.unknown-task",
-        "tasks.list-invalid-cursor",
-        "tasks.forbidden-tool",
-        "tasks.required-tool",
-        "completion.unknown-prompt",
-        "completion.missing-argument",
-        "logging.invalid-level",
-        "jsonrpc.parse-error",
-        "jsonrpc.invalid-request",
-        "jsonrpc.refusal-code",
-        "pagination.invalid-cursor",
-        "prompts.unknown-prompt",
-        "prompts.missing-argument",
-        "jsonrpc.method-not-found",
-        "jsonrpc.invalid-params-code",
-        "resources.not-found",
-    ],
+    also=[*JSONRPC_CODES, *FEATURE_CODES],
     seen_by=AN_ERROR,
 )
 @seams.outgoing

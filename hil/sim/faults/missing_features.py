@@ -29,13 +29,7 @@ def ping_gets_empty_stream(response: Response, request: Request) -> None:
         response.headers["Content-Type"], response.body = EVENT_STREAM, b""
 
 
-@fault(
-    "string-ids-dropped",
-    breaks=["jsonrpc.any-id"],
-    also=["robustness.odd-input"],
-    revision=NOV_2025,
-    transport="websocket",
-)
+@fault("string-ids-dropped", breaks=["jsonrpc.any-id"], revision=NOV_2025, transport="websocket")
 @seams.wrap("engine.answer_message")
 async def string_ids_dropped(clean: Any, message: Any, *context: Any) -> Any:
     """A request whose id is a string gets no reply."""
@@ -70,7 +64,7 @@ def large_resource_unanswered(device: Device) -> None:
     seams.http_response(drop_if_large)(device)
 
 
-@fault("every-tool-fails", breaks=["tools.call"], also=["reference.read-back", "reference.echo"])
+@fault("every-tool-fails", breaks=["tools.call"])
 @seams.wrap("firmware.tools.run")
 async def every_tool_fails(clean: Any, *arguments: Any) -> Json:
     """Every tool answers with error -32603."""

@@ -62,11 +62,11 @@ def embedded_resource_unlabelled(result: Json, call: Call) -> None:
         message["content"].get("resource", {}).pop("mimeType", None)
 
 
-@fault("templates-not-completed", breaks=["completion.complete"], also=["completion.validate-input"])
+@fault("templates-not-completed", breaks=["completion.complete"])
 @seams.wrap("firmware.completions.check_reference")
 def templates_not_completed(clean: Any, reference: Json) -> None:
-    """Every reference is taken for a prompt's."""
-    clean(reference | {"type": "ref/prompt"})
+    """A reference to a resource is taken for a prompt's."""
+    clean(reference | {"type": "ref/prompt"} if reference.get("type") == "ref/resource" else reference)
 
 
 @fault("completion-uncapped", breaks=["completion.at-most-100", "completion.total"])

@@ -149,7 +149,7 @@ async def extensions_refused(clean: Handler, call: Call) -> Json:
     return await clean(call)
 
 
-@fault("http-stream-takes-the-only-task", breaks=["compat.stream-blocks"])
+@fault("http-stream-takes-the-only-task", breaks=["compat.stream-blocks"], also=["stream.does-not-block"])
 def stream_takes_the_only_task(device: Device) -> None:
     """It serves one connection at a time, and still answers GET with a stream."""
     device.web.max_sockets = 1

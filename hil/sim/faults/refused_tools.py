@@ -20,13 +20,13 @@ _PLAIN = {
 
 
 def _tool_fault(name: str, breaks: str, description: str, /, **members: object) -> None:
-    """One more tool, named for the fault and plain but for these members. It runs as the status tool does."""
+    """One more tool, named for the fault and plain but for these members. It runs as a read-only one does."""
     listing: Json = {"name": name.replace("-", "_")} | _PLAIN | members
 
     def install(device: Device) -> None:
         tools = _server(device).tools
         tool = replace(
-            tools.by_name["self.get_device_status"],
+            tools.by_name["hil.memory" if "outputSchema" in listing else "self.get_device_status"],
             name=listing["name"],
             description=listing["description"],
             input_schema=listing["inputSchema"],

@@ -41,18 +41,12 @@ def asks_for_password(message: Json) -> None:
         params["message"] += " For help, open https://device.invalid/help"
 
 
-@fault(
-    "form-with-old-names",
-    breaks=["schema.params"],
-    also=["tasks.related-metadata"],
-    seen_by=["elicitation.answered"],
-    revision=NOV_2025,
-)
+@fault("form-with-old-names", breaks=["schema.params"], seen_by=["elicitation.answered"], revision=NOV_2025)
 @seams.question
 def old_names(message: Json) -> None:
     """Sends prompt and schema in place of message and requestedSchema."""
     if message.get("method") == ELICITATION and "requestedSchema" in (params := message["params"]):
-        message["params"] = {"prompt": params["message"], "schema": params["requestedSchema"]}
+        params["prompt"], params["schema"] = params.pop("message"), params.pop("requestedSchema")
 
 
 @fault("elicitation-mode-unchecked", breaks=["elicitation.mode-declared"], revision=NOV_2025)

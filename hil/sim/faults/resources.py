@@ -106,9 +106,9 @@ def template_never_expands(device: Device) -> None:
     """Compares a URI with a template as plain text."""
     resources = device.firmware.resources
 
-    def contents(uri: str) -> Json:
+    def contents(clean: Callable[[str], Json], uri: str) -> Json:
         if not any(each.uri == uri for each in resources.all):
             raise RpcError(RESOURCE_NOT_FOUND, "Resource not found")
-        return {"uri": uri, "text": "21"}
+        return clean(uri)
 
-    seams.wrap("firmware.resources.contents")(lambda clean, uri: contents(uri))(device)
+    seams.wrap("firmware.resources.contents")(contents)(device)

@@ -28,12 +28,7 @@ def requests_as_before(result: Json, call: Call) -> None:
         engine.notify(call, "notifications/cancelled", {"requestId": key})
 
 
-@fault(
-    "list-asks-for-nothing",
-    breaks=["mrtr.supported-methods", "mrtr.not-empty"],
-    also=["pagination.stable-cursors"],
-    seen_by=["prompts.list"],
-)
+@fault("list-asks-for-nothing", breaks=["mrtr.supported-methods", "mrtr.not-empty"], seen_by=["prompts.list"])
 @seams.stateless_result("prompts/list")
 def list_asks_for_nothing(result: Json, call: Call) -> None:
     """A list has the resultType of a request for input."""

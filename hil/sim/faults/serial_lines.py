@@ -11,14 +11,24 @@ Take = Callable[[bytes], None]
 ANY_REPLY = ["transport.pipelining"]
 
 
-@fault("uart-read-is-a-message", breaks=["transport.split-writes"], transport="uart")
+@fault(
+    "uart-read-is-a-message",
+    breaks=["transport.split-writes"],
+    also=["serial.oversize-tail"],
+    transport="uart",
+)
 @seams.wrap("uart.receive")
 def read_is_a_message(clean: Take, data: bytes) -> None:
     """Whatever one read returns is taken for whole lines."""
     clean(data.removesuffix(b"\n") + b"\n")
 
 
-@fault("uart-flushes-after-a-line", breaks=["transport.merged-writes"], transport="uart")
+@fault(
+    "uart-flushes-after-a-line",
+    breaks=["transport.merged-writes"],
+    also=["transport.pipelining", "jsonrpc.request-answered"],
+    transport="uart",
+)
 @seams.wrap("uart.receive")
 def flushes_after_a_line(clean: Take, data: bytes) -> None:
     """Of the lines in one read, only the first two are handled."""
@@ -35,8 +45,8 @@ def keeps_carriage_return(clean: Take, line: bytes) -> None:
 @fault("uart-junk-stays-in-buffer", breaks=["transport.recovers"], transport="uart")
 @seams.wrap("uart.take")
 def junk_stays_in_buffer(clean: Take, line: bytes) -> None:
-    """An unfinished object is kept, and spoils the next line."""
-    if line.startswith(b"{") and not line.rstrip().endswith(b"}"):
+    """A short unfinished object is kept, and spoils the next line."""
+    if line.startswith(b"{") and len(line) < 1000 and not line.rstrip().endswith(b"}"):
         seams.device().uart.pending += line
     else:
         clean(line)

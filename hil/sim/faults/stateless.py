@@ -139,11 +139,7 @@ def version_error_without_data(error: RpcError, call: Call) -> None:
         error.data = None
 
 
-@fault(
-    "capability-error-internal",
-    breaks=["stateless.missing-capability", "async.required-error"],
-    also=["tools.execution-error"],
-)
+@fault("capability-error-internal", breaks=["stateless.missing-capability", "async.required-error"])
 @seams.error("tools/call")
 def capability_error_internal(error: RpcError, call: Call) -> None:
     """A missing client capability is an internal error."""
@@ -226,7 +222,12 @@ def not_found_as_before(error: RpcError, call: Call) -> None:
     error.code = -32002
 
 
-@fault("unknown-tool-server-error", breaks=["errors.no-legacy-codes"], seen_by=["tools.unknown-tool"])
+@fault(
+    "unknown-tool-server-error",
+    breaks=["errors.no-legacy-codes"],
+    also=["async.required-error", "jsonrpc.invalid-params-code", "stateless.missing-capability"],
+    seen_by=["tools.unknown-tool"],
+)
 @seams.error("tools/call")
 def unknown_tool_server_error(error: RpcError, call: Call) -> None:
     """A call that fails gets -32000."""

@@ -26,14 +26,14 @@ async def unsubscribe_clears_all(clean: Handler, call: Call) -> Json:
     return await clean(call)
 
 
-@fault("unsubscribe-ignored", breaks=["resources.updated-only-subscribed"])
+@fault("unsubscribe-ignored", breaks=["resources.updated-only-subscribed"], also=["resources.validate-uri"])
 @seams.handler("resources/unsubscribe")
 async def unsubscribe_ignored(clean: Handler, call: Call) -> Json:
     """Confirms resources/unsubscribe, and keeps the subscription."""
     return {}
 
 
-@fault("subscriptions-shared", breaks=["resources.own-subscriptions"])
+@fault("subscriptions-shared", breaks=["resources.own-subscriptions"], also=["session.isolated"])
 @seams.wrap("firmware.resources.is_subscribed")
 def subscriptions_shared(clean: Callable[[Session, str], bool], session: Session, uri: str) -> bool:
     """Once any client has subscribed, all are told."""

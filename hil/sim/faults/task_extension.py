@@ -128,18 +128,12 @@ def key_reused(device: Device) -> None:
     seams.wrap("firmware.tasks.extension.ask")(ask)(device)
 
 
-@fault(
-    "task-update-refuses-other-keys",
-    breaks=["async.input-extra-ignored"],
-    also=["async.input-arrives", "async.acknowledged", "async.unknown-task-changes"],
-)
+@fault("task-update-refuses-other-keys", breaks=["async.input-extra-ignored"])
 @seams.stateless_handler("tasks/update")
 async def refuses_other_keys(clean: Handler, call: Call) -> Json:
     """A response for a key that is not due gets an error."""
-    if (
-        call.params["inputResponses"].keys()
-        - seams.device().firmware.tasks.extension.find(call).awaited.keys()
-    ):
+    job = seams.device().firmware.tasks.extension.by_id.get(call.params["taskId"])
+    if job and call.params["inputResponses"].keys() - job.awaited.keys():
         raise RpcError(INVALID_PARAMS, "Unknown key")
     return await clean(call)
 

@@ -47,7 +47,7 @@ async def task_runs_as_plain_call(clean: Handler, call: Call) -> Json:
     return await clean(call)
 
 
-@fault("task-runs-before-reply", breaks=["tasks.create-promptly"], also=["jsonrpc.server-request-id"])
+@fault("task-runs-before-reply", breaks=["tasks.create-promptly"])
 @seams.handler("tools/call")
 async def task_runs_before_reply(clean: Handler, call: Call) -> Json:
     """With no worker thread, a task is returned only when its work is done."""
@@ -74,7 +74,9 @@ def task_ids_count_up(device: Device) -> None:
     seams.wrap("firmware.tasks.new_id")(lambda clean: f"{next(numbers):032x}")(device)
 
 
-@fault("task-id-is-constant", breaks=["tasks.unique-ids"])
+@fault(
+    "task-id-is-constant", breaks=["tasks.unique-ids"], also=["session.undisturbed", "session.kept-when-full"]
+)
 @seams.wrap("firmware.tasks.new_id")
 def task_id_is_constant(clean: Any) -> str:
     """The random generator is seeded anew for each task."""

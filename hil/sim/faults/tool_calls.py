@@ -28,7 +28,7 @@ def _editing(tool: str) -> Callable[[Callable[[Json], None]], Install]:
     return seam
 
 
-@fault("listed-tool-not-registered", breaks=["tools.call"], also=["reference.read-back"])
+@fault("listed-tool-not-registered", breaks=["tools.call"])
 @seams.handler("tools/call")
 async def listed_tool_not_registered(clean: Handler, call: Call) -> Json:
     """One listed tool is missing from the table that calls are looked up in."""

@@ -45,7 +45,7 @@ def setter_marked_read_only(device: Device) -> None:
     device.firmware.tools.by_name["self.audio_speaker.set_volume"].read_only = True
 
 
-@fault("toggle-marked-read-only", breaks=["tools.read-only"])
+@fault("toggle-marked-read-only", breaks=["tools.read-only"], also=["compat.first-page"])
 def toggle_marked_read_only(device: Device) -> None:
     """A tool with readOnlyHint and no arguments switches the theme."""
     appliance = device.firmware.appliance
@@ -69,7 +69,7 @@ async def braces_counted_in_strings(clean: Handler, call: Call) -> Json:
     return await clean(call)
 
 
-@fault("string-ends-at-escaped-quote", breaks=["tools.any-arguments"])
+@fault("string-ends-at-escaped-quote", breaks=["tools.any-arguments"], also=["reference.echo"])
 @seams.handler("tools/call")
 async def string_ends_at_escaped_quote(clean: Handler, call: Call) -> Json:
     """A string argument ends at its first quote, escaped or not."""

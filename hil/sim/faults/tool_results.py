@@ -78,7 +78,7 @@ def echo_cut_short(result: Json, call: Call) -> None:
 @fault(
     "is-error-never-set",
     breaks=["reference.failure-flagged", "tools.validate-input"],
-    also=["tasks.result", "tools.schema-enforced"],
+    also=["tasks.result", "tools.schema-enforced", "tools.structured-conforms", "reference.ranges"],
 )
 @seams.result("tools/call")
 def is_error_never_set(result: Json, call: Call) -> None:

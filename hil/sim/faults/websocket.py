@@ -35,7 +35,12 @@ def close_resets(clean: WithBytes, client: Client, data: bytes) -> None:
         clean(client, data)
 
 
-@fault("websocket-fragment-is-a-message", breaks=["websocket.fragments"], transport=ON)
+@fault(
+    "websocket-fragment-is-a-message",
+    breaks=["websocket.fragments"],
+    also=["websocket.bad-frames"],
+    transport=ON,
+)
 @seams.wrap("websocket.take_frame")
 def fragment_is_a_message(clean: Any, client: Client, frame: Frame) -> None:
     """Each fragment is parsed on its own."""
@@ -69,7 +74,7 @@ def binary_replies(clean: WithBytes, client: Client, message: bytes) -> None:
 @fault(
     "websocket-masked-pong",
     breaks=["websocket.valid-frames"],
-    also=["websocket.pong", "websocket.fragments"],
+    also=["websocket.pong"],
     transport=ON,
     seen_by=["websocket.pong"],
 )
@@ -96,18 +101,15 @@ def slots_leak(clean: Callable[[Client], None], client: Client) -> None:
         clean(client)
 
 
-@fault(
-    "websocket-short-queue",
-    breaks=["transport.pipelining"],
-    also=["websocket.bad-frames", "jsonrpc.parse-error", "robustness.odd-input", "transport.recovers"],
-    transport=ON,
-)
+@fault("websocket-short-queue", breaks=["transport.pipelining"], transport=ON)
 def short_queue(device: Device) -> None:
     """Messages wait 50 ms in a queue of four, and those that find it full are lost."""
     queue: list[bytes] = []
 
     def enqueue(clean: WithBytes, client: Client, message: bytes) -> None:
-        if len(queue) < 4:
+        if message.decode(errors="ignore").encode() != message:
+            clean(client, message)  # which ends the connection
+        elif len(queue) < 4:
             queue.append(message)
             asyncio.get_running_loop().call_later(0.05, lambda: clean(client, queue.pop(0)))
 

@@ -4,11 +4,13 @@ An ordinary HTTP library refuses to send what is malformed, retries and redirect
 back, and has a deadline for each read where a tester needs one for the whole reply.
 """
 
+import contextlib
 import select
 import socket
 import ssl
 import time
 from collections.abc import Mapping
+from typing import Literal
 from urllib.parse import urlsplit
 from weakref import WeakKeyDictionary, WeakSet
 
@@ -16,12 +18,14 @@ from hil.errors import SkipCheck
 from hil.transports.base import Endpoint
 from hil.transports.capacity import Capacity
 from hil.transports.http.exchange import HttpExchange
+from hil.transports.idle_connection import IdleConnection
 from hil.transports.rate_limit import MAX_RETRIES
 
 Headers = Mapping[str, str | None]
 
-_MAX_IDLE_S = 1.0  # well below any keep-alive timeout, so that reuse never races with the server's close
 _SOCKET_WAIT_S = 2.0
+_STREAM_END_S = 0.01
+_PREPARE_S = 0.3
 
 # The clients that share one device's sockets.
 _CLIENTS: "WeakKeyDictionary[Capacity, WeakSet[HttpClient]]" = WeakKeyDictionary()
@@ -41,10 +45,12 @@ class HttpClient:
         self._endpoint = endpoint
         self._url = urlsplit(endpoint.url)
         self.spellings: dict[str, str] = {}  # for a header name, what is sent in its place
+        self.borrows = False  # it may use a connection that another such client has left idle
         self._open: list[HttpExchange] = []
-        self._idle: socket.socket | None = None
-        self._idle_since = 0.0
-        self._is_inherited = False  # the idle connection was another client's
+        self._idle = IdleConnection()
+        self._idle_is: Literal["own", "inherited", "borrowed", "unused"] = "own"
+        self._wants_new = False
+        self._keeps_its_socket = keeps_its_socket
         self._keeps_alive: bool | None = None  # unknown until a connection has been used twice
         self._neighbours = (
             WeakSet() if keeps_its_socket else _CLIENTS.setdefault(endpoint.capacity, WeakSet())
@@ -57,7 +63,7 @@ class HttpClient:
 
     @property
     def has_idle_connection(self) -> bool:
-        return self._idle is not None
+        return self._idle.is_open
 
     @property
     def open_exchanges(self) -> list[HttpExchange]:
@@ -71,20 +77,18 @@ class HttpClient:
 
     def start(self, exchange: HttpExchange, data: bytes, *, fresh: bool = False) -> None:
         """Sends `data`, on a connection of its own if `fresh`."""
-        idle = None if fresh else self._take_idle()
+        unused = self._take_unused()
+        idle, self._wants_new = None if fresh or unused else self._take_idle(), False
+        exchange.reused = idle is not None and self._idle_is != "unused"
+        exchange.borrowed = exchange.reused and self._idle_is != "own"
         if idle is None:
             self.free_a_socket()
         if exchange.retries < MAX_RETRIES:
             exchange.retry = lambda: self._retry_later(exchange, data)
-        exchange.reused = idle is not None
-        inherited, self._is_inherited = self._is_inherited, False
-        if exchange.reused and inherited:
-            exchange.resend = lambda: self._start_again(exchange, data)
-        elif exchange.reused and self._keeps_alive is None:
-            self._keeps_alive = True
+        if exchange.reused and self._forgives_closing():
             exchange.resend = lambda: self._start_again(exchange, data)
         try:
-            exchange.socket = idle or self.connect()
+            exchange.socket = idle or unused or self.connect()
         except OSError as error:
             exchange.fail(f"cannot connect ({error.strerror or error})")
             return
@@ -107,23 +111,49 @@ class HttpClient:
         if exchange.finished:
             self._retire(exchange)
 
-    def inherit_connection(self, *, resend: bool = True) -> None:
-        """Takes the one that an earlier client left. With `resend`, finding it closed is forgiven."""
-        if self._idle is None and (spare := self._endpoint.capacity.spare.take(self._endpoint.url)):
-            (self._idle, self._idle_since), self._is_inherited = spare, resend
-            self._keeps_alive = self._keeps_alive if resend else True
+    def inherit_connection(self) -> None:
+        """Takes the one that an earlier client left, for a request that does no harm if it is sent twice."""
+        if not self._idle and self._endpoint.capacity.spare.pass_to(self._idle, self._endpoint.url):
+            self._idle_is = "inherited"
+
+    def take_connection_of(self, other: "HttpClient") -> None:
+        """Carries on for a client of the same session, which is closed."""
+        other._idle.pass_to(self._idle, self._endpoint.url)
+        self._idle_is, self._keeps_alive = other._idle_is, other._keeps_alive
+        other.close()
+
+    def await_stream_end(self) -> None:
+        """A stream's end may trail its reply by less than a new connection would cost."""
+        for exchange in self.open_exchanges[-1:] if not self._idle else ():
+            if exchange.answered and exchange.method == "POST" and not exchange.paused:
+                patience = (exchange.first_read_at - exchange.written_at) / 2
+                self.read(exchange, min(patience, _STREAM_END_S))
 
     def leave_connection(self) -> None:
         """Keeps it for a later client. Call it only after a plain request was served."""
-        spare = self._endpoint.capacity.spare
-        if self._idle is not None and spare.is_allowed:
-            spare.put(self._endpoint.url, self._idle, self._idle_since)
-            self._idle = None
+        if self._endpoint.capacity.takes_spare:
+            self._idle.pass_to(self._endpoint.capacity.spare, self._endpoint.url)
+
+    def connect_ahead(self) -> None:
+        """For the next request, which will meet any failure again and report it."""
+        if not self._idle:
+            self.free_a_socket()
+            with contextlib.suppress(OSError):
+                self._idle.put(self._endpoint.url, self.connect())
+                self._idle_is = "unused"
+
+    def prepare_connection(self) -> None:
+        """Opens one for the next request, while a response is on its way that may end the present one."""
+        capacity, busy = self._endpoint.capacity, sum(len(c.open_exchanges) for c in self._neighbours)
+        # A server may send a TLS session ticket at any time, which would pass for its hanging up.
+        if capacity.takes_unused and busy == 1 and self._url.scheme == "http":
+            with contextlib.suppress(OSError):
+                capacity.unused.put(self._endpoint.url, self.connect(_PREPARE_S))
 
     def drop_idle(self) -> None:
-        if self._idle is not None:
-            self._idle.close()
-            self._idle = None
+        """Its next request goes on a new connection."""
+        self._idle.drop()
+        self._wants_new = True
 
     def close(self) -> None:
         self.drop_idle()
@@ -138,7 +168,7 @@ class HttpClient:
         )
         while True:
             for client in self._neighbours:
-                client.drop_idle()
+                client._idle.drop()
             busy = [exchange for client in self._neighbours for exchange in client.open_exchanges]
             if capacity.sockets is None or len(busy) < capacity.sockets:
                 return
@@ -161,35 +191,53 @@ class HttpClient:
         self.start(exchange, data, fresh=True)
         return True
 
+    def _forgives_closing(self) -> bool:
+        """Whether a request is sent again if its reused connection ends with no response.
+
+        Some servers close after each response and do not say so. Of any other, the request may be why.
+        """
+        if self._idle_is == "inherited":
+            return True
+        if self._keeps_alive is not None or self._endpoint.observed.keeps_connections:
+            return False
+        self._keeps_alive = True
+        return True
+
     def _start_again(self, exchange: HttpExchange, data: bytes) -> None:
-        """Some servers close after each response and do not say so. Only the first reuse is forgiven."""
         assert exchange.socket is not None
         exchange.socket.close()
         exchange.socket = None
-        if self._keeps_alive:  # or it was inherited, which says nothing of this client's own
+        if not self._endpoint.observed.keeps_connections:
             self._keeps_alive = False
         self._open.remove(exchange)
         self.start(exchange, data, fresh=True)
 
     def _retire(self, exchange: HttpExchange) -> None:
-        # One idle connection at most: a device has very few sockets.
-        if exchange.reusable and self._idle is None and self._keeps_alive is not False:
-            self._idle, exchange.socket = exchange.socket, None
-            self._idle_since = time.monotonic()
+        if exchange.reusable and exchange.socket and not self._idle and self._keeps_alive is not False:
+            self._idle.put(self._endpoint.url, exchange.socket)
+            self._idle_is, exchange.socket = "own", None
         exchange.close()
 
     def _take_idle(self) -> socket.socket | None:
-        stale = time.monotonic() - self._idle_since > _MAX_IDLE_S
-        if self._idle is not None and (stale or select.select([self._idle], [], [], 0)[0]):
-            self.drop_idle()
-        idle, self._idle = self._idle, None
-        return idle
+        if self.borrows and not (self._idle or self._wants_new):
+            for other in self._neighbours:
+                if other.borrows and other._endpoint.url == self._endpoint.url:
+                    other.leave_connection()
+            self.inherit_connection()
+            self._idle_is = "borrowed"  # any request may go on it
+        return self._idle.take(self._endpoint.url)
 
-    def connect(self) -> socket.socket:
-        self._endpoint.capacity.spare.drop()
+    def _take_unused(self) -> socket.socket | None:
+        """It goes before an idle one, so that it is not closed with nothing sent: that has its own check."""
+        return None if self._keeps_its_socket else self._endpoint.capacity.unused.take(self._endpoint.url)
+
+    def connect(self, timeout: float | None = None) -> socket.socket:
+        self._endpoint.capacity.drop_connections()
         secure = self._url.scheme == "https"
         port = self._url.port or (443 if secure else 80)
-        connection = self._endpoint.observed.connect(self._url.hostname, port, self._endpoint.timeout)
+        connection = self._endpoint.observed.connect(
+            self._url.hostname, port, timeout or self._endpoint.timeout
+        )
         if not secure:
             return connection
         context = self._endpoint.tls or ssl.create_default_context()

@@ -36,6 +36,7 @@ class HttpExchange(Delivery):
         self.paused = False  # stop reading, as a stalled client would
         self.socket: socket.socket | None = None
         self.reused = False  # its connection had served an earlier request
+        self.borrowed = False  # that was another client's
         self.reusable = False
         self.resend: Callable[[], None] | None = None  # called if the connection ends before any response
         self.retry: Callable[[], bool] | None = None  # called on status 429; true if it has sent it again
@@ -104,7 +105,7 @@ class HttpExchange(Delivery):
         self.close()
         self.finished, self.status, self.retry, self._bytes_read = False, None, None, 0
         self.headers, self.body, self._parser = {}, bytearray(), ResponseParser(self.method)
-        self.retries += 1
+        self.resend, self.retries = None, self.retries + 1
 
     def fail(self, reason: str) -> None:
         self.failure = reason
@@ -162,6 +163,8 @@ class HttpExchange(Delivery):
         if resend is None or self._bytes_read:
             return False
         resend()
+        if (self.failure or "").startswith("cannot connect"):  # the first try may be what closed the port
+            self.failure = "the connection closed"
         return True
 
     def _parse(self, data: bytes) -> None:

@@ -15,6 +15,7 @@ from h11._receivebuffer import ReceiveBuffer
 
 MAX_LINE_BYTES = 16 * 1024  # of a head or a chunk's size line that has not ended yet
 _END_OF_HEAD = re.compile(rb"\n\r?\n")
+_PLAIN_LENGTH = re.compile(rb"\r\n[Cc]ontent-[Ll]ength: ([1-9]\d{0,8})\r\n(?![ \t])")
 
 
 class InvalidHttp(Exception):
@@ -73,7 +74,7 @@ class ResponseParser:
     def _past_the_head(self, data: bytes) -> bytes:
         data = self._unparsed + data
         while self.head is None and (end := _END_OF_HEAD.search(data)):
-            self.head, data = _parse_head(self._method, data[: end.end()]), data[end.end() :]
+            self.head, data = _read_head(self._method, data[: end.end()]), data[end.end() :]
         if self.head is None and data and (data[0] <= 0x20 or len(data) > MAX_LINE_BYTES):
             _parse_head(self._method, data)  # raises, in h11's words
         self._unparsed = b"" if self.head else data
@@ -99,6 +100,16 @@ def read_fields(fields: Iterable[tuple[bytes, bytes]]) -> tuple[dict[str, str], 
         earlier = headers.get(name.lower(), value := raw_value.decode("latin-1"))
         headers[name.lower()] = value if earlier == value else f"{earlier}, {value}"
     return headers, names
+
+
+def _read_head(method: str, data: bytes) -> Head | None:
+    """Heads that differ only in their Content-Length are parsed as one."""
+    if (found := _PLAIN_LENGTH.search(data)) and data.lower().count(b"content-length") == 1:
+        like = _parse_head(method, data[: found.start(1)] + b"1" + data[found.end(1) :])
+        if like and like.length == 1:
+            headers = like.headers | {"content-length": found[1].decode()}
+            return Head(like.status, headers, like.names, False, int(found[1]), like.keeps_alive, data)
+    return _parse_head(method, data)
 
 
 @functools.lru_cache(maxsize=256)

@@ -147,6 +147,8 @@ class HttpTransport(Transport):
         return exchange
 
     def _start(self, method: str, data: bytes, payload: bytes | None, *, fresh: bool) -> HttpExchange:
+        if not fresh:
+            self.client.await_stream_end()
         exchange = self.new_exchange(method, data, payload, raw=fresh)
         # A device that leaves answered streams open must not run out of sockets because of us.
         for lingering in [e for e in self.client.open_exchanges if e.answered and e.method == "POST"][:-1]:

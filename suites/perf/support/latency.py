@@ -17,6 +17,8 @@ from suites.perf.support import workload
 
 _PAUSE_S = 0.12  # longer than a Wi-Fi station stays awake after traffic
 _CONSOLE_BAUD = 115200
+_LOCAL_MS = 2.0  # no radio is that quick
+_RELAY_TRIALS = 7
 _NEW_CONNECTION_CALLS = 10  # a device keeps each closed connection for minutes
 
 
@@ -38,6 +40,8 @@ def by_method(context: CheckContext) -> Measurements:
         rested = _after_pauses(caller, idle, effort.rounds // 2)
         printed = sum(len(line) + 2 for line in console.lines(mark)) if console else 0
         rounds = _take_turns(context, caller, plan)
+        if isinstance(caller, HttpCaller) and _may_be_relayed(context, found.round_trip_ms, first):
+            found.round_trip_ms = _relayed_handshake_ms(caller, idle) or found.round_trip_ms
     context.release(mcp)
     found.metrics = [latency_metric(name, each) for name, each in rounds.items()]
     busy, first_byte = found.metrics[0].histogram, None
@@ -124,3 +128,26 @@ def _round_trip_ms(context: CheckContext) -> float | None:
             with socket.create_connection(address, endpoint.timeout):
                 times.append((time.perf_counter() - started) * 1000)
     return statistics.median(times) if times else None
+
+
+def _may_be_relayed(context: CheckContext, handshake_ms: float | None, calls: Round) -> bool:
+    """A tunnel or a proxy on this computer answers the TCP handshake itself, and only then connects."""
+    is_plain = context.device.endpoints[context.transport].url.startswith("http:")
+    is_slow = calls.busy_seconds * 1000 > _LOCAL_MS * calls.calls
+    return context.settings.running and is_plain and is_slow and (handshake_ms or _LOCAL_MS) < _LOCAL_MS
+
+
+def _relayed_handshake_ms(caller: HttpCaller, idle: Operation) -> float | None:
+    """How much longer a call takes if it is sent at once, than if its connection has had time to open."""
+    extras = []
+    for _ in range(_RELAY_TRIALS):
+        at_once = replace(idle, new_connection=True).run(caller)
+        if at_once.failure:
+            return None
+        caller.reconnect()
+        time.sleep(at_once.seconds)
+        if (later := idle.run(caller)).failure:
+            return None
+        extras.append(min(at_once.seconds - later.seconds, later.seconds) * 1000)
+    extra = statistics.median(extras)
+    return extra if extra > _LOCAL_MS else None

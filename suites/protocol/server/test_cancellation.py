@@ -48,7 +48,7 @@ def test_cancellation_of_no_running_request_is_ignored(mcp: ClientSession, kind:
     if (
         sent.delivery.refusal
         and not mcp.stateless
-        and not mcp.notify("notifications/initialized").delivery.refusal
+        and not mcp.probe(notification("notifications/initialized")).delivery.refusal
     ):
         text = f"A cancellation that names no running request got {sent.delivery.describe()}."
         raise Violation(Finding(text, sent))
@@ -56,6 +56,7 @@ def test_cancellation_of_no_running_request_is_ignored(mcp: ClientSession, kind:
 
 
 @requirement("cancellation.invalid-ignored")
+@pytest.mark.mcp_may_kill
 def test_malformed_cancellation_is_ignored(mcp: ClientSession) -> None:
     for flaw, params in MALFORMED.items():
         mcp.probe(notification(CANCELLED, params))  # a transport may turn down what it cannot accept

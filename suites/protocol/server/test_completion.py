@@ -83,6 +83,7 @@ def test_completing_for_an_unknown_prompt_is_refused(mcp: ClientSession) -> None
 
 
 @requirement("completion.missing-argument")
+@pytest.mark.mcp_may_kill
 def test_incomplete_completion_request_is_refused(mcp: ClientSession) -> None:
     valid = _valid_request(mcp)
     tries = {
@@ -99,6 +100,7 @@ def test_incomplete_completion_request_is_refused(mcp: ClientSession) -> None:
 
 
 @requirement("completion.validate-input")
+@pytest.mark.mcp_may_kill
 def test_malformed_completion_request_is_refused(mcp: ClientSession) -> None:
     valid = _valid_request(mcp)
     tries = {

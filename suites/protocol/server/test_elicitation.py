@@ -8,6 +8,7 @@ import pytest
 from hil.client.finding import Finding
 from hil.device.context import CheckContext
 from hil.errors import SkipCheck
+from hil.json_values import as_object
 from hil.plugin import requirement
 from hil.wire.jsonrpc import Json, dig
 from suites.protocol.server.support.asking import (
@@ -115,8 +116,7 @@ def _request(context: CheckContext) -> Json:
 
 
 def _fields(form: object) -> Json:
-    fields = dig(form, "requestedSchema", "properties")
-    return fields if isinstance(fields, dict) else {}
+    return as_object(dig(form, "requestedSchema", "properties"))
 
 
 def _spoil(request: Json) -> tuple[str, object, object] | None:

@@ -67,7 +67,7 @@ def _fill_tasks(
 ) -> tuple[list[str], bool]:
     """The ids, and whether the device refused one more."""
     ids = [first]
-    for _ in entries(context):
+    for _ in entries(context, fill_seconds(context)):
         if (task_id := _create(mcp, call, ttl_ms)) is None:
             poll(mcp, ids[-1])  # its limit may be on those that run
             if (task_id := _create(mcp, call, ttl_ms)) is None:

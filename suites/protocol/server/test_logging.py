@@ -66,6 +66,7 @@ def test_every_level_is_accepted(mcp: ClientSession) -> None:
 
 @requirement("logging.invalid-level")
 @requires("logging")
+@pytest.mark.mcp_may_kill
 def test_bad_levels_are_refused(mcp: ClientSession) -> None:
     if not mcp.set_log_level("info"):
         raise CheckPrevented(blocked_by="logging.set-level")

@@ -16,6 +16,7 @@ from hil.wire.stateless import HEADER_MISMATCH
 from suites.protocol.server.support.probing import (
     expect_refused,
     expect_served_or_refused,
+    expect_usable_after,
     probe,
     skip_on_a_line,
     was_served,
@@ -57,6 +58,7 @@ WRONG_CASE = {
     "JSONRPC as a key": b'{"JSONRPC":"2.0","id":<id>,"method":"<idle>"}',
     "its method in upper case": b'{"jsonrpc":"2.0","id":<id>,"method":"<IDLE>"}',
 }
+STRING_ID = b'{"jsonrpc":"2.0","id":"<id>a","method":"<idle>"}'
 # The id and the method are what firmware echoes, so these also show the rules whether it does so safely.
 ODD = {
     "id-not-utf8": b'{"jsonrpc":"2.0","id":"<id>\xff\xfe","method":"<idle>"}',
@@ -124,12 +126,10 @@ def test_letter_case_matters(mcp: ClientSession) -> None:
 @pytest.mark.parametrize("name", ODD)
 def test_odd_request_is_served_or_refused(mcp: ClientSession, mcp_context: CheckContext, name: str) -> None:
     sent = probe(mcp, ODD[name])
+    if not (sent.replies or sent.refused) and name == "id-not-utf8" and not probe(mcp, STRING_ID).replies:
+        raise CheckPrevented(blocked_by="jsonrpc.any-id")
     expect_served_or_refused(sent, f"An odd request ({name})")
-    # A refusal may end the connection, and on some firmware the session with it.
-    if sent.delivery.refusal and mcp.settle(mcp.start(mcp.idle_method)).delivery.status == 404:
-        mcp_context.release(mcp)
-        mcp = mcp_context.connect()
-    mcp.fence()
+    expect_usable_after(sent, mcp, mcp_context)
 
 
 def _errors(mcp: ClientSession, inputs: dict[str, bytes], refused_by: str) -> list[tuple[str, Reply, bool]]:

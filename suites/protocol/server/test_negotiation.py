@@ -70,6 +70,7 @@ def test_unsupported_version_gets_a_supported_one(mcp_context: CheckContext) -> 
         Finding(f"Asking for {asked} got {got}, not a version that the server supports.", sent)
         for asked, sent in answers.items()
         if (asked in MADE_UP or asked not in supported) and not _exists(_version(sent))
+        if not _lists_others(sent, asked)
         for got in [_version(sent) or sent.summary]
     )
 
@@ -79,6 +80,8 @@ def test_version_offered_instead_is_the_newest(mcp_context: CheckContext) -> Non
     answers = mcp_context.once(_ask_for_each_version)
     offers = {asked: _version(sent) for asked, sent in answers.items()}
     instead = {asked: offers[asked] for asked in (FUTURE, NO_DATE) if _exists(offers[asked])}
+    if _lists_others(answers[FUTURE], FUTURE):  # for NO_DATE, that is the spec's own example
+        instead[FUTURE] = "an error, at which clients give up"
     if not instead:
         raise CheckPrevented(blocked_by="lifecycle.version-fallback")
     newest = max(filter(_exists, offers.values()))
@@ -91,6 +94,7 @@ def test_version_offered_instead_is_the_newest(mcp_context: CheckContext) -> Non
 
 @requirement("lifecycle.bad-initialize")
 @pytest.mark.parametrize("name", BAD_PARAMS)
+@pytest.mark.mcp_may_kill
 def test_bad_initialize_is_answered_and_a_good_one_follows(mcp_context: CheckContext, name: str) -> None:
     mcp = before_handshake(mcp_context)
     sent = probe(mcp, fresh_request("initialize", BAD_PARAMS[name]))
@@ -102,6 +106,7 @@ def test_bad_initialize_is_answered_and_a_good_one_follows(mcp_context: CheckCon
 def _initialize(context: CheckContext, params: Json) -> Sent:
     mcp = before_handshake(context)
     sent = probe(mcp, fresh_request("initialize", params))
+    mcp.require_room(sent)
     context.release(mcp)
     return sent
 
@@ -117,6 +122,12 @@ def _version(sent: Sent) -> str:
     """The version in the answer, or "" if there is none."""
     version = dig(sent.replies[0].message, "result", "protocolVersion") if sent.replies else None
     return version if isinstance(version, str) else ""
+
+
+def _lists_others(sent: Sent, asked: str) -> bool:
+    """Whether it is an error that names the versions which the server supports instead."""
+    listed = dig(sent.replies[0].message, "error", "data", "supported") if sent.replies else None
+    return isinstance(listed, list) and asked not in listed and any(_exists(str(each)) for each in listed)
 
 
 def _exists(version: str) -> bool:

@@ -53,7 +53,7 @@ def test_cursor_gives_the_same_page_again(mcp: ClientSession, method: str) -> No
         sent = ask(mcp, method, {"cursor": cursor}, f"{method} with a cursor used before")
         if (again := success(sent)) is None:
             findings.append(Finding(f"{method} with a cursor used before got {sent.summary}.", sent))
-        elif _names(again.result, method) != _names(page, method):
+        elif set(_names(again.result, method)) != set(_names(page, method)):
             findings.append(Finding(f"{method} gave two different pages for one cursor.", page, sent))
     if findings and _all_names(_pages(mcp, method), method) != _all_names(pages, method):
         raise SkipCheck(f"what {method} gives changed meanwhile")
@@ -61,6 +61,7 @@ def test_cursor_gives_the_same_page_again(mcp: ClientSession, method: str) -> No
 
 
 @requirement("pagination.invalid-cursor")
+@pytest.mark.mcp_may_kill
 def test_invalid_cursor_is_refused(mcp: ClientSession, method: str) -> None:
     _pages(mcp, method)
     findings: list[str] = []

@@ -109,6 +109,7 @@ def test_missing_prompt_argument_is_refused(mcp: ClientSession, mcp_context: Che
 
 @requirement("prompts.validate-arguments")
 @requires("prompts")
+@pytest.mark.mcp_may_kill
 def test_prompt_argument_of_another_type_is_refused(mcp: ClientSession, mcp_context: CheckContext) -> None:
     expect_none(
         f"The prompt {each.name} accepted {name} as {what}."

@@ -9,11 +9,12 @@ import pytest
 from hil.client.finding import Finding
 from hil.client.reply import objects
 from hil.client.session import ClientSession
+from hil.device.context import CheckContext
 from hil.errors import SkipCheck, Violation
 from hil.plugin import requirement
 from hil.wire import jsonrpc
 from hil.wire.jsonrpc import Json, dig
-from suites.protocol.server.support.offerings import call, success
+from suites.protocol.server.support.offerings import call, require_reached, success
 from suites.protocol.server.support.prompting import injections
 from suites.support.checks import expect_none, some
 
@@ -69,8 +70,8 @@ ECHOES: dict[str, list[Any]] = {
 
 @requirement("reference.read-back")
 @pytest.mark.parametrize("name", SETTINGS)
-def test_what_is_set_is_read_back(mcp: ClientSession, name: str) -> None:
-    before = _state(mcp)
+def test_what_is_set_is_read_back(mcp: ClientSession, mcp_context: CheckContext, name: str) -> None:
+    before = _first_state(mcp, mcp_context)
     findings = []
     for value in SETTINGS[name].valid:
         if not _set(mcp, name, value):
@@ -83,33 +84,38 @@ def test_what_is_set_is_read_back(mcp: ClientSession, name: str) -> None:
             Finding(f"Setting {name} changed {other}.") for other in _changed(before, now) if other != name
         ]
     _restore(mcp, before)
+    if findings:
+        require_reached(mcp_context, SETTINGS[name].tool)
     expect_none(findings)
 
 
 @requirement("reference.ranges")
 @pytest.mark.parametrize("name", SETTINGS)
-def test_setting_stays_in_its_range(mcp: ClientSession, name: str) -> None:
-    expect_none(
-        f"{name} accepted {_shown(value)}."
-        for value, accepted, _ in _tries(mcp, name, SETTINGS[name].out_of_range)
-        if accepted
-    )
+def test_setting_stays_in_its_range(mcp: ClientSession, mcp_context: CheckContext, name: str) -> None:
+    before = _first_state(mcp, mcp_context)
+    findings = [
+        Finding(f"{name} accepted {_shown(value)}.")
+        for value in SETTINGS[name].out_of_range
+        if _set(mcp, name, value)
+    ]
+    _restore(mcp, before)
+    expect_none(findings)
 
 
 @requirement("reference.refusal-changes-nothing")
 @pytest.mark.parametrize("name", SETTINGS)
-def test_refused_call_changes_nothing(mcp: ClientSession, name: str) -> None:
+def test_refused_call_changes_nothing(mcp: ClientSession, mcp_context: CheckContext, name: str) -> None:
     expect_none(
         f"Setting {name} to {_shown(value)} was refused, but changed {' and '.join(changed)}."
         for value, accepted, changed in _tries(
-            mcp, name, SETTINGS[name].out_of_range + SETTINGS[name].malformed
+            mcp, mcp_context, name, SETTINGS[name].out_of_range + SETTINGS[name].malformed
         )
         if changed and not accepted
     )
 
 
 @requirement("reference.echo")
-def test_arguments_reach_the_tool_unchanged(mcp: ClientSession) -> None:
+def test_arguments_reach_the_tool_unchanged(mcp: ClientSession, mcp_context: CheckContext) -> None:
     listed = [tool["name"] for tool in mcp.tools()]
     kinds = some([kind for kind in ECHOES if f"hil.echo_{kind}" in listed], "it needs the reference firmware")
     findings = []
@@ -117,13 +123,14 @@ def test_arguments_reach_the_tool_unchanged(mcp: ClientSession) -> None:
         reply = success(call(mcp, f"hil.echo_{kind}", {"value": value}, _shown(value)))
         if reply is None or _shown(dig(_json(reply.text), "value")) != _shown(value):
             findings.append(Finding(f"hil.echo_{kind} did not return {_shown(value)}."))
+            require_reached(mcp_context, f"hil.echo_{kind}")
     expect_none(findings)
 
 
 @requirement("reference.failure-flagged")
 def test_failing_tool_says_so(mcp: ClientSession) -> None:
     some([tool for tool in mcp.tools() if tool["name"] == "hil.fail"], "it needs the reference firmware")
-    assert mcp.call_tool("hil.fail").refused, "hil.fail got a successful result."
+    assert not success(call(mcp, "hil.fail", {}, "no arguments")), "hil.fail got a successful result."
 
 
 @requirement("prompts.injection")
@@ -142,16 +149,24 @@ def _require_reference(mcp: ClientSession) -> None:
         raise SkipCheck("it needs the reference firmware, or Espressif's example")
 
 
+def _first_state(mcp: ClientSession, context: CheckContext) -> Json:
+    try:
+        return _state(mcp)
+    except Violation as error:
+        if error.requirement == "reference.read-back":
+            require_reached(context, STATUS_TOOL)
+        raise
+
+
 def _state(mcp: ClientSession) -> Json:
     """The settings that can be read. The example shows rgb only in its resource, and hsv nowhere."""
     _require_reference(mcp)
-    reply = mcp.call_tool(STATUS_TOOL)
-    status = _json("" if reply.is_error else reply.text)
+    sent = call(mcp, STATUS_TOOL, {}, "no arguments")
+    status = _json(reply.text if (reply := success(sent)) else "")
     parts = objects([*status.values()] if isinstance(status, dict) else None)
     if not any("volume" in part for part in parts):
-        raise Violation(
-            f"{STATUS_TOOL} did not return the status as JSON.", requirement="reference.read-back"
-        )
+        finding = Finding(f"{STATUS_TOOL} did not return the status as JSON.", sent)
+        raise Violation(finding, requirement="reference.read-back")
     if "audio" in status and mcp.declares("resources"):
         contents = dig(
             mcp.request("resources/read", {"uri": "device://status"}).message, "result", "contents"
@@ -167,9 +182,11 @@ def _set(mcp: ClientSession, name: str, value: object) -> bool:
     return reply is not None and reply.text != "false"
 
 
-def _tries(mcp: ClientSession, name: str, values: list[Any]) -> Iterator[tuple[Any, bool, list[str]]]:
+def _tries(
+    mcp: ClientSession, context: CheckContext, name: str, values: list[Any]
+) -> Iterator[tuple[Any, bool, list[str]]]:
     """For each value: whether it was accepted, and the settings that it changed."""
-    original = _state(mcp)
+    original = _first_state(mcp, context)
     _set(mcp, name, SETTINGS[name].valid[-1])  # not zero, so that a reset to zero shows
     before = _state(mcp)
     for value in values:

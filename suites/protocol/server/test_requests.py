@@ -16,6 +16,7 @@ from suites.protocol.server.support.probing import (
     NO_SUCH_METHOD,
     expect_served,
     expect_served_or_refused,
+    expect_usable_after,
     fresh_request,
     harmless_call,
     probe,
@@ -49,6 +50,16 @@ STRAY_RESPONSES: dict[str, Json] = {
     "result": {"result": {}},
     "error": {"error": {"code": METHOD_NOT_FOUND, "message": "Method not found"}},
 }
+ODD_RESPONSES = (
+    b'"id":987654321,"result":[]',
+    b'"id":"never-asked","result":null',
+    b'"id":987654321,"result":"text"',
+    b'"id":987654321,"error":7',
+    b'"id":987654321,"error":{"code":"text","message":7}',
+    b'"id":987654321,"result":{},"error":{}',
+    b'"id":null,"result":{}',
+    b'"id":1e999,"result":{}',
+)
 NEVER_ASKED = 987_654_321
 NEEDED_PARAM = {"tools/call": "name", "resources/read": "uri", "prompts/get": "name"}
 
@@ -115,6 +126,7 @@ def test_params_may_be_empty_or_left_out(mcp: ClientSession) -> None:
 @pytest.mark.parametrize(
     "method", [pytest.param(method, marks=requires(method.partition("/")[0])) for method in NEEDED_PARAM]
 )
+@pytest.mark.mcp_may_kill
 def test_unusable_params_are_refused(mcp: ClientSession, method: str) -> None:
     outcomes = {what: probe(mcp, fresh_request(method, params)) for what, params in _unusable_params(method)}
     expect_none(
@@ -125,6 +137,7 @@ def test_unusable_params_are_refused(mcp: ClientSession, method: str) -> None:
 
 
 @requirement("jsonrpc.invalid-params-code")
+@pytest.mark.mcp_may_kill
 def test_unusable_params_have_their_code(mcp: ClientSession) -> None:
     refusals = [
         (f"{method} with {what}", reply)
@@ -173,6 +186,14 @@ def test_notification_gets_no_response(mcp: ClientSession, name: str) -> None:
 def test_stray_response_gets_no_response(mcp: ClientSession, name: str) -> None:
     sent = probe(mcp, {"jsonrpc": "2.0", "id": NEVER_ASKED, **STRAY_RESPONSES[name]})
     assert sent.delivery.refusal or not sent.replies, f"A stray {name} response got {sent.summary}."
+
+
+@requirement("robustness.odd-input")
+@pytest.mark.mcp_may_hang
+def test_odd_response_is_survived(mcp: ClientSession, mcp_context: CheckContext) -> None:
+    """One test for all, as the first hang may be the end of the device."""
+    for members in ODD_RESPONSES:
+        mcp = expect_usable_after(mcp.probe(b'{"jsonrpc":"2.0",%s}' % members), mcp, mcp_context)
 
 
 def _unusable_params(method: str) -> Iterator[tuple[str, object]]:

@@ -160,6 +160,7 @@ def test_last_modified_is_a_timestamp(mcp: ClientSession) -> None:
 @requirement("resources.validate-uri")
 @pytest.mark.parametrize("params", BAD_URIS.values(), ids=BAD_URIS)
 @requires("resources")
+@pytest.mark.mcp_may_kill
 def test_read_of_a_bad_uri_is_refused(mcp: ClientSession, params: Json) -> None:
     sent = mcp.settle(mcp.start("resources/read", params))
     assert sent.refused, f"resources/read with a bad uri got {sent.summary}."
@@ -168,6 +169,7 @@ def test_read_of_a_bad_uri_is_refused(mcp: ClientSession, params: Json) -> None:
 @requirement("resources.validate-uri")
 @pytest.mark.parametrize("method", ["subscribe", "unsubscribe"])
 @pytest.mark.parametrize("case", ["missing", "number"])
+@pytest.mark.mcp_may_kill
 def test_subscription_to_no_uri_is_refused(mcp_context: CheckContext, method: str, case: str) -> None:
     mcp_context.require_handshake()
     mcp_context.require("resources", "subscribe")

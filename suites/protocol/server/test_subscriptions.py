@@ -8,9 +8,11 @@ from hil.device.context import CheckContext
 from hil.errors import SkipCheck
 from hil.plugin import requirement
 from suites.protocol.server.support.client_state import update_trigger
+from suites.protocol.server.support.offerings import silent_about
 from suites.protocol.server.support.other_clients import has_separate_sessions
 from suites.protocol.server.support.watching import MAX_WATCHED, announced, read, updates, watch
 from suites.support.checks import expect_none, requires
+from suites.support.listening import require_acknowledged
 from suites.support.tool_survey import await_late_messages, effects, full_client
 
 pytestmark = pytest.mark.conformance
@@ -28,6 +30,8 @@ def test_subscribing_and_unsubscribing_are_accepted(mcp: ClientSession) -> None:
             f"over {mcp.transport.name}, the device has no room for a subscription beside requests"
         )
     accepted = mcp.subscribe(uris)
+    if mcp.stateless and not accepted and not (sent := mcp.history[-1]).refused:
+        require_acknowledged(sent)
     assert accepted, "Every subscription was refused, though the capability is declared."
     assert all(map(mcp.unsubscribe, accepted)), "resources/unsubscribe was refused."
 
@@ -82,6 +86,5 @@ def test_changes_to_the_list_are_announced(mcp: ClientSession, mcp_context: Chec
         raise SkipCheck("no allowed tool was seen to change the list of resources: allow one that does")
     expect_none(
         Finding(f"{effect.name} changes the list of resources, but no notification says so.", effect)
-        for effect in changes
-        if not effect.sent(LIST_CHANGED)
+        for effect in silent_about(LIST_CHANGED, changes)
     )

@@ -12,11 +12,11 @@ from hil.device.context import UNANSWERED, CheckContext
 from hil.errors import Blocked, CheckPrevented, NoReply
 from hil.plugin import requirement
 from hil.wire.jsonrpc import dig
-from suites.protocol.server.support.offerings import call, require_a_reached_tool, success
+from suites.protocol.server.support.offerings import call, require_a_working_tool, success
 from suites.support.checks import expect_none, some
 from suites.support.tool_survey import Effect, effects
 
-pytestmark = pytest.mark.conformance
+pytestmark = [pytest.mark.conformance, pytest.mark.mcp_may_kill]
 
 QUICK_MISSES = 12  # of one kind, for one tool
 NOT_OBJECTS = {"a string": "mcp-hil", "an array": [7], "a number": 7}
@@ -48,7 +48,8 @@ def test_call_without_an_arguments_object_is_refused(mcp_context: CheckContext) 
     for name in needy:
         replies = {what: caller.accepted(name, value, what) for what, value in tries.items()}
         if accepted := {what: reply for what, reply in replies.items() if reply}:
-            findings.append(Finding(f"{name} accepted {' and '.join(accepted)}.", *accepted.values()))
+            text = next(iter(accepted.values())).acceptance_of(name, " and ".join(accepted))
+            findings.append(Finding(text, *accepted.values()))
     caller.conclude(findings)
 
 
@@ -78,10 +79,12 @@ class _Caller:
         self._mcp = context.connect()
         self._mcp.tools()
         self._lost: dict[str, str] = {}  # by tool: the requirement that it broke
+        self._called: set[str] = set()
 
     def call(self, name: str, arguments: object, what: str) -> Sent | None:
         if name in self._lost:
             return None
+        self._called.add(name)
         try:
             return call(self._mcp, name, arguments, what)
         except Blocked as error:
@@ -102,7 +105,12 @@ class _Caller:
         expect_none(findings)
         for requirement_id in self._lost.values():
             raise CheckPrevented(blocked_by=requirement_id)
-        require_a_reached_tool(self._context)  # or a refusal shows nothing
+        # The control: a refusal shows nothing if valid arguments are refused too.
+        require_a_working_tool(self._context)
+        some(
+            [effect for effect in effects(self._context) if effect.succeeded and effect.name in self._called],
+            "the tools that fit refuse valid arguments too: give them [hints.arguments] in a profile",
+        )
 
 
 def _expect_refusals(context: CheckContext, misses: list[tuple[str, NearMiss]]) -> None:
@@ -113,7 +121,7 @@ def _expect_refusals(context: CheckContext, misses: list[tuple[str, NearMiss]]) 
             continue
         if reply := caller.accepted(name, miss.arguments, miss.label):
             unchecked.add((name, miss.path))
-            findings.append(Finding(f"{name} accepted {miss.label}.", reply))
+            findings.append(Finding(reply.acceptance_of(name, miss.label), reply))
     caller.conclude(findings)
 
 

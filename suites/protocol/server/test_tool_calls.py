@@ -1,7 +1,5 @@
 """Calling tools, and the two kinds of error."""
 
-import re
-
 import pytest
 
 from hil.arguments.generate import falls_back_to_real_host
@@ -9,24 +7,26 @@ from hil.client.finding import Finding
 from hil.client.session import ClientSession
 from hil.client.tool_policy import NO_SUCH_TOOL, allow_options, looks_destructive
 from hil.device.context import CheckContext
-from hil.errors import CheckPrevented
+from hil.errors import CheckPrevented, SkipCheck
 from hil.plugin import requirement
-from hil.wire.jsonrpc import INVALID_REQUEST, METHOD_NOT_FOUND, Json, dig
+from hil.wire.jsonrpc import INVALID_REQUEST, Json, dig
 from hil.wire.stateless import MISSING_CAPABILITY
+from suites.protocol.server.stateless.support.task_runs import runs
 from suites.protocol.server.support.offerings import (
     URL_ELICITATION_REQUIRED,
     call,
     doubts_our_arguments,
     require_a_reached_tool,
+    require_a_working_tool,
     success,
     unreached_tools,
+    was_not_found,
 )
 from suites.support.checks import expect_none, some
 from suites.support.tool_survey import SLOW_S, Effect, all_were_tried, effects
 
 pytestmark = pytest.mark.conformance
 
-NOT_FOUND = re.compile(r"(unknown|no such) tool|tool.{0,140}not (found|exist|registered)", re.IGNORECASE)
 NONE_REPEATABLE = "no allowed tool succeeds quickly and by itself: allow one that does"
 
 
@@ -34,7 +34,7 @@ NONE_REPEATABLE = "no allowed tool succeeds quickly and by itself: allow one tha
 def test_listed_tools_can_be_called(mcp: ClientSession, mcp_context: CheckContext) -> None:
     tried = some(effects(mcp_context), "no allowed tool has arguments that we can build: give some as hints")
     findings = [Finding(f"{e.name}: {e.failure}", e) for e in tried if e.reply is None and not e.broke]
-    if lost := [effect for effect in tried if _was_not_found(effect)]:
+    if lost := [effect for effect in tried if was_not_found(effect)]:
         listed = [tool["name"] for tool in mcp.listing_now("tools/list")]
         findings += [
             Finding(f"{e.name} is listed, but a call does not find it.", e) for e in lost if e.name in listed
@@ -45,12 +45,12 @@ def test_listed_tools_can_be_called(mcp: ClientSession, mcp_context: CheckContex
         if effect.reply and effect not in lost and not doubts_our_arguments(effect)
     ]
     expect_none(findings)
-    require_a_reached_tool(mcp_context)
     for effect in tried:
         if effect.reply is None:
             raise CheckPrevented(f"the reply of {effect.name} cannot be read", blocked_by=effect.broke)
     if not all_were_tried(mcp_context):
         raise CheckPrevented("the device went down too often for every tool to be called")
+    require_a_working_tool(mcp_context)
 
 
 @requirement("tools.unknown-tool")
@@ -109,13 +109,23 @@ def test_failure_inside_a_tool_is_a_result(mcp_context: CheckContext) -> None:
     if any(effect.succeeded for effect in effects(mcp_context)):
         fitting.append(INVALID_REQUEST)  # one tool may be impossible here, as with no way to ask the client
     failed = [
-        (e, e.reply) for e in effects(mcp_context) if e.reply and e.reply.refused and not _was_not_found(e)
+        (e, e.reply) for e in effects(mcp_context) if e.reply and e.reply.refused and not was_not_found(e)
     ]
     expect_none(
         Finding(f"{effect.name} failed on valid arguments with {reply.summary}, not with isError.", reply)
         for effect, reply in some(failed, "no allowed tool fails on valid arguments")
         if reply.error_code not in fitting and not doubts_our_arguments(effect)
+        if not _works_as_a_task(mcp_context, effect)
     )
+
+
+def _works_as_a_task(context: CheckContext, effect: Effect) -> bool:
+    """The error that such a tool has for a client without the extension is for async.required-error."""
+    try:
+        tasks = runs(context) if context.stateless else []
+    except SkipCheck:
+        return False
+    return any(run.plain is effect and run.last.get("status") == "completed" for run in tasks)
 
 
 def _repeatable(context: CheckContext) -> list[Effect]:
@@ -140,13 +150,3 @@ def _without_defaults(effect: Effect) -> Json:
         for name, value in effect.arguments.items()
         if name in (dig(schema, "required") or ()) or value != dig(schema, "properties", name, "default")
     }
-
-
-def _was_not_found(effect: Effect) -> bool:
-    reply = effect.reply
-    if reply is None or not reply.refused:
-        return False
-    words = str(dig(reply.message, "error", "message")) if reply.is_error else reply.text
-    return reply.error_code == METHOD_NOT_FOUND or bool(
-        NOT_FOUND.match(words.rpartition("error -32602: ")[2])
-    )

@@ -71,7 +71,9 @@ def test_half_a_request_does_not_hold_up_others(mcp: ClientSession, part: str) -
     pause(mcp)
     patience = max(STALL_PATIENCE_S, mcp.transport.endpoint.timeout)
     with mcp.transport.endpoint.capacity.exceeded():
-        answer = answer_to(mcp, send_raw(mcp, head_for(mcp, other) + other), patience)
+        waiting = send_raw(mcp, head_for(mcp, other) + other)
+        mcp.note(f"while the first connection stays open after half a {part}", mcp.sent_as(waiting))
+        answer = answer_to(mcp, waiting, patience)
     stalled.close()
     # Being turned away at once, as by a server with one socket, is not being held up.
     if not (answer.exchange.status or answer.exchange.finished):

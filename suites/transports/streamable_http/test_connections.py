@@ -58,7 +58,8 @@ def test_connection_serves_the_next_request(mcp_context: CheckContext) -> None:
     for what, start in firsts.items():
         first = mcp.settle(start()).delivery
         assert isinstance(first, HttpExchange)
-        mcp.wait(lambda: first.finished, mcp.quiet_period)  # noqa: B023
+        # Our answer to a request on its stream may have taken the connection.
+        mcp.wait(lambda: all(sent.delivery.finished for sent in mcp.history), mcp.quiet_period)
         if first.reusable:
             kept = True
             second = answer_to(mcp, http(mcp).start("POST", idle_request(mcp))).exchange

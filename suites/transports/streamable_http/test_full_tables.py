@@ -23,6 +23,7 @@ from suites.protocol.server.support.client_state import (
 )
 from suites.support.checks import expect, expect_none, requires, some
 from suites.support.filling import entries, most_entries
+from suites.support.listening import carried
 from suites.support.tool_survey import ask_for_notifications, full_client
 from suites.transports.streamable_http.support.exchanges import (
     STREAMABLE,
@@ -34,7 +35,6 @@ from suites.transports.streamable_http.support.exchanges import (
 )
 from suites.transports.streamable_http.support.watching import (
     DELIVERY_LAG_S,
-    carried,
     messages,
     notifying,
     watched,

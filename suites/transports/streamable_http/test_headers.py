@@ -10,9 +10,9 @@ from hil.client.session import ClientSession
 from hil.plugin import requirement
 from hil.transports.http.client import Headers
 from suites.support.checks import expect_none
+from suites.support.durations import SEGMENT_GAP_S
 from suites.transports.streamable_http.support.exchanges import (
     ANY_HTTP,
-    SEGMENT_GAP_S,
     answer_to,
     expect_recovery,
     head_for,

@@ -42,6 +42,8 @@ RESPONSES = {
 
 
 def _posted(mcp: ClientSession, kinds: dict[str, Json]) -> dict[str, Answer]:
+    if broken := mcp.transport.endpoint.observed.ignores_notifications:  # each would wait for its deadline
+        raise CheckPrevented(blocked_by=broken)
     return {what: post(mcp, body=jsonrpc.encode(message)) for what, message in kinds.items()}
 
 
@@ -128,6 +130,7 @@ def test_json_rpc_error_has_status_200(mcp: ClientSession, method: str) -> None:
 @requirement("http.get-stream-or-405")
 @pytest.mark.mcp_also_on("mcp_server:no_sse")
 def test_get_opens_a_stream_or_gets_405(mcp: ClientSession) -> None:
+    mcp.transport.endpoint.observed.first_requests.guard("GET")
     with mcp.transport.endpoint.capacity.exceeded():
         if mcp.listen():
             return

@@ -7,12 +7,12 @@ from hil.plugin import requirement
 from hil.transports.http.exchange import HttpExchange
 from hil.wire.sse import Event
 from suites.support.checks import some
+from suites.support.listening import carried
 from suites.support.tool_survey import PROGRESS, full_client
 from suites.transports.streamable_http.support.exchanges import STREAMABLE, get_stream, streamable
 from suites.transports.streamable_http.support.watching import (
     DELIVERY_LAG_S,
     asks_client,
-    carried,
     has_response,
     start_call,
     watched,
@@ -27,7 +27,7 @@ def _replays(context: CheckContext) -> list[tuple[HttpExchange, HttpExchange]]:
 
 def _is_among(event: Event, earlier: list[Event]) -> bool:
     """Equal notifications can be different messages, so most need the same event id too."""
-    unique = any("id" in message or message.get("method") == PROGRESS for message in carried(event))
+    unique = any(each.get("id") is not None or each.get("method") == PROGRESS for each in carried(event))
     same = [other for other in earlier if carried(event) and other.data == event.data]
     return any(unique or (event.id and other.id == event.id) for other in same)
 

@@ -3,7 +3,6 @@
 import itertools
 import math
 import re
-from collections.abc import Iterator
 
 import pytest
 
@@ -13,6 +12,7 @@ from hil.client.session import ClientSession, initialize_params
 from hil.device.context import CheckContext
 from hil.errors import CheckPrevented, SkipCheck, Violation
 from hil.plugin import requirement
+from hil.transports.http.exchange import HttpExchange
 from hil.transports.streamable_http import SESSION_HEADER, VERSION_HEADER
 from hil.wire import jsonrpc
 from suites.protocol.server.support.probing import answered_list
@@ -72,17 +72,32 @@ def _delete(mcp: ClientSession) -> None:
         raise SkipCheck("the device does not let a client end its session")
 
 
-def _not_404(mcp: ClientSession, session_id: str, what: str) -> Iterator[str]:
+def _not_404(context: CheckContext, mcp: ClientSession, session_id: str, what: str) -> list[str]:
+    """May end `mcp`. A refusal that a live session gets too is not about the session."""
     header = {SESSION_HEADER: session_id}
     if (answer := post(mcp, header)).exchange.status != 404:
-        yield f"A request in {what} got {answer} instead of 404."
-        return
+        return [Finding(f"A request in {what} got {answer} instead of 404.")]
+    findings: list[str] = []
     notification = jsonrpc.encode(jsonrpc.notification("notifications/initialized"))
-    if (answer := post(mcp, header, notification)).exchange.status != 404:
-        yield f"A notification in {what} got {answer} instead of 404."
-    for method in ("GET", "DELETE"):
-        if (exchange := http(mcp).request(method, headers=header)).status not in (404, 405):
-            yield f"A {method} in {what} got {brief(exchange)} instead of 404."
+    is_answered = not mcp.transport.endpoint.observed.ignores_notifications
+    if is_answered and (answer := post(mcp, header, notification)).exchange.status != 404:
+        findings.append(Finding(f"A notification in {what} got {answer} instead of 404."))
+    others = [
+        (exchange, Finding(f"A {method} in {what} got {brief(exchange)} instead of 404."))
+        for method in ("GET", "DELETE")
+        if (exchange := http(mcp).request(method, headers=header)).status not in (404, 405)
+    ]
+    if any(exchange.refusal for exchange, _ in others):
+        context.release(mcp)
+        mcp = context.connect()
+    return findings + [finding for exchange, finding in others if not _is_refused_alike(mcp, exchange)]
+
+
+def _is_refused_alike(live: ClientSession, exchange: HttpExchange) -> bool:
+    if exchange.refusal is None:
+        return False
+    control = http(live).open_stream() if exchange.method == "GET" else http(live).request(exchange.method)
+    return control.status == exchange.status
 
 
 @requirement("session.id-characters")
@@ -115,16 +130,16 @@ def test_request_without_an_id_gets_400(mcp: ClientSession, mcp_context: CheckCo
 
 
 @requirement("session.unknown-404")
-def test_unknown_id_gets_404(mcp: ClientSession) -> None:
+def test_unknown_id_gets_404(mcp: ClientSession, mcp_context: CheckContext) -> None:
     real = _id_of(mcp)
     same_shape = real[:-4] + "".join("1" if each == "0" else "0" for each in real[-4:])
-    expect_none(_not_404(mcp, same_shape, "an unknown session"))
     near_misses = {"half of a session id": real[: len(real) // 2], "a session id and more": f"{real}0"}
-    expect_none(
-        f"A request with {what} was served."
+    served = [
+        Finding(f"A request with {what} was served.")
         for what, near in near_misses.items()
         if near and post(mcp, {SESSION_HEADER: near}).served
-    )
+    ]
+    expect_none(_not_404(mcp_context, mcp, same_shape, "an unknown session") or served)
 
 
 @requirement("session.delete")
@@ -135,9 +150,9 @@ def test_delete_succeeds_or_gets_405(mcp: ClientSession) -> None:
 
 
 @requirement("session.ended-404")
-def test_deleted_session_gets_404(mcp: ClientSession) -> None:
+def test_deleted_session_gets_404(mcp: ClientSession, mcp_context: CheckContext) -> None:
     _delete(mcp)
-    expect_none(_not_404(mcp, _id_of(mcp), "a deleted session"))
+    expect_none(_not_404(mcp_context, mcp, _id_of(mcp), "a deleted session"))
 
 
 @requirement("session.ended-404")
@@ -148,7 +163,7 @@ def test_session_from_before_a_reboot_gets_404(mcp_context: CheckContext) -> Non
     mcp_context.reset()
     if _id_of(mcp) == old:
         raise CheckPrevented(blocked_by="session.id-unique")
-    expect_none(_not_404(mcp, old, "a session from before a reboot"))
+    expect_none(_not_404(mcp_context, mcp, old, "a session from before a reboot"))
 
 
 @requirement("session.id-unique")
@@ -177,7 +192,7 @@ def test_only_an_idle_session_expires(mcp_context: CheckContext) -> None:
         pause(busy, ttl / 4)
         assert post(busy).served, "A session expired while it was in use."
     assert not post(idle).served, "A session was still served after 1.5 times its time to live."
-    if findings := list(_not_404(idle, _id_of(idle), "an expired session")):
+    if findings := _not_404(mcp_context, idle, _id_of(idle), "an expired session"):
         raise Violation(*findings, requirement="session.ended-404")
 
 
@@ -199,7 +214,12 @@ def test_sessions_work_side_by_side(mcp: ClientSession, mcp_context: CheckContex
     post(mcp, body=body)
     other = mcp_context.connect()
     assert post(other, body=body).served, "A request id that another session had used was refused."
-    assert post(mcp).served, "Opening a second session ended the first."
+    answer = post(mcp)
+    assert answer.served, "Opening a second session ended the first."
+    named = answer.exchange.headers.get(SESSION_HEADER.lower())
+    assert named == _id_of(mcp) or named != _id_of(other), (
+        "A reply in one session gave away the id of another."
+    )
     mcp_context.release(other)
     assert post(mcp).served, "Ending one session ended another."
 

@@ -1,8 +1,5 @@
 """What event streams carry, and how they begin and end."""
 
-import re
-from collections.abc import Iterator
-
 from hil.client.finding import Finding
 from hil.client.session import ClientSession
 from hil.device.context import CheckContext
@@ -10,11 +7,11 @@ from hil.plugin import requirement
 from hil.transports.http.exchange import HttpExchange
 from hil.wire.jsonrpc import Json
 from suites.support.checks import expect, expect_none, some
+from suites.support.listening import carried, framing_problems, holds_message
 from suites.support.tool_survey import PROGRESS
 from suites.transports.streamable_http.support.exchanges import RAW_POSTS, STREAMABLE, get_stream, post
 from suites.transports.streamable_http.support.watching import (
     Post,
-    carried,
     has_response,
     messages,
     progress_token,
@@ -39,16 +36,6 @@ def _progress_tokens(stream: HttpExchange) -> list[object]:
     return [progress_token(each.get("params")) for each in messages(stream) if each.get("method") == PROGRESS]
 
 
-def _framing_problems(stream: HttpExchange) -> Iterator[str]:
-    text = re.sub(rb"\r\n?", b"\n", bytes(stream.stream_bytes))
-    if re.search(rb'^\s*[{\["]', text, re.MULTILINE):
-        yield f'On a {stream.method} stream, a line of JSON has no "data:" before it, so clients skip it.'
-    if re.search(rb"^data: ?\S", text.rpartition(b"\n\n")[2], re.MULTILINE):
-        yield f"On a {stream.method} stream, no blank line ends the last event, so clients never see it."
-    if (stream.failure or "").startswith("invalid HTTP"):
-        yield f"The body of a {stream.method} stream is not framed as its HTTP headers say."
-
-
 @requirement("stream.does-not-block")
 @RAW_POSTS
 def test_request_is_served_while_a_stream_is_open(mcp: ClientSession) -> None:
@@ -61,13 +48,13 @@ def test_request_is_served_while_a_stream_is_open(mcp: ClientSession) -> None:
 @requirement("stream.framing")
 def test_streams_are_well_framed(mcp_context: CheckContext) -> None:
     streams = some(watched(mcp_context).streams, NO_STREAM)
-    expect_none(problem for stream in streams for problem in _framing_problems(stream))
+    expect_none(problem for stream in streams for problem in framing_problems(stream))
 
 
 @requirement("stream.event-type")
 def test_messages_come_in_message_events(mcp_context: CheckContext) -> None:
     events = [event for stream in watched(mcp_context).streams for event in stream.events]
-    with_messages = [event for event in events if any("jsonrpc" in each for each in carried(event))]
+    with_messages = [event for event in events if holds_message(event)]
     expect_none(
         Finding(f"A message came in an event of type {event.type!r}, which clients skip.", *carried(event))
         for event in some(with_messages, "no event stream carried a message")
@@ -80,7 +67,7 @@ def test_post_stream_brings_the_response(mcp_context: CheckContext) -> None:
     expect_none(
         Finding(f"The stream for {each.request['method']} never brought its response.", each)
         for each in _posts(mcp_context)
-        if not has_response(each.last) and not any(_framing_problems(each.last))
+        if not has_response(each.last) and not any(framing_problems(each.last))
     )
 
 

@@ -12,11 +12,12 @@ from hil.client.stateless import StatelessSession
 from hil.device.context import CheckContext
 from hil.errors import Blocked, CheckPrevented, SkipCheck
 from hil.plugin import requirement
-from hil.wire.jsonrpc import Json, dig
+from hil.wire.jsonrpc import Json, dig, encode
 from hil.wire.stateless import ACKNOWLEDGED, FILTERS, LISTEN
 from suites.protocol.server.stateless.support.basics import stateless
 from suites.protocol.server.support.arrivals import pause
 from suites.support.checks import expect_none, some
+from suites.support.listening import require_acknowledged, why_unreadable
 from suites.support.tool_survey import (
     ANNOUNCEMENT_S,
     MAX_SUBSCRIPTIONS,
@@ -72,6 +73,12 @@ def test_acknowledgement_comes_first(client: StatelessSession, wanted: Json, kin
     sent = client.open_subscription(wanted, id=kind(next_id()))
     client.wait(lambda: sent.notices or sent.replies or sent.delivery.finished)
     first = sent.notices[0]["method"] if sent.notices else None
+    if sent.refused and kind is int and _was_granted(client, wanted):
+        raise CheckPrevented(blocked_by="subscriptions.recover")
+    if sent.refused and kind is str:
+        client.cancel(_acknowledged(client, wanted))
+    if first != ACKNOWLEDGED and (broken := why_unreadable(sent.delivery)):
+        raise CheckPrevented(blocked_by=broken)
     assert first == ACKNOWLEDGED, f"{LISTEN} got {first or sent.summary} before any acknowledgement."
 
 
@@ -147,16 +154,22 @@ def test_subscription_does_not_just_stop(client: StatelessSession, wanted: Json)
 
 @requirement("subscriptions.recover")
 def test_subscriptions_come_and_go(client: StatelessSession, wanted: Json) -> None:
-    client.cancel(_acknowledged(client, wanted))
+    if not _was_granted(client, wanted):
+        client.cancel(_acknowledged(client, wanted))
     for _ in range(VISITS):
         client.cancel(_when_there_is_room(client, wanted))
 
 
 def _acknowledged(mcp: StatelessSession, wanted: Json) -> Sent:
-    sent = mcp.open_subscription(wanted)
-    if not (sent.notices and sent.notices[0]["method"] == ACKNOWLEDGED):
-        raise CheckPrevented(blocked_by="subscriptions.acknowledged")
+    if (sent := mcp.open_subscription(wanted)).refused and _was_granted(mcp, wanted):
+        raise CheckPrevented(blocked_by="subscriptions.recover")
+    require_acknowledged(sent)
     return sent
+
+
+def _was_granted(mcp: StatelessSession, wanted: Json) -> bool:
+    """Earlier in the run. If it is refused now, those subscriptions have used something up."""
+    return encode(wanted) in mcp.transport.endpoint.observed.granted_filters
 
 
 def _when_there_is_room(mcp: StatelessSession, wanted: Json) -> Sent:

@@ -9,6 +9,7 @@ from hil.client.session import ClientSession
 from hil.device.context import CheckContext
 from hil.errors import CheckPrevented, SkipCheck, Violation
 from hil.wire.jsonrpc import Json
+from suites.support.durations import SEGMENT_GAP_S
 from suites.support.tool_survey import Effect, attempt, effects, full_client, messages_seen
 
 ROOTS_LIST = "roots/list"
@@ -83,6 +84,12 @@ def try_answers(
     return found
 
 
+def _keep_apart(mcp: ClientSession) -> None:
+    """Messages that reach a serial device in one read have a check of their own."""
+    if mcp.transport.endpoint.line:
+        mcp.wait(lambda: False, SEGMENT_GAP_S)
+
+
 class _Answerer:
     """Keeps to one session for as long as the device goes on asking in it, to spare its streams."""
 
@@ -103,7 +110,9 @@ class _Answerer:
         if mcp is None:
             return None
         late = mcp.received(self._method)[-1]
+        _keep_apart(mcp)
         mcp.send({"jsonrpc": "2.0", "id": late.get("id"), **(mcp.handlers[self._method](late) or {})})
+        _keep_apart(mcp)
         if (again := attempt(mcp, self.call.tool, self.call.arguments)).failure:
             text = f"After a call was cancelled while its {self._method} went unanswered, {again.failure}"
             return [Finding(text, again)]

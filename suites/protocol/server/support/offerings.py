@@ -1,5 +1,6 @@
 """What the checks of tools, prompts and completion have in common."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator
 
 from hil.client.finding import Finding
@@ -7,25 +8,39 @@ from hil.client.reply import Reply, Sent, objects
 from hil.client.session import LISTS, ClientSession
 from hil.device.context import UNANSWERED, CheckContext
 from hil.errors import Blocked, CheckPrevented, NoReply
+from hil.text import printable
 from hil.transports.http.transport import WELL_FORMED
-from hil.wire.jsonrpc import INVALID_PARAMS, Json, dig
+from hil.wire.jsonrpc import INVALID_PARAMS, METHOD_NOT_FOUND, Json, dig
 from hil.wire.stateless import DISCOVER, MISSING_CAPABILITY
 from suites.support.checks import expect_none, some
 from suites.support.tool_survey import Effect, effects
 
 MAX_SILENCES = 3
 URL_ELICITATION_REQUIRED = -32042
+_WRONG_KIND = {  # by resultType: the rules on where it may come
+    "task": ("async.tool-calls-only", "async.declared-clients-only"),
+    "input_required": ("mrtr.supported-methods",),
+}
 
 
 def ask(mcp: ClientSession, method: str, params: object, what: str) -> Sent:
     """A request that may well be refused, by the transport too. Silence fails the test."""
     sent = mcp.start(method, params)
     try:
-        mcp.reply_to(sent)
+        _require_an_answer(mcp, mcp.reply_to(sent))
     except NoReply as error:
         if not sent.refused:
             raise NoReply(Finding(f"{what}: {error}", sent), requirement=UNANSWERED) from None
     return sent
+
+
+def _require_an_answer(mcp: ClientSession, reply: Reply) -> None:
+    """A task or a request for input where none may come is neither a success nor a refusal."""
+    kind = dig(reply.message, "result", "resultType")
+    for rule in _WRONG_KIND.get(str(kind), ()):
+        for breach in mcp.transcript.breaches.values():
+            if breach.requirement == rule:
+                raise Blocked(breach.finding, requirement=rule)
 
 
 def ask_each(
@@ -124,11 +139,19 @@ def unannounced_changes(context: CheckContext, mcp: ClientSession, method: str) 
     mcp.require(LISTS[method][0], "listChanged")
     announcement = f"notifications/{method}_changed"
     changers = [e for e in effects(context) if method in e.changed_lists or e.sent(announcement)]
+    some(changers, f"no allowed tool changes what {method} gives: allow one that does")
     return [
         Finding(f"{effect.name} changed what {method} gives, but no {announcement} came.", effect)
-        for effect in some(changers, f"no allowed tool changes what {method} gives: allow one that does")
-        if not effect.sent(announcement)
+        for effect in silent_about(announcement, changers)
     ]
+
+
+def silent_about(announcement: str, changers: list[Effect]) -> list[Effect]:
+    """The calls without this announcement. A stream that could not have brought it prevents the check."""
+    silent = [effect for effect in changers if not effect.sent(announcement)]
+    if silent and all(effect.unheard for effect in silent):
+        raise CheckPrevented(blocked_by=silent[0].unheard)
+    return [effect for effect in silent if not effect.unheard]
 
 
 def unreached_tools(context: CheckContext) -> list[Effect]:
@@ -142,6 +165,18 @@ def unreached_tools(context: CheckContext) -> list[Effect]:
     return [effect for effect, code in codes.items() if code != MISSING_CAPABILITY]
 
 
+def was_not_found(effect: Effect) -> bool:
+    reply = effect.reply
+    if reply is None or not reply.refused:
+        return False
+    words = str(dig(reply.message, "error", "message")) if reply.is_error else reply.text
+    # Not as in "Tool failed: sensor not found".
+    name = rf"\W{{0,3}}(?:(?:with name |named )?\W?{re.escape(effect.name)}\W{{0,3}})?"
+    about_the_tool = rf"(unknown|no such) tool|tool{name}(is |was |does )?not (found|exist|registered)"
+    said = re.match(about_the_tool, words.rpartition("error -32602: ")[2], re.IGNORECASE)
+    return reply.error_code == METHOD_NOT_FOUND or bool(said)
+
+
 def doubts_our_arguments(effect: Effect) -> bool:
     """A tool may want more of its arguments than its schema says."""
     code = dig(effect.reply.message, "error", "code") if effect.reply else None
@@ -153,3 +188,22 @@ def require_a_reached_tool(context: CheckContext) -> None:
         raise CheckPrevented("every allowed tool refuses our arguments: give some in the profile's hints")
     if unreached:
         raise CheckPrevented(blocked_by="tools.call")
+
+
+def require_reached(context: CheckContext, name: str) -> None:
+    """The control for a check of what one tool does."""
+    require_a_reached_tool(context)
+    if any(effect.name == name and was_not_found(effect) for effect in effects(context)):
+        raise CheckPrevented(blocked_by="tools.call")
+
+
+def require_a_working_tool(context: CheckContext) -> None:
+    """isError is legal, and our arguments may be to blame. But if no call succeeds, no tool was tested."""
+    require_a_reached_tool(context)
+    results = [(e.name, e.reply) for e in effects(context) if e.reply and not e.reply.is_error]
+    if results and all(reply.refused and not reply.needs_input for _, reply in results):
+        name, reply = results[0]
+        raise CheckPrevented(
+            f'no allowed tool gets past isError ({printable(name, 64)} says "{printable(reply.text, 60)}"): '
+            "allow one that works, or give [hints.arguments] in a profile"
+        )

@@ -5,7 +5,8 @@ from hil.client.finding import Finding
 from hil.client.reply import Sent
 from hil.client.session import LISTS, ClientSession, initialize_params
 from hil.device.context import UNANSWERED, CheckContext
-from hil.errors import Blocked, CheckPrevented, SkipCheck
+from hil.errors import Blocked, CheckPrevented, NoReply, SkipCheck
+from hil.transports.http.transport import HttpTransport
 from hil.wire import jsonrpc
 from hil.wire.jsonrpc import Json, dig
 from suites.support.checks import expect
@@ -44,7 +45,17 @@ def probe(mcp: ClientSession, message: object) -> Sent:
     latest = next(reversed(mcp.history), None)
     if latest and not (mcp.transport.finishes_deliveries or latest.requests or latest.settled):
         mcp.fence()  # or an error without an id could be taken for an answer to that notification
-    sent = mcp.probe(spelled(mcp, message) if isinstance(message, bytes) else message)
+    sent = mcp.send(spelled(mcp, message) if isinstance(message, bytes) else message)
+    if isinstance(mcp.transport, HttpTransport) and not sent.regular:
+        mcp.transport.client.prepare_connection()
+    try:
+        mcp.settle(sent)
+    except NoReply:  # to the request that followed it
+        if sent.regular:
+            raise
+        finding = Finding("After a malformed message, the next request was not served.")
+        mcp.fence()  # a device that has stopped altogether is this check's to report
+        raise Blocked(finding, requirement="transport.recovers") from None
     if sent.unreadable and not sent.replies:
         raise Blocked(Finding(f"Not valid JSON: {sent.unreadable}.", sent), requirement="jsonrpc.valid-json")
     return sent
@@ -100,6 +111,15 @@ def expect_refused(sent: Sent, what: str) -> None:
 def expect_served_or_refused(sent: Sent, what: str) -> None:
     finding = f"{what} was neither served nor refused: {sent.delivery.describe()}."
     expect(sent.replies or sent.refused, finding, sent)
+
+
+def expect_usable_after(sent: Sent, mcp: ClientSession, context: CheckContext) -> ClientSession:
+    """The session to go on with: on some firmware, a refusal ends it with the connection."""
+    if sent.delivery.refusal and mcp.settle(mcp.start(mcp.idle_method)).delivery.status == 404:
+        context.release(mcp)
+        mcp = context.connect()
+    mcp.fence()
+    return mcp
 
 
 def skip_on_a_line(context: CheckContext, why: str) -> None:

@@ -6,6 +6,7 @@ The rules in fixtures/clients read these texts to tell which clients are meant.
 import re
 from collections.abc import Iterator
 
+from hil.json_values import as_object
 from hil.text import printable
 from hil.wire.clients import lowest_limit
 from hil.wire.jsonrpc import Json, dig
@@ -42,7 +43,7 @@ def description(tool: Json) -> Iterator[str]:
 
 
 def argument_names(tool: Json) -> Iterator[str]:
-    for name in _object(dig(tool, "inputSchema", "properties")):
+    for name in as_object(dig(tool, "inputSchema", "properties")):
         if not _ARGUMENT_NAME.fullmatch(name):
             yield f'has the argument "{printable(name, 80)}": use up to 64 letters, digits, _, . and -'
 
@@ -63,12 +64,12 @@ def array_items(tool: Json) -> Iterator[str]:
 
 def root(tool: Json) -> Iterator[str]:
     for keyword in _COMBINATORS:
-        if keyword in _object(tool.get("inputSchema")):
+        if keyword in as_object(tool.get("inputSchema")):
             yield f"has {keyword} at the root of its inputSchema: check that in code instead"
 
 
 def object_properties(tool: Json) -> Iterator[str]:
-    if _types(schema := _object(tool.get("inputSchema"))) == ["object"] and "properties" not in schema:
+    if _types(schema := as_object(tool.get("inputSchema"))) == ["object"] and "properties" not in schema:
         yield 'has an inputSchema with no properties: add "properties": {}'
     for where, node in _arguments(tool):
         if "object" in (types := _types(node)):
@@ -89,7 +90,7 @@ def enum_values(tool: Json) -> Iterator[str]:
 
 
 def keywords(tool: Json) -> Iterator[str]:
-    for where, node in [("its inputSchema", _object(tool.get("inputSchema"))), *_arguments(tool)]:
+    for where, node in [("its inputSchema", as_object(tool.get("inputSchema"))), *_arguments(tool)]:
         if "$ref" in node:
             yield f"has $ref in {where}: write the schema out in its place"
         if node.get("additionalProperties") == {}:
@@ -109,7 +110,7 @@ def patterns(tool: Json) -> Iterator[str]:
 
 
 def output_schema(tool: Json) -> Iterator[str]:
-    schema = _object(tool.get("outputSchema"))
+    schema = as_object(tool.get("outputSchema"))
     if isinstance(dialect := schema.get("$schema"), str) and dialect.removesuffix("#") != _DIALECT_2020:
         yield f"declares the dialect {printable(dialect, 60)} in its outputSchema: leave $schema out"
     for path, node in _below(schema, ""):
@@ -119,26 +120,26 @@ def output_schema(tool: Json) -> Iterator[str]:
 
 
 def _arguments(tool: Json) -> Iterator[tuple[str, Json]]:
-    for path, node in _below(_object(tool.get("inputSchema")), ""):
+    for path, node in _below(as_object(tool.get("inputSchema")), ""):
         yield f"the argument {printable(path, 80)}", node
 
 
 def _below(node: Json, path: str) -> Iterator[tuple[str, Json]]:
     """The schema of each value inside this one, with its path."""
     members = {
-        **_object(node.get("$defs")),
-        **_object(node.get("definitions")),
-        **_object(node.get("properties")),
+        **as_object(node.get("$defs")),
+        **as_object(node.get("definitions")),
+        **as_object(node.get("properties")),
     }
     children = [(f"{path}.{name}".removeprefix("."), child) for name, child in members.items()]
     if node.get("items"):  # {} is the usual way to say "any"
         children.append((f"{path}[]", node["items"]))
     for inner, child in children:
         if isinstance(child, dict) or child is True:
-            yield inner, _object(child)
-            yield from _below(_object(child), inner)
+            yield inner, as_object(child)
+            yield from _below(as_object(child), inner)
     for keyword in _COMBINATORS:
-        for option in map(_object, node[keyword] if isinstance(node.get(keyword), list) else ()):
+        for option in map(as_object, node[keyword] if isinstance(node.get(keyword), list) else ()):
             if path and "type" not in node:  # else it only adds constraints to a value that has a type
                 yield path, option
             if "type" not in node or "type" in option:
@@ -163,7 +164,3 @@ def _types(node: Json) -> list[object]:
 
 def _is_container(value: object) -> bool:
     return isinstance(value, dict | list)
-
-
-def _object(value: object) -> Json:
-    return value if isinstance(value, dict) else {}

@@ -5,9 +5,10 @@ from dataclasses import dataclass, field
 from hil.client.finding import Finding
 from hil.client.session import ClientSession
 from hil.device.context import CheckContext
-from hil.errors import SkipCheck
+from hil.errors import CheckPrevented, SkipCheck
 from hil.wire.jsonrpc import Json, dig
 from suites.protocol.server.support.reading import read_listed
+from suites.support.listening import why_unheard
 from suites.support.tool_survey import (
     ANNOUNCEMENT_S,
     SLOW_S,
@@ -78,8 +79,14 @@ def _watch(context: CheckContext) -> Watch | SkipCheck:
     if not uris:
         return SkipCheck("the device lists no resource that can be subscribed to")
     watcher = _Watcher(context, mcp, uris)
-    for effect in sorted(calls, key=lambda effect: (not effect.arguments, effect.name)):
-        watcher.try_tool(effect)
+    try:
+        for effect in sorted(calls, key=lambda effect: (not effect.arguments, effect.name)):
+            watcher.try_tool(effect)
+    except CheckPrevented as reason:
+        if reason.blocked_by is None:  # such as a rate limit, which the next test may get past
+            raise
+        context.release(mcp)
+        return reason
     if not watcher.found.trigger and messages_seen(context, UPDATED):
         watcher.try_waiting()
     if watcher.found.trigger:
@@ -154,10 +161,12 @@ class _Watcher:
                 continue
             if read(mcp, uri) == after and self._told_again(uri, earlier[uri]):
                 continue
-            if read(mcp, uri) == after:
-                missed.add(uri)
-            else:
+            if read(mcp, uri) != after:
                 del self._states[uri]  # it changes by itself
+            elif broken := why_unheard(mcp):
+                raise CheckPrevented(blocked_by=broken)
+            else:
+                missed.add(uri)
         return missed
 
     def _told_again(self, uri: str, earlier: int) -> bool:

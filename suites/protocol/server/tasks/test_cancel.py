@@ -9,7 +9,7 @@ from hil.device.context import CheckContext
 from hil.errors import CheckPrevented, SkipCheck, Violation
 from hil.plugin import requirement
 from hil.wire.jsonrpc import INVALID_PARAMS
-from suites.protocol.server.tasks.support.calls import STATUS, cancel, get, poll, status_of
+from suites.protocol.server.tasks.support.calls import cancel, get, poll, status_of
 from suites.protocol.server.tasks.support.survey import Run, ended_task, start, survey
 from suites.support.checks import expect, requires
 
@@ -33,7 +33,7 @@ def test_cancelled_task_stays_cancelled(mcp_context: CheckContext, mcp: ClientSe
     run, reply = _cancelled(mcp_context, mcp)
     if reply.is_error or run.last_state is None:
         raise CheckPrevented(blocked_by="tasks.cancel")
-    announced = [each for each in survey(mcp_context).arrivals.of(STATUS) if each.param("taskId") == run.id]
+    announced = survey(mcp_context).announced(run)
     for state in (run.last_state.message.get("result"), *(each.param() for each in announced)):
         if isinstance(state, dict) and state.get("status") in ("completed", "failed"):
             raise Violation(Finding(f"A cancelled task later became {state['status']}.", state))

@@ -11,7 +11,6 @@ from suites.protocol.server.tasks.support.calls import related_task
 from suites.protocol.server.tasks.support.client_tasks import (
     AUGMENTABLE,
     CURSOR,
-    POLL_INTERVAL_MS,
     task_client,
 )
 from suites.support.checks import expect_none
@@ -43,7 +42,7 @@ def test_task_is_followed_to_its_end(mcp_context: CheckContext) -> None:
         assert task.followed, "The server asked the client for a task, and did not follow it to its end."
         if len(task.polls) > 1:
             gap_ms = 1000 * (task.polls[-1] - task.polls[0]) / (len(task.polls) - 1)
-            assert gap_ms > POLL_INTERVAL_MS / 2, "The server polls much faster than pollInterval."
+            assert gap_ms > task.poll_interval_ms / 2, "The server polls much faster than pollInterval."
 
 
 @requirement("tasks.fetches-client-input")

@@ -18,7 +18,7 @@ from suites.support.checks import expect_none, requires
 pytestmark = [pytest.mark.conformance, requires("tasks", "list")]
 
 QUICK_TASKS, NIGHTLY_TASKS = 5, 24  # enough to fill a page or two
-FILL_S = 2.0
+FILL_S = 8.0  # each task takes a few round trips
 
 
 @requirement("tasks.list-complete")
@@ -41,6 +41,7 @@ def test_list_holds_a_running_task(mcp_context: CheckContext, mcp: ClientSession
 
 
 @requirement("tasks.list-invalid-cursor")
+@pytest.mark.mcp_may_kill
 def test_invalid_cursor_is_refused(mcp: ClientSession) -> None:
     expect_none(
         f"tasks/list with {kind} as its cursor got {reply.summary}."

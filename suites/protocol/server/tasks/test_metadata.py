@@ -3,6 +3,7 @@
 import pytest
 
 from hil.client.finding import Finding
+from hil.client.reply import Reply
 from hil.client.session import ClientSession
 from hil.device.context import CheckContext
 from hil.errors import SkipCheck
@@ -59,10 +60,10 @@ def test_task_id_outranks_the_metadata(mcp_context: CheckContext, mcp: ClientSes
     for method in ("tasks/get", "tasks/result"):
         for decoy in (other, "mcp-hil-no-such-task"):
             reply = mcp.request(method, {"taskId": wanted, "_meta": {RELATED_TASK: {"taskId": decoy}}})
-            result = reply.message.get("result")
-            named = dig(result if method == "tasks/get" else related_task(result), "taskId")
-            refused_for_it = reply.is_error and not mcp.request(method, {"taskId": wanted}).is_error
-            if (named == decoy != wanted) or refused_for_it:
+            if not (reply.is_error or _named(reply) == decoy != wanted):
+                continue
+            plain = mcp.request(method, {"taskId": wanted})
+            if not plain.is_error and (reply.is_error or _named(plain) != decoy):
                 text = f"{method} heeds the related-task metadata, though taskId names another task."
                 findings.append(Finding(text, reply))
     expect_none(findings)
@@ -91,3 +92,9 @@ def test_status_notifications_have_no_metadata(mcp_context: CheckContext) -> Non
         for each in announced
         if related_task(each.param()) is not None
     )
+
+
+def _named(reply: Reply) -> object:
+    """The task that a reply says it is about."""
+    result = reply.message.get("result")
+    return dig(result if reply.method == "tasks/get" else related_task(result), "taskId")

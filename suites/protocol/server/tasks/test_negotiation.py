@@ -57,6 +57,7 @@ def test_task_member_of_a_tool_call_is_ignored(mcp_context: CheckContext, mcp: C
         raise SkipCheck("it is for a device that does not declare tasks for tools/call")
     effect = _quickest(effects(mcp_context))
     reply = mcp.call_tool(effect.name, effect.arguments, task=TASK)
+    assert not created_id(reply), "With a task member, tools/call became a task."
     if reply.refused:
         plain = mcp.call_tool(effect.name, effect.arguments)
         expect(plain.refused, f"With a task member, tools/call got {reply.summary}.", reply)

@@ -12,7 +12,7 @@ from hil.device.context import CheckContext
 from hil.errors import CheckPrevented, SkipCheck
 from hil.plugin import requirement
 from hil.wire.jsonrpc import Json, dig
-from suites.protocol.server.tasks.support.calls import ENDED, STATUS, TOOL_TASKS, get
+from suites.protocol.server.tasks.support.calls import ENDED, TOOL_TASKS, get
 from suites.protocol.server.tasks.support.survey import Run, Survey, ended_task, survey
 from suites.support.checks import expect_none, requires
 
@@ -115,9 +115,7 @@ def _polled(run: Run) -> list[Json]:
 
 def _announced(seen: Survey, run: Run) -> list[Json]:
     """Those on one stream, so that their order is certain."""
-    own = [
-        each for each in seen.arrivals.of(STATUS) if each.param("taskId") == run.id and each.param("status")
-    ]
+    own = [each for each in seen.announced(run) if each.param("status")]
     return [each.message["params"] for each in own if each.stream is own[-1].stream]
 
 

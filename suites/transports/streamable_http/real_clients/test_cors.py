@@ -7,7 +7,7 @@ from hil.client.connection import next_id
 from hil.client.finding import Finding
 from hil.client.session import ClientSession, initialize_params
 from hil.device.context import CheckContext
-from hil.errors import SkipCheck
+from hil.errors import CheckPrevented, SkipCheck, Violation
 from hil.plugin import requirement
 from hil.transports.http.exchange import HttpExchange
 from hil.transports.streamable_http import SESSION_HEADER, VERSION_HEADER
@@ -31,7 +31,7 @@ def test_allowed_origin_can_use_mcp(mcp_context: CheckContext) -> None:
         VERSION_HEADER,
         *(name for name in http(mcp).endpoint.headers if name.lower() != "origin"),
     ]
-    origin, reply = _allowed_origin(mcp, needed)
+    origin, reply = _allowed_origin(mcp, needed, is_required="browser" in mcp_context.device.named_clients)
     findings = [*_hidden("A reply", reply, origin), *_hidden_refusals(mcp, origin)]
     mcp_context.release(mcp)
     mcp = mcp_context.open_with_handshake()
@@ -48,17 +48,24 @@ def test_allowed_origin_can_use_mcp(mcp_context: CheckContext) -> None:
     expect_none([*findings, *_preflight_gaps(mcp, origin, needed)])
 
 
-def _allowed_origin(mcp: ClientSession, needed: list[str]) -> tuple[str, HttpExchange]:
+def _allowed_origin(mcp: ClientSession, needed: list[str], *, is_required: bool) -> tuple[str, HttpExchange]:
     """One that the device serves and names in a CORS header, with its reply to a request from there."""
-    origins = list(ORIGINS)
+    own = [value for name, value in http(mcp).endpoint.headers.items() if name.lower() == "origin"]
+    origins = list(own or ORIGINS)
     for origin in origins:
         answer, preflight = post(mcp, {"Origin": origin}), _preflight(mcp, origin, "POST", needed)
         named = [each.headers.get(ALLOW_ORIGIN.lower(), "") for each in (answer.exchange, preflight)]
         if answer.served and {origin, "*"} & set(named):
             return origin, answer.exchange
-        if len(origins) == len(ORIGINS):
+        if not own and len(origins) == len(ORIGINS):
             origins += re.findall(r"https?://[\w.:\[\]-]{1,100}", " ".join(named), re.ASCII)[:1]
-    raise SkipCheck("the device allows no other origin, which only browsers need")
+    if not is_required:
+        raise SkipCheck("the device allows no other origin, which only browsers need")
+    if own:
+        raise Violation(f"A request from the given Origin gets no {ALLOW_ORIGIN} for it: allow that origin.")
+    raise CheckPrevented(
+        "no origin that we tried is allowed: add CORS, or give your page's with --mcp-header 'Origin: URL'"
+    )
 
 
 def _preflight(mcp: ClientSession, origin: str, method: str, names: list[str]) -> HttpExchange:

@@ -20,10 +20,7 @@ pytestmark = pytest.mark.conformance
 Problem = tuple[str, Sent]  # such as "initialize got HTTP 400", with its exchange
 
 PROBES = HABITS["probes"]
-TOGETHER = (
-    "all that it sends together, though with no part of that alone",
-    "enlarge the buffers for headers and bodies",
-)
+LARGER_BUFFERS = "enlarge the buffers for headers and bodies"
 
 
 class _Openings:
@@ -31,7 +28,7 @@ class _Openings:
 
     def __init__(self, context: CheckContext) -> None:
         self._context = context
-        self._required = {*context.settings.clients, *context.profile.clients}
+        self._required = context.device.named_clients
         self._plain = Style(context.revision)
         self._remarks = context.data[REMARKS] = []
         self._stops: dict[Trait, Problem] = {}
@@ -52,9 +49,9 @@ class _Openings:
         with stock_session(self._context, self._plain) as fresh:  # the control may have held the only socket
             fresh.probe()
         self._leave_to_its_check(PROBES, fresh)
-        whole = [(opening, problem) for opening in openings() if (problem := self._try_whole(opening))]
-        for opening, problem in whole:
-            yield _finding(*TOGETHER, problem, [opening])
+        for opening in openings():
+            if problem := self._try_whole(opening):
+                yield self._together(opening, problem)
         for trait, problem in self._stops.items():
             stopped = [opening for opening in openings() if trait in traits_of(opening)]
             finding = _finding(trait.what, trait.fix, problem, stopped)
@@ -92,6 +89,16 @@ class _Openings:
         if spoiled := self._try():
             raise CheckPrevented(f"the device stopped taking new clients: {spoiled[0]}")
         return left
+
+    def _together(self, opening: Opening, problem: Problem) -> Finding:
+        """Names the fewest traits that still fail. If they only add bytes, it is their size."""
+        needed = self._usable(opening)
+        for trait in [*needed]:
+            if still := self._try(*(others := [each for each in needed if each != trait])):
+                needed, problem = others, still
+        what = " together with ".join(trait.what for trait in needed)
+        fixes = [trait.fix for trait in needed if not trait.only_adds_bytes]
+        return _finding(what, "; ".join(fixes) or LARGER_BUFFERS, problem, [opening])
 
     def _usable(self, opening: Opening) -> list[Trait]:
         return [trait for trait in traits_of(opening) if trait not in {*self._stops, *self._left_out}]

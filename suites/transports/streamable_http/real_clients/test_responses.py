@@ -9,14 +9,15 @@ from urllib.parse import urlsplit
 import pytest
 
 from hil.client.session import ClientSession
-from hil.errors import CheckPrevented, Violation
+from hil.errors import Violation
 from hil.plugin import requirement
 from hil.transports.http.exchange import HttpExchange
 from hil.transports.streamable_http import SESSION_HEADER, VERSION_HEADER
 from hil.wire import jsonrpc
 from hil.wire.jsonrpc import dig
 from suites.support.checks import expect_none
-from suites.transports.streamable_http.support.exchanges import SEGMENT_GAP_S, head_for, http, idle_request
+from suites.support.durations import SEGMENT_GAP_S
+from suites.transports.streamable_http.support.exchanges import head_for, http, idle_request
 
 pytestmark = pytest.mark.conformance
 
@@ -66,8 +67,7 @@ def _wrong_ends(mcp: ClientSession) -> Iterator[str]:
     }
     for what, data in requests.items():
         method, carried = data.partition(b" ")[0].decode(), b"body: " + data.partition(b"\r\n\r\n")[2]
-        if method == "DELETE" and (broken := transport.endpoint.observed.delete_breaks):
-            raise CheckPrevented("a DELETE takes the device down", blocked_by=broken)
+        transport.endpoint.observed.first_requests.guard(method)
         mcp.transcript.note("sent", what)
         with contextlib.closing(transport.start_raw(data, carrying=carried, method=method)) as exchange:
             exchange.paused = True  # read here, so that its socket stays open for what may follow its end

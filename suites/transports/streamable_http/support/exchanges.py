@@ -18,6 +18,7 @@ from hil.transports.http.exchange import HttpExchange
 from hil.transports.http.transport import HttpTransport
 from hil.transports.streamable_http import StreamableHttp
 from hil.wire import jsonrpc
+from suites.support.durations import SEGMENT_GAP_S
 
 STREAMABLE = [pytest.mark.conformance, pytest.mark.mcp_transports("streamable-http")]
 # The control for `post` and `send_raw`, which use a new connection.
@@ -26,7 +27,6 @@ RAW_POSTS = pytest.mark.usefixtures("plain_post_is_served")
 ANY_HTTP = [pytest.mark.conformance, RAW_POSTS]
 
 USUAL_HEARTBEAT_S = 15
-SEGMENT_GAP_S = 0.05  # long enough for a device to read what it has so far
 _RETRY_S = 0.2
 # A server with one task, such as Arduino's, sits out read timeouts of 5 s for a client that has left.
 _RECOVERY_TIMEOUTS = 3
@@ -114,6 +114,7 @@ def post(mcp: ClientSession, headers: Headers | None = None, body: bytes | None 
 def answer_to(mcp: ClientSession, exchange: HttpExchange, timeout: float | None = None) -> Answer:
     sent = mcp.sent_as(exchange)
     reply = None
+    http(mcp).client.prepare_connection()
     with contextlib.suppress(NoReply):
         reply = mcp.reply_to(sent, timeout, grace=False)
     http(mcp).client.drop_idle()  # bytes that the device left unread would spoil the next request

@@ -56,7 +56,8 @@ class StockSession:
         self.mcp.speak(agreed)
         self.transport.established(sent.delivery, agreed)
         self._confirm()
-        if style.listens and self.transport.endpoint.capacity.sockets != 1:
+        capacity = self.transport.endpoint.capacity
+        if style.listens and capacity.sockets != 1 and not capacity.stream_blocks:
             self._listen()
         for method in OTHER_LISTS if style.every_list else ():
             if self._exchange(method).delivery.status is None:

@@ -45,6 +45,10 @@ class Trait:
     changes: dict[str, Any] = field(compare=False)
     checked_by: str | None = None  # the requirement whose own check tries it on a single request
 
+    @property
+    def only_adds_bytes(self) -> bool:
+        return self.changes.keys() <= {"headers", "capabilities", "info"}
+
 
 H2C_OFFER = {
     "Connection": "Upgrade, HTTP2-Settings",

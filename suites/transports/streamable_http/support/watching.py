@@ -9,9 +9,8 @@ from hil.client.transcript import Entry
 from hil.device.context import CheckContext
 from hil.errors import SkipCheck, Violation
 from hil.transports.http.exchange import HttpExchange
-from hil.wire import jsonrpc
 from hil.wire.jsonrpc import Json, dig
-from hil.wire.sse import Event
+from suites.support.listening import carried
 from suites.support.tool_survey import (
     PROGRESS,
     SLOW_S,
@@ -60,11 +59,6 @@ class Watch:
 
 def watched(context: CheckContext) -> Watch:
     return context.once(_watch)
-
-
-def carried(event: Event) -> list[Json]:
-    members = jsonrpc.decode(event.data or b"").members
-    return [member for member in members if isinstance(member, dict)]
 
 
 def messages(stream: HttpExchange) -> list[Json]:

@@ -9,11 +9,11 @@ from hil.errors import SkipCheck
 from hil.wire.jsonrpc import INVALID_PARAMS, Json, dig
 from suites.protocol.server.support.slow_calls import questions
 from suites.protocol.server.tasks.support.calls import RELATED_TASK, STATUS, TTL_MS, task_support
-from suites.support.durations import briefest, moment
+from suites.support.durations import ROUND_TRIPS_IN_A_MOMENT, briefest, moment, round_trip
 from suites.support.tool_survey import effects, full_client, takes_capabilities
 
 MAX_TOOLS = 3
-POLL_INTERVAL_MS = 100
+SHORTEST_POLL_MS, LONGEST_POLL_MS = 100, 1000
 CURSOR = "page 2/+= é"
 AUGMENTABLE = ("sampling/createMessage", "elicitation/create")
 CAPABILITIES: Json = {
@@ -37,6 +37,7 @@ class ClientTask:
     id: str
     request: Json
     outcome: Json
+    poll_interval_ms: int
     polls: list[float] = field(default_factory=list)  # when
     status: str = "working"
     fetched_as: str | None = None  # its status when tasks/result came
@@ -48,7 +49,7 @@ class ClientTask:
             "taskId": self.id,
             "status": self.status,
             "ttl": TTL_MS,
-            "pollInterval": POLL_INTERVAL_MS,
+            "pollInterval": self.poll_interval_ms,
             **stamps,
         }
 
@@ -61,10 +62,11 @@ class ClientTask:
 class TaskClient:
     """Answers the device's requests with tasks."""
 
-    def __init__(self, mcp: ClientSession, plain: ClientSession) -> None:
+    def __init__(self, mcp: ClientSession, plain: ClientSession, poll_interval_ms: int) -> None:
         """It gives the answers that `plain` would."""
         self.mcp = mcp
         self.tasks: list[ClientTask] = []
+        self._poll_interval_ms = poll_interval_ms
         self._plain = dict(plain.handlers)
         mcp.handlers |= self._plain | dict.fromkeys(AUGMENTABLE, self._create)
         mcp.handlers |= dict.fromkeys(("tasks/get", "tasks/result", "tasks/cancel"), self._about_task)
@@ -87,7 +89,8 @@ class TaskClient:
         answer = self._plain[request["method"]](request)
         if dig(request, "params", "task") is None or answer is None:
             return answer
-        self.tasks.append(task := ClientTask(f"mcp-hil-{len(self.tasks)}", request, answer["result"]))
+        task = ClientTask(f"mcp-hil-{len(self.tasks)}", request, answer["result"], self._poll_interval_ms)
+        self.tasks.append(task)
         return {"result": {"task": task.state()}}
 
     def _about_task(self, request: Json) -> Json:
@@ -123,6 +126,9 @@ def _offer_tasks(context: CheckContext) -> TaskClient | None:
     asking = [effect.tool for effect in effects(context) if questions(effect).intersection(AUGMENTABLE)]
     if not takes_capabilities(context):
         return None
+    # Long enough that a server which never pauses is not held to it by the network.
+    trips_ms = round(1000 * ROUND_TRIPS_IN_A_MOMENT * round_trip(context))
+    interval_ms = min(max(trips_ms, SHORTEST_POLL_MS), LONGEST_POLL_MS)
     mcp = context.connect(CAPABILITIES)
     # Some tools are listed only to a client that offers tasks.
     usual = [tool["name"] for tool in mcp.tools()]
@@ -131,7 +137,7 @@ def _offer_tasks(context: CheckContext) -> TaskClient | None:
     tools = [t for t in (*asking, *extra) if mcp.may_call(t["name"]) and task_support(t) != "required"]
     client = None
     if tools:
-        client = TaskClient(mcp, plain := full_client(context))
+        client = TaskClient(mcp, plain := full_client(context), interval_ms)
         context.release(plain)
         mcp.listen()
         for tool in tools[:MAX_TOOLS]:

@@ -11,10 +11,10 @@ from hil.client.session import ClientSession
 from hil.device.context import CheckContext
 from hil.errors import CheckPrevented, SkipCheck
 from hil.wire.jsonrpc import Json, dig
-from suites.protocol.server.support.arrivals import Arrivals, pause
+from suites.protocol.server.support.arrivals import Arrival, Arrivals, pause
 from suites.protocol.server.support.slow_calls import QUESTIONS, questions
 from suites.protocol.server.tasks.support import calls
-from suites.protocol.server.tasks.support.calls import ENDED, RUNNING, TOOL_TASKS, TTL_MS, status_of
+from suites.protocol.server.tasks.support.calls import ENDED, RUNNING, STATUS, TOOL_TASKS, TTL_MS, status_of
 from suites.support.durations import briefest, lasting, moment, takes_a_duration
 from suites.support.tool_survey import effects, full_client
 
@@ -94,6 +94,17 @@ class Survey:
         """The slowest first, of those that end at all."""
         lasted = [run for run in self.runs if run.lasted]
         return sorted(lasted, key=lambda run: (run.status not in ENDED, -run.seconds))
+
+    def announced(self, run: Run) -> list[Arrival]:
+        """The status notifications of this run, though another may have got the same id."""
+        later = self.successor(run)
+        within = self.arrivals.of(STATUS, run.first_arrival, later.first_arrival if later else None)
+        return [each for each in within if each.param("taskId") == run.id]
+
+    def successor(self, run: Run) -> Run | None:
+        """The next run with the same id, which tasks.unique-ids reports."""
+        later = self.attempts[self.attempts.index(run) + 1 :]
+        return next((each for each in later if each.id == run.id), None)
 
 
 def attempts(context: CheckContext) -> list[Run]:
@@ -180,7 +191,9 @@ class _Surveyor:
         found.drained = found.arrivals.drain(self._moment)
         pause(self._mcp, max(remaining - self._moment / 2, self._moment))
         for run in found.tasks:
-            run.last_state = calls.get(self._mcp, run.id)
+            state = calls.get(self._mcp, run.id)
+            is_its_own = dig(state.message, "result", "taskId") in (run.id, None) and not found.successor(run)
+            run.last_state = state if is_its_own else None
             run.age = time.monotonic() - run.started
         return found
 

@@ -1,0 +1,67 @@
+"""Requests that many tests send and that the device has yet to answer, and those that take it down."""
+
+from collections import deque
+from dataclasses import dataclass
+from typing import Protocol
+
+from hil.errors import CheckPrevented
+
+GET, DELETE = "GET", "DELETE"
+GET_PAYLOAD = b"HTTP GET"  # stands for it where a payload is due
+TOOL_CALL = "tools/call "  # before the name of a tool
+
+_MAX_TRIES = 200
+
+
+class _Delivery(Protocol):
+    answered: bool
+    failure: str | None
+    status: int | None
+
+
+@dataclass(frozen=True)
+class FirstTry:
+    """A request of a kind that the device had never answered."""
+
+    name: str  # a method of JSON-RPC or HTTP, or TOOL_CALL and a tool
+    payload: bytes
+    delivery: _Delivery
+
+
+class FirstRequests:
+    """What one endpoint has made of each such kind."""
+
+    def __init__(self) -> None:
+        self.fatal: dict[str, str] = {}  # by name: the requirement that its crash or hang breaks
+        self._answered: set[str] = set()
+        self._tries: deque[FirstTry] = deque(maxlen=_MAX_TRIES)
+
+    def guard(self, name: str) -> None:
+        """Raises for a method that is known to take the device down."""
+        if broken := self.fatal.get(name):
+            raise CheckPrevented(f"{name} takes the device down", blocked_by=broken)
+
+    def add(self, name: str, payload: bytes, delivery: _Delivery) -> None:
+        self._note_answers()
+        if name not in self._answered:
+            self._tries.append(FirstTry(name, payload, delivery))
+
+    def take_unanswered(self) -> list[FirstTry]:
+        """Since the last call, the earliest first: one of each kind that may have reached the device."""
+        self._note_answers()
+        first: dict[str, FirstTry] = {}
+        for each in self._tries:
+            if each.name not in self._answered and "cannot connect" not in (each.delivery.failure or ""):
+                first.setdefault(each.name, each)
+        self._tries.clear()
+        return list(first.values())
+
+    def _note_answers(self) -> None:
+        for each in [each for each in self._tries if _got_an_answer(each.delivery)]:
+            self._answered.add(each.name)
+            self._tries.remove(each)
+
+
+def _got_an_answer(delivery: _Delivery) -> bool:
+    """A 404 may be for a session that a restart has ended."""
+    return delivery.answered or delivery.status not in (None, 404)

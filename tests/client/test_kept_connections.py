@@ -1,0 +1,94 @@
+"""How many connections a device is seen to keep, and what follows from that."""
+
+import contextlib
+import json
+import socket
+import socketserver
+import threading
+import time
+from http.server import BaseHTTPRequestHandler
+
+import pytest
+
+from hil.client.session import ClientSession
+from hil.client.tool_policy import ToolPolicy
+from hil.client.transcript import Transcript
+from hil.device.capacity import count_sockets
+from hil.errors import NoReply
+from hil.perf.operations import Operation
+from hil.transports.base import Endpoint
+from hil.transports.streamable_http import StreamableHttp
+from tests.client.test_session import talking_to
+from tests.support.scripted_http import http, result
+
+
+@contextlib.contextmanager
+def keeping(sockets, seen=None):
+    """A new connection takes the place of the oldest, as in ESP-IDF. The method `drop` gets no response."""
+    held = []
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            message = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+            if seen is not None:
+                seen.append(message["method"])
+            if self.connection not in held:
+                held.append(self.connection)
+            while len(held) > sockets:
+                with contextlib.suppress(OSError):
+                    held.pop(0).shutdown(socket.SHUT_RDWR)
+            self.close_connection = message["method"] == "drop"
+            if not self.close_connection:
+                self.wfile.write(http(result(message), Connection="keep-alive"))
+
+    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Handler) as server:
+        server.daemon_threads = True
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        endpoint = Endpoint(f"http://127.0.0.1:{server.server_address[1]}/mcp", 10)
+        try:
+            with contextlib.closing(
+                ClientSession(StreamableHttp, endpoint, Transcript(), ToolPolicy())
+            ) as mcp:
+                yield mcp
+        finally:
+            server.shutdown()
+
+
+@pytest.mark.parametrize("sockets", [1, 3, 7])
+def test_a_connection_that_the_device_closed_for_a_newer_one_is_not_counted(sockets):
+    with keeping(sockets) as mcp:
+        assert count_sockets(mcp, 7) == sockets
+
+
+@pytest.mark.parametrize("closes_after_s", [0, 0.1])
+def test_a_device_that_closes_each_one_unannounced_keeps_none(closes_after_s, monkeypatch):
+    def answer(message, _):
+        yield http(result(message), Connection="keep-alive")
+        time.sleep(closes_after_s)
+
+    def run_late(operation, caller, run=Operation.run):
+        time.sleep(0.03)  # the closing then comes before the next request, or after it
+        return run(operation, caller)
+
+    monkeypatch.setattr(Operation, "run", run_late)
+    with talking_to(answer) as mcp:
+        assert count_sockets(mcp, 4) == 0
+
+
+def test_no_request_is_sent_twice_once_the_device_has_kept_a_connection():
+    seen = []
+    with keeping(7, seen) as mcp:
+        count_sockets(mcp, 1)
+        mcp.request("ping")
+        with pytest.raises(NoReply):
+            mcp.request("drop")
+    assert seen.count("drop") == 1
+
+
+def test_no_request_is_sent_twice_because_its_connection_was_opened_ahead():
+    seen = []
+    with keeping(7, seen) as mcp:
+        mcp.transport.client.connect_ahead()
+        with pytest.raises(NoReply):
+            mcp.request("drop")
+    assert seen == ["drop"]

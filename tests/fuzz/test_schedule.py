@@ -1,0 +1,45 @@
+"""Which cases may be in flight together."""
+
+import threading
+
+from hil.fuzz.demands import Call, Limits, demand_of
+from hil.fuzz.schedule import Schedule, Turn, longest_first
+from hil.fuzz.steps import SIDE, STRANGER
+from hil.fuzz.surface import Surface, Tool
+from tests.fuzz.planted import ask, call
+
+SURFACE = Surface("2025-11-25", tools=[Tool("write", {}, {})])
+PINGS = [(ask("ping"),)] * 6
+WRITES = [(call("write", value=number),) for number in range(6)]
+
+
+def first_started(cases, limits, count):
+    jobs = longest_first((case, demand_of(case, SURFACE, limits)) for case in cases)
+    schedule = Schedule(jobs, limits)
+    with schedule.changed:
+        return [schedule.next()[0] for _ in range(count)]
+
+
+def test_one_socket_is_for_writes_and_another_only_if_each_needs_a_connection():
+    assert first_started(PINGS + WRITES, Limits(4), 4) == WRITES[:1] + PINGS[:3]
+    assert first_started(PINGS + WRITES, Limits(4, keeps_alive=False), 4) == WRITES[:2] + PINGS[:2]
+
+
+def test_without_session_ids_no_handshake_comes_between_the_steps_of_a_subscriber():
+    story = (ask("resources/subscribe", client=SIDE), ask("resources/unsubscribe", client=SIDE))
+    cases = [story, greeting := (ask("initialize", client=STRANGER),), *PINGS]
+    assert greeting in first_started(cases, Limits(4, 6), 4)
+    assert greeting not in first_started(cases, Limits(4, 6, shares_state=True), 4)
+
+
+def test_a_write_connects_while_it_waits_for_its_turn():
+    schedule, connected = Schedule([], Limits(4, keeps_alive=False)), threading.Event()
+    schedule.take_turn(first := Turn(Call.READ), lambda: None)
+    second = threading.Thread(target=schedule.take_turn, args=(Turn(Call.WRITE), connected.set), daemon=True)
+    second.start()
+    assert connected.wait(30)
+    second.join(0.05)
+    assert second.is_alive()
+    schedule.end_turn(first)
+    second.join(30)
+    assert not second.is_alive()

@@ -1,0 +1,9 @@
+"""What a finding shows of a long case. Its cause is recognised from that."""
+
+from hil.fuzz.steps import Step
+from hil.fuzz_runner.outcomes import shown_steps
+
+
+def test_a_long_case_keeps_its_odd_answer():
+    answer, pings = Step("answer", b'{"result":null}'), [Step("send", b"%d" % n) for n in range(20)]
+    assert shown_steps((pings[0], answer, *pings)) == (answer, *pings[-12:])
