@@ -1,11 +1,12 @@
 """What one test's sessions leave behind: a transcript, and what the rules saw."""
 
+import contextlib
 import itertools
 import math
 import re
 import time
 from collections import Counter, deque
-from collections.abc import Callable, Container, Iterable
+from collections.abc import Callable, Container, Iterable, Iterator
 from dataclasses import dataclass, field
 
 from hil.client.finding import Finding
@@ -102,6 +103,15 @@ class Transcript:
         if self.subject and (breach := self.breaches.get(key)) and len(breach.subjects) < MAX_SUBJECTS:
             subject = printable(self.subject, 160)
             breach.subjects[subject] = breach.subjects.get(subject) or self.evidence()
+
+    @contextlib.contextmanager
+    def only(self, *rules: str) -> Iterator[None]:
+        """No other rule judges the traffic meanwhile."""
+        before, self.only_rules = self.only_rules, rules
+        try:
+            yield
+        finally:
+            self.only_rules = before
 
     def end_preamble(self) -> None:
         """What came so far, such as a handshake, is not evidence for what comes next."""

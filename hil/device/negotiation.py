@@ -63,17 +63,15 @@ class Negotiator:
         if (key := (name, _DISCOVERY)) not in self.device.negotiations:
             self.device.negotiations[key] = cache = NegotiationCache()
             mcp = self.open_stateless(name)
-            self.transcript.only_rules = ()  # most firmware is not of this revision, and owes it nothing
             try:
-                found = cache.memos[discover] = discover(mcp)
-                # Only a cache with a revision outlasts a reset, and a probe that kills must not come again.
-                cache.agreed = STATELESS if found else _HANDSHAKE
-                self.release(mcp)
+                with self.transcript.only():  # most firmware is not of this revision, and owes it nothing
+                    found = cache.memos[discover] = discover(mcp)
+                    self.release(mcp)
             except CheckPrevented:
                 del self.device.negotiations[key]
                 raise
-            finally:
-                self.transcript.only_rules = None
+            # Only a cache with a revision outlasts a reset, and a probe that kills must not come again.
+            cache.agreed = STATELESS if found else _HANDSHAKE
         known: Discovery | None = self.device.negotiations[key].memos.get(discover)
         return known
 
@@ -125,12 +123,12 @@ class Negotiator:
             return self.discovery() is not None
         if revision not in self._cache.memos:
             mcp = self._open(ClientSession, self.transport, revision)
-            mcp.transcript.only_rules, self._cache.memos[revision] = (), False
-            with contextlib.suppress(Violation):
-                reply = mcp.initialize(revision, confirm=False)
-                self._cache.memos[revision] = dig(reply.message, "result", "protocolVersion") == revision
-            self.release(mcp)
-            mcp.transcript.only_rules = None
+            self._cache.memos[revision] = False
+            with self.transcript.only():
+                with contextlib.suppress(Violation):
+                    reply = mcp.initialize(revision, confirm=False)
+                    self._cache.memos[revision] = dig(reply.message, "result", "protocolVersion") == revision
+                self.release(mcp)
         return bool(self._cache.memos[revision])
 
     def _may_lock_era(self) -> bool:

@@ -73,15 +73,12 @@ class StockSession:
             stateless.CAPABILITIES: {},
         }
         headers = {VERSION_HEADER: STATELESS, METHOD_HEADER: stateless.DISCOVER}
-        self.mcp.transcript.only_rules = ()  # the session's rules are those of the older era
-        try:
+        with self.mcp.transcript.only():  # the session's rules are those of the older era
             sent = self._exchange(stateless.DISCOVER, {"_meta": fields}, headers)
             offered = [dig(reply.message, "result", "supportedVersions") for reply in sent.replies]
             if any(isinstance(each, list) and STATELESS in each for each in offered):
                 self.request(stateless.DISCOVER, {"_meta": fields}, headers)
                 return False
-        finally:
-            self.mcp.transcript.only_rules = None
         if sent.delivery.status is None:
             self.problems[stateless.DISCOVER] = (_what_came(sent), sent)
         return sent.delivery.status is not None
