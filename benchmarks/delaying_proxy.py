@@ -9,6 +9,7 @@ from collections.abc import Iterator
 
 ROUND_TRIP_S = 0.03
 SOCKETS = 7
+_BUFFER_BYTES = 2048  # so that a client which stops reading soon holds the device up, as over a real link
 
 
 class DelayingProxy:
@@ -50,7 +51,11 @@ class DelayingProxy:
         with contextlib.closing(to_client), contextlib.suppress(OSError, asyncio.CancelledError):
             await asyncio.sleep(self.round_trip)
             async with self._sockets:
-                from_device, to_device = await asyncio.open_connection("127.0.0.1", self._upstream)
+                from_device, to_device = await self._connect()
+                to_client.get_extra_info("socket").setsockopt(
+                    socket.SOL_SOCKET, socket.SO_SNDBUF, _BUFFER_BYTES
+                )
+                to_client.transport.set_write_buffer_limits(0)
                 with contextlib.closing(to_device):
                     async with asyncio.TaskGroup() as group:
                         both = [
@@ -62,6 +67,15 @@ class DelayingProxy:
                         await asyncio.wait(both[1:], timeout=2 * self.round_trip + 0.05)
                         for task in both:
                             task.cancel()
+
+    async def _connect(self) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
+        with contextlib.ExitStack() as stack:
+            connection = stack.enter_context(socket.socket())
+            connection.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, _BUFFER_BYTES)
+            connection.setblocking(False)
+            await asyncio.get_running_loop().sock_connect(connection, ("127.0.0.1", self._upstream))
+            stack.pop_all()
+        return await asyncio.open_connection(sock=connection, limit=_BUFFER_BYTES)
 
     async def _copy(
         self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, *, counts: bool = False

@@ -32,7 +32,7 @@ from suites.transports.streamable_http.support.watching import (
 pytestmark = STREAMABLE
 
 USUAL_STREAMS = 4
-CALLS_TO_FILL_A_SOCKET = 150  # at 100 bytes an event, well past lwIP's send buffer of 5760
+CALLS_TO_FILL_A_SOCKET = 700  # at 100 bytes an event, past the 64 KiB that lwIP can be set to buffer
 
 
 @requirement("stream.client-vanishes")
