@@ -112,7 +112,8 @@ class StockHttp(StreamableHttp):
         except httpx.DecodingError:
             exchange.failure = "its body is not encoded as Content-Encoding says"
         except httpx.TransportError as error:
-            exchange.failure = f"the connection broke ({printable(str(error) or type(error).__name__, 120)})"
+            what = "cannot connect" if isinstance(error, httpx.ConnectError) else "the connection broke"
+            exchange.failure = f"{what} ({printable(str(error) or type(error).__name__, 120)})"
         finally:
             exchange.finished = True
             self._activity.set()

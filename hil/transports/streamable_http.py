@@ -196,6 +196,8 @@ class StreamableHttp(HttpTransport):
             # A device may insist on it, also for a session that a check opened by hand.
             revision = self._sessions_seen[session] or self.revision
             deletion = self.start("DELETE", headers={SESSION_HEADER: session, VERSION_HEADER: revision})
+            if deletion.reused and self.endpoint.observed.doubts_new_connections:
+                self.client.prepare_connection()  # for the look at the device that follows
             if self.finish(deletion, min(self.endpoint.timeout, DELETE_WAIT_S)).failure:
                 break
             if not deletion.reused:

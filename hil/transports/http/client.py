@@ -27,7 +27,7 @@ _SOCKET_WAIT_S = 2.0
 _STREAM_END_S = 0.01
 _PREPARE_S = 0.3
 
-# The clients that share one device's sockets.
+# The clients that may hold some of one device's sockets.
 _CLIENTS: "WeakKeyDictionary[Capacity, WeakSet[HttpClient]]" = WeakKeyDictionary()
 
 
@@ -93,6 +93,7 @@ class HttpClient:
             exchange.fail(f"cannot connect ({error.strerror or error})")
             return
         self._open = [*self.open_exchanges, exchange]
+        self._neighbours.add(self)  # it may have been closed
         exchange.write(data, self._endpoint.timeout)
 
     def poll(self, timeout: float) -> None:
@@ -144,9 +145,10 @@ class HttpClient:
 
     def prepare_connection(self) -> None:
         """Opens one for the next request, while a response is on its way that may end the present one."""
-        capacity, busy = self._endpoint.capacity, sum(len(c.open_exchanges) for c in self._neighbours)
+        capacity, busy = self._endpoint.capacity, [e for c in self._neighbours for e in c.open_exchanges]
+        has_room = len(busy) == 1 or (len(busy) == 2 and any(each.is_stream for each in busy))
         # A server may send a TLS session ticket at any time, which would pass for its hanging up.
-        if capacity.takes_unused and busy == 1 and self._url.scheme == "http":
+        if capacity.takes_unused and has_room and self._url.scheme == "http":
             with contextlib.suppress(OSError):
                 capacity.unused.put(self._endpoint.url, self.connect(_PREPARE_S))
 
@@ -159,6 +161,7 @@ class HttpClient:
         self.drop_idle()
         for exchange in self._open:
             exchange.close()
+        self._neighbours.discard(self)
 
     def free_a_socket(self) -> None:
         """Before a new connection: gives idle ones back, and lets busy ones finish if the device is full."""

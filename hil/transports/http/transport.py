@@ -100,7 +100,9 @@ class HttpTransport(Transport):
         """A GET, tried again for as long as streams that we closed may still hold the device's slots."""
         patience = self.endpoint.last_stream_closed + self.endpoint.stream_release_s
         while True:
-            stream = self.request("GET", headers=headers)
+            stream = self.start("GET", headers=headers)
+            self.client.prepare_connection()
+            self.finish(stream)
             if stream.status not in _BUSY_STATUSES or time.monotonic() > patience:
                 return stream
             self.wait(lambda: False, 0.5)
