@@ -28,7 +28,7 @@ _MOMENT_S = 0.03
 _REMEMBERED = 50  # payloads; each reply is held against them all
 _MAX_OPEN = 3  # exchanges of one client: a device has few sockets
 _ASKED = ("roots/list", "sampling/createMessage", "elicitation/create")
-_OWN_ID = re.compile(rb'(?<="id":)%d(?![\d.eE])' % ID)
+_OWN_ID = re.compile(rb'"id":%d(?![\d.eE])' % ID)
 _CANCELLED_ID = b'"requestId":%d' % ID
 
 
@@ -39,6 +39,7 @@ class Clients:
         self.model = Model()
         self._target = target
         self._open: dict[int, ClientSession] = {}
+        self._posted: list[Sent] = []
         self._last_id = ID
 
     def get(self, client: int) -> ClientSession:
@@ -54,7 +55,7 @@ class Clients:
             self._target.release(mcp)
 
     def end_case(self) -> None:
-        self.model = Model()
+        self.model, self._posted = Model(), []
         for client in [client for client in self._open if client != MAIN]:
             self.close(client)
         if (main := self._open.get(MAIN)) is None:
@@ -71,6 +72,11 @@ class Clients:
     def close_all(self) -> None:
         self.end_case()
         self.close(MAIN)
+
+    @property
+    def awaits_replies(self) -> bool:
+        """Whether the device may still be working on something that this case has posted."""
+        return not all(sent.replies for sent in self._posted)
 
     @property
     def may_be_stuck(self) -> bool:
@@ -101,6 +107,7 @@ class Clients:
             case "post":
                 sent = self.send(mcp, step)
                 sent.settled = True
+                self._posted.append(sent)
                 if sent.is_subscription:
                     mcp.wait(lambda: _has_begun(sent), _MOMENT_S)
             case "answer":
@@ -161,10 +168,11 @@ class Clients:
     def _filled(self, payload: bytes) -> bytes:
         def fresh_id(_: object) -> bytes:
             self._last_id = ID + 1 + next_id() % (9 * ID - 1)
-            return b"%d" % self._last_id
+            return b'"id":%d' % self._last_id
 
         payload = payload.replace(_CANCELLED_ID, b'"requestId":%d' % self._last_id)
-        return _OWN_ID.sub(fresh_id, payload).replace(TASK.encode(), inside(self.model.task or TASK))
+        payload = _OWN_ID.sub(fresh_id, payload)
+        return payload.replace(TASK.encode(), inside(self.model.task)) if self.model.task else payload
 
     def _number(self, client: int) -> int:
         return MAIN if issubclass(self._target.transport, ChannelTransport) else client

@@ -7,8 +7,9 @@ from enum import IntEnum
 from typing import NamedTuple
 
 from hil.client.tool_policy import NO_SUCH_TOOL
+from hil.fuzz.edges import inside
 from hil.fuzz.steps import ID, MAIN, UNFRAMED, Case, Step
-from hil.fuzz.surface import Surface
+from hil.fuzz.surface import Surface, Tool
 from hil.transports.streamable_http import SESSION_HEADER
 from hil.wire import jsonrpc
 from hil.wire.jsonrpc import dig
@@ -19,6 +20,7 @@ _MAY_CALL = re.compile(rb"tools(?!/list\")|\"arguments|\\u00[67]", re.IGNORECASE
 _NOT_A_CALL = re.compile(
     rb'\{"jsonrpc":"2.0","id":%d,"method":"(?!tools)[a-zA-Z/]+"(?!.*"method")' % ID, re.S
 )
+_MAY_HIDE_A_NAME = re.compile(rb"\\[u/]")
 _OWN_ID = re.compile(rb'"id":%d[,}]' % ID)
 _LEAVES_STATE = re.compile(rb'"task|subscribe"')
 
@@ -56,7 +58,7 @@ class Demand(NamedTuple):
     odd_id: bool  # two requests with one id would be our mistake
     call: Call  # the most that any of its steps does
     is_one_call: bool  # it is nothing more
-    call_lasts: bool  # the reply to one is not waited for
+    loses_connection: bool  # probably: the device keeps none, or will refuse what it cannot read
 
     def fits(self, running: Sequence["Demand"], limits: Limits) -> bool:
         sockets, sessions = self.sockets, self.sessions
@@ -74,19 +76,19 @@ def demand_of(case: Case, surface: Surface, limits: Limits) -> Demand | None:
             return None
         if step.client == MAIN and (step.action not in ("send", "listen") or b'"initialize"' in step.payload):
             return None
-    calls = [(step, call_of(step, surface)) for step in case]
-    most = max(call for _, call in calls)
+    most = max(call_of(step, surface) for step in case)
     opened = sum(step.repeat for step in case if _may_open_a_session(step))
     sessions = max(len({step.client for step in case} - {MAIN}), opened)
     if limits.shares_state and len(case) > 1 and any(_LEAVES_STATE.search(step.payload) for step in case):
         sessions = max(sessions, limits.sessions)
+    is_one_call = bool(most) and len(case) == case[0].repeat == 1 and not sessions
     demand = Demand(
         sockets=min(1 + sum(step.action in _HOLDS_A_SOCKET for step in case), _MAX_SOCKETS),
         sessions=sessions,
-        odd_id=any(b'"id"' in step.payload and not _OWN_ID.search(step.payload) for step in case),
+        odd_id=any(_has_odd_id(step.payload) for step in case),
         call=most,
-        is_one_call=bool(most) and len(case) == case[0].repeat == 1 and not sessions,
-        call_lasts=any(call and step.action != "send" for step, call in calls),
+        is_one_call=is_one_call,
+        loses_connection=is_one_call and not (limits.keeps_alive and _is_readable(case[0].payload)),
     )
     return demand if demand.fits([], limits) else None
 
@@ -94,12 +96,30 @@ def demand_of(case: Case, surface: Surface, limits: Limits) -> Demand | None:
 def call_of(step: Step, surface: Surface) -> Call:
     if not _MAY_CALL.search(step.payload) or _NOT_A_CALL.match(step.payload):
         return Call.NONE
-    name = dig(jsonrpc.decode(step.payload).value, "params", "name")
-    if step.payload.lower().count(b'"name') != 1 or not isinstance(name, str):
-        return Call.WRITE
-    if (tool := surface.tool_named(name)) is None:
+    name, text = dig(jsonrpc.decode(step.payload).value, "params", "name"), step.payload.lower()
+    if text.count(b'"name') == 1 and isinstance(name, str):
+        if tool := surface.tool_named(name):
+            return _call_to(tool)
         return Call.NONE if name.startswith(NO_SUCH_TOOL) else Call.WRITE
+    if _MAY_HIDE_A_NAME.search(text):
+        return Call.WRITE
+    # As for the screen, which has let no name through that is cut short: a parser needs one to call a tool.
+    named = (tool for tool in surface.tools if b'"' + inside(tool.name).lower() in text)
+    return max(map(_call_to, named), default=Call.NONE)
+
+
+def _call_to(tool: Tool) -> Call:
     return Call.READ if dig(tool.listing, "annotations", "readOnlyHint") is True else Call.WRITE
+
+
+def _has_odd_id(payload: bytes) -> bool:
+    """That of a response is the device's own, and may come twice."""
+    return b'"id"' in payload and not _OWN_ID.search(payload) and b'"method' in payload.lower()
+
+
+def _is_readable(payload: bytes) -> bool:
+    decoded = jsonrpc.decode(payload)
+    return isinstance(decoded.value, dict) and not (decoded.json_problem or decoded.utf8_problem)
 
 
 def _may_open_a_session(step: Step) -> bool:

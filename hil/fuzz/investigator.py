@@ -166,6 +166,13 @@ class Investigator:
                 return
         self.findings.append(new)
 
+    def absorb_unexplained(self, race: Finding) -> None:
+        """A race is not lost every time, so it may have shown before and failed to come back."""
+        for earlier in [each for each in self.findings if each.symptom.overlapped and not each.confirmed]:
+            if race.symptom.is_like(earlier.symptom) and race.symptom.backtrace == earlier.symptom.backtrace:
+                race.count += earlier.count
+                self.findings.remove(earlier)
+
     def is_avoided(self, case: Case) -> bool:
         costly = [finding.cause for finding in self.findings if finding.is_costly]
         traits = self.describer.traits(case) if costly else {}

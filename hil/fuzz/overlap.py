@@ -70,14 +70,15 @@ class _Lane(Driver):
         demand = self._demand
         if not self._schedule.limits.keeps_alive:
             self.lane.drop_idle()  # the device may be closing it without having said so
-        if demand.call and not self._turn and (call := call_of(step, self.surface)):
+        call = demand.call if demand.is_one_call or not demand.call else call_of(step, self.surface)
+        if call and not self._turn:
             asked = time.monotonic()
-            turn = Turn(demand.call if demand.call_lasts else call, demand.call_lasts)
+            turn = Turn(call) if step.action == "send" else Turn(demand.call, lasts=True)
             self._schedule.take_turn(turn, lambda: self.lane.connect_ahead(mcp))
             self._turn = turn
             self._deadline += time.monotonic() - asked
         symptom = super()._take(mcp, step)
-        if not demand.call_lasts:
+        if self._turn and not (self._turn.lasts and self.clients.awaits_replies):
             self._end_turn()
         return symptom
 
@@ -128,6 +129,8 @@ class Overlap:
         else:
             symptom = driver.run((Step("send", driver.surface.idle),))
             batch.fatal = symptom if symptom and symptom.is_fatal else None
+        for each in filter(None, [batch.fatal, *(symptom for _, symptom in batch.symptoms)]):
+            each.overlapped = True
         return batch
 
     def _work_off(
@@ -158,13 +161,13 @@ class Overlap:
 
     def _work(self, schedule: Schedule, batch: Batch, slow_s: float) -> None:
         """The lock is kept from one job to the next, so that writes stay on one connection."""
-        with schedule.changed:
+        with schedule.lock:
             while job := schedule.next():
                 case, demand = job
                 held = [self._free.pop() for _ in range(demand.sockets)]
                 batch.started.append(case)
                 went_well = False
-                schedule.changed.release()
+                schedule.lock.release()
                 try:
                     for other in held[1:]:
                         other.lane.drop_idle()
@@ -174,7 +177,7 @@ class Overlap:
                 except Disturbed:
                     pass
                 finally:
-                    schedule.changed.acquire()
+                    schedule.lock.acquire()
                     if not went_well:
                         (batch.disturbed if schedule.is_stopped else batch.dropped).append(case)
                         if len(batch.dropped) >= _MOST_DROPPED:

@@ -10,14 +10,19 @@ from hil.fuzz.target import Symptom
 from hil.fuzz.triage import Reproduction
 
 _REQUESTS = 60  # for one try: a race is not lost every time
+_COPIES = 4  # of one step, in flight together
 _TRIES = 3
 _MAX_STEPS = 40
 
 
+def _many_times(steps: Case) -> Case:
+    """So that each overlaps with its neighbours, and then with itself."""
+    return steps * -(-_REQUESTS // max(len(steps), 1)) + tuple(s for s in steps for _ in range(_COPIES))
+
+
 def send_together(overlap: Overlap, steps: Case, timeout: float) -> list[Symptom]:
     """Sends each step as a case of its own, many times over."""
-    jobs = overlap.jobs((step,) for step in steps)
-    batch = overlap.run(jobs * -(-_REQUESTS // max(len(jobs), 1)), timeout)
+    batch = overlap.run(overlap.jobs((step,) for step in _many_times(steps)), timeout)
     return [batch.fatal] if batch.fatal else [symptom for _, symptom in batch.symptoms]
 
 
@@ -43,5 +48,5 @@ def reproduce_together(
             break
         steps, latest = smaller
     driver.restart()
-    alone = driver.run(steps * -(-_REQUESTS // len(steps)), settle=True)
+    alone = driver.run(_many_times(steps), settle=True)
     return None if alone and alone.is_like(symptom) else Reproduction(steps, latest, steps)

@@ -28,14 +28,16 @@ class Turn:
     """The right to call a tool."""
 
     call: Call
-    lasts: bool = False  # until its case ends
+    lasts: bool = False  # until a reply that is not waited for has come, or its case ends
 
 
 class Schedule:
     """Hands out jobs in their order, as far as the limits let it. A write overlaps with no other call."""
 
     def __init__(self, jobs: Iterable[Job], limits: Limits) -> None:
-        self.changed = threading.Condition()  # hold it to call `next` and `end`
+        self.lock = threading.RLock()  # hold it to call `next`, and from `end` until the `next` after it
+        # Waking a thread in vain costs a tenth of what a case does.
+        self._job_fits, self._turn_passed = threading.Condition(self.lock), threading.Condition(self.lock)
         self.limits = limits
         self._waiting: dict[Demand, deque[tuple[int, Case]]] = {}
         for place, (case, demand) in enumerate(jobs):
@@ -48,55 +50,65 @@ class Schedule:
     def next(self) -> Job | None:
         """Waits until one fits. None once all have started, or after `stop`."""
         while self._waiting and not self.is_stopped:
-            for demand in sorted(self._waiting, key=lambda each: self._waiting[each][0][0]):
-                if demand.fits(self._running, self.limits) and not self._would_idle(demand):
-                    _, case = self._waiting[demand].popleft()
-                    if not self._waiting[demand]:
-                        del self._waiting[demand]
-                    self._running.append(demand)
-                    return case, demand
-            self.changed.wait()
+            if demand := self._first_that_fits():
+                _, case = self._waiting[demand].popleft()
+                if not self._waiting[demand]:
+                    del self._waiting[demand]
+                self._running.append(demand)
+                if len(self._running) < self.limits.sockets and self._first_that_fits():
+                    self._job_fits.notify()
+                return case, demand
+            self._job_fits.wait()
+        self._job_fits.notify_all()
         return None
 
     def end(self, demand: Demand) -> None:
         self._running.remove(demand)
-        self.changed.notify_all()
 
     def stop(self) -> None:
-        with self.changed:
+        with self.lock:
             self.is_stopped = True
-            self.changed.notify_all()
+            self._job_fits.notify_all()
+            self._turn_passed.notify_all()
 
     def take_turn(self, turn: Turn, connect: Callable[[], None]) -> None:
         """Connecting is no part of a turn."""
         if self.limits.keeps_alive:
             connect()
         # A server that closes each connection may serve them in order, so only the next in line opens one.
-        with self.changed:
+        with self.lock:
             self._queued.append(turn)
             self._wait_for(lambda: self._queued[0] is turn and not any(each.lasts for each in self._calling))
         connect()
-        with self.changed:
+        with self.lock:
             self._wait_for(lambda: _may_overlap(turn.call, (each.call for each in self._calling)))
             self._calling.append(self._queued.popleft())
-            self.changed.notify_all()
+            self._turn_passed.notify_all()
 
     def end_turn(self, turn: Turn) -> None:
-        with self.changed:
+        with self.lock:
             self._calling.remove(turn)
-            self.changed.notify_all()
+            self._turn_passed.notify_all()
+
+    def _first_that_fits(self) -> Demand | None:
+        for demand in sorted(self._waiting, key=lambda each: self._waiting[each][0][0]):
+            if not self._would_idle(demand) and demand.fits(self._running, self.limits):
+                return demand
+        return None
 
     def _wait_for(self, done: Callable[[], bool]) -> None:
-        self.changed.wait_for(lambda: self.is_stopped or done())
+        self._turn_passed.wait_for(lambda: self.is_stopped or done())
         if self.is_stopped:  # a call that was given up may still be running
             raise Disturbed
 
     def _would_idle(self, demand: Demand) -> bool:
-        """It would hold a socket while it waits for its turn. That pays if it has to connect meanwhile."""
+        """It would hold a socket while it waits for its turn. That pays if it saves a wait to connect."""
         if not demand.is_one_call:
             return False
-        others = [each.call for each in self._running if each.is_one_call]
-        return len(others) > (not self.limits.keeps_alive) and not _may_overlap(demand.call, others)
+        others = [each for each in self._running if each.is_one_call]
+        if len(others) == 1 and others[0].loses_connection:
+            return False
+        return not _may_overlap(demand.call, (each.call for each in others))
 
 
 def _may_overlap(call: Call, others: Iterable[Call]) -> bool:

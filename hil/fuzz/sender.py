@@ -195,9 +195,9 @@ class Sender:
             self._driver, self.overlap, symptom, cases, self._budget.seconds_per_finding
         )
         if found is not None:
-            self._investigator.add(
-                Finding(found.symptom, Cause(OVERLAP, {}), found.case, confirmed=False), found.case
-            )
+            finding = Finding(found.symptom, Cause(OVERLAP, {}), found.case, confirmed=False)
+            self._investigator.absorb_unexplained(finding)
+            self._investigator.add(finding, found.case)
             self.overlap = None
         return found is not None
 

@@ -2,10 +2,17 @@
 
 import shlex
 import sys
+from types import SimpleNamespace
 
 import pytest
 
 from benchmarks.delaying_proxy import DelayingProxy
+from hil.fuzz.budget import QUICK
+from hil.fuzz.investigator import Finding, Investigator
+from hil.fuzz.sender import OVERLAP
+from hil.fuzz.surface import Surface
+from hil.fuzz.target import CRASH, Symptom
+from hil.fuzz.traits import Cause
 from tests.fuzz.planted import saved_steps
 from tests.support.peers import HERE, free_port, serving
 from tests.support.runs import run_command, run_pytest
@@ -31,6 +38,17 @@ def test_a_crash_under_overlap_is_a_finding_of_its_own_and_can_be_replayed(tmp_p
     (saved,) = (run.folder / "corpus").glob("requests-that-overlap*")
     assert run_command("mcp-hil", "replay", saved, *device(tmp_path, "exits"), cwd=tmp_path).code == 1
     assert run_command("mcp-hil", "replay", saved, *device(tmp_path), cwd=tmp_path).code == 0
+
+
+@pytest.mark.parametrize(
+    ("overlapped", "frame", "is_the_same"), [(True, "a", True), (True, "b", False), (False, "a", False)]
+)
+def test_a_race_explains_its_earlier_crash_that_did_not_come_back(overlapped, frame, is_the_same):
+    found = Investigator(SimpleNamespace(surface=Surface("2025-11-25")), QUICK, print, ())
+    found.conclude(Symptom(CRASH, "", certain=True, overlapped=overlapped, backtrace=[frame]), None, [()])
+    race = Finding(Symptom(CRASH, "", backtrace=["a"]), Cause(OVERLAP, {}), (), confirmed=False)
+    found.absorb_unexplained(race)
+    assert (len(found.findings), race.count) == ((0, 2) if is_the_same else (1, 1))
 
 
 def test_a_hang_with_no_reset_is_traced_to_its_input_by_the_next_run(tmp_path):
