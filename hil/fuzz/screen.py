@@ -97,17 +97,14 @@ def _waits_long(tool: Tool, arguments: object) -> bool:
 
 
 def _names_real_host(tool: Tool, arguments: object) -> bool:
-    plain = tool.optional | tool.arguments
-    given = set(places(plain))
-    if any(place not in given and not _RESERVED.fullmatch(place) for place in places(arguments)):
+    plain, named = tool.optional | tool.arguments, list(places(arguments))
+    if any(not _RESERVED.fullmatch(place) and place not in places(plain) for place in named):
         return True
     for name, value, usual in _leaves("", arguments, plain):
         is_place = any(places(usual)) if isinstance(usual, str) else usual is None and stand_ins(name, {})
         if is_place and value not in (usual, None) and not _RESERVED.fullmatch(str(value)):
             return True
-    return len(list(places(arguments))) < len(list(places(tool.arguments))) and falls_back_to_real_host(
-        tool.listing
-    )
+    return len(named) < len(list(places(tool.arguments))) and falls_back_to_real_host(tool.listing)
 
 
 def _leaves(name: str, value: object, usual: object) -> Iterator[tuple[str, object, object]]:

@@ -9,7 +9,7 @@ MAX_DEPTH = 10  # anything deeper counts as part of its parent
 
 Path = tuple[str | int, ...]
 
-_LONGEST_REMEMBERED = 1000  # bytes
+_SHORT_BYTES = 1000
 _TOKEN = re.compile(rb'"(?:[^"\\]++|\\.)*+"|([\[{])|([\]}])|[^\s\[\]{},:"]+', re.DOTALL)
 _OPENS, _CLOSES = 1, 2  # its groups
 _KINDS = {b'"': "string", b"[": "array", b"{": "object", b"t": "boolean", b"f": "boolean", b"n": "null"}
@@ -45,7 +45,7 @@ def kind_of(value: bytes) -> str:
 
 def spans(payload: bytes) -> Sequence[Span]:
     """Parents come before their members. Empty unless the payload is one value whose brackets all close."""
-    return _remembered(payload) if len(payload) <= _LONGEST_REMEMBERED else _scan(payload)
+    return (_of_short if len(payload) <= _SHORT_BYTES else _of_long)(payload)
 
 
 def _scan(payload: bytes) -> Sequence[Span]:
@@ -84,7 +84,8 @@ def _scan(payload: bytes) -> Sequence[Span]:
 
 
 # A case is looked at when it is screened, described, sent and judged.
-_remembered = functools.lru_cache(maxsize=1024)(_scan)
+_of_short = functools.lru_cache(maxsize=1024)(_scan)
+_of_long = functools.lru_cache(maxsize=32)(_scan)
 
 
 def span_at(payload: bytes, *path: str | int) -> Span | None:

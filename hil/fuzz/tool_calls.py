@@ -59,7 +59,7 @@ def drawn(surface: Surface, random: Random) -> Iterator[Case]:
         try:
             # Small bytes make for small numbers and common characters.
             mask = random.choice([0xFF, 0xFF, 0x8F, 0x81])
-            found = draw(bytes(byte & mask for byte in random.randbytes(1024)))
+            found = draw(random.randbytes(1024).translate(bytes(byte & mask for byte in range(256))))
         except Exception:  # an odd schema can make the library raise nearly anything
             draws.remove(entry)
             continue

@@ -1,5 +1,6 @@
 """How a case differs from the plain messages. That names a finding's cause, and tells cases that share it."""
 
+import functools
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -61,6 +62,8 @@ class Describer:
     def __init__(self, surface: Surface) -> None:
         self._idle = surface.idle_method
         self._tools = {tool.name for tool in surface.tools}
+        # After each crash, the cases that still wait are held against the findings again.
+        self._remembered = functools.lru_cache(maxsize=2048)(lambda step: list(self._of_step(step)))
         self._plain: dict[str, dict[Path, set[bytes]]] = {}
         self._usual: dict[str, set[Path]] = {}
         for template in surface.templates:
@@ -73,7 +76,7 @@ class Describer:
     def traits(self, case: Case) -> Traits:
         found: Traits = {}
         for step in case:
-            for trait, size in self._of_step(step):
+            for trait, size in self._remembered(step):
                 found[trait] = max(size, found.get(trait, 0))
         return found
 
@@ -110,14 +113,13 @@ class Describer:
 
     def hazard(self, case: Case) -> str | None:
         """Which of `HAZARDS` the case is, if any."""
-        traits = self.traits(case)
         if any(_is_unusable_response(step) for step in case):
             return _RESPONSE
-        if ("", _DEEP) in traits:
+        if any(_is_deep(step.payload) for step in case):
             return _DEEP
         if any(step.action in ("raw", "cut") for step in case):
             return _FRAMING
-        return _LONG_MESSAGE if traits.get(("", _LONG_MESSAGE), 0) >= _HAZARDOUS_BYTES else None
+        return _LONG_MESSAGE if any(len(step.payload) >= _HAZARDOUS_BYTES for step in case) else None
 
     def unshrunk_cause(self, case: Case) -> Cause:
         """For a case that could be sent only once. The kind of message says more than its details do."""
@@ -151,8 +153,8 @@ class Describer:
             yield from (((name, what), size) for what, size in dict(oddities).items() or [(_OTHER, 0)])
         if len(payload) >= 200:
             yield ("", _LONG_MESSAGE), len(payload)
-        if (depth := nesting(payload)) >= _DEEP_FROM:
-            yield ("", _DEEP), depth
+        if _is_deep(payload):
+            yield ("", _DEEP), nesting(payload)
         if values := _values(payload):
             found = self._of_message(values)
             yield from (each for each in found if step.action != "answer" or not each[0][0])
@@ -194,8 +196,14 @@ def _values(payload: bytes) -> dict[Path, bytes]:
     return {span.path: span.text(payload) for span in spans(payload)}
 
 
+def _is_deep(payload: bytes) -> bool:
+    return payload.count(b"[") + payload.count(b"{") >= _DEEP_FROM and nesting(payload) >= _DEEP_FROM
+
+
 def _is_unusable_response(step: Step) -> bool:
     """One that nothing asked for, or an answer whose result is no object."""
+    if b"result" not in step.payload and b"error" not in step.payload:
+        return False
     values = _values(step.payload)
     if step.action == "answer":
         return kind_of(values.get(("result",), b"{}")) != "object"

@@ -1,8 +1,9 @@
 """A campaign inside a test: from the options to outcomes and saved cases."""
 
 import contextlib
+import gc
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -27,6 +28,8 @@ from hil.report.results import Outcome
 from hil.verdict.known_failures import fatal_inputs
 from hil.wire.jsonrpc import Json
 
+_OBJECTS_BETWEEN_COLLECTIONS = 20_000
+
 
 @dataclass(frozen=True)
 class Surroundings:
@@ -38,6 +41,18 @@ class Surroundings:
     replay_options: list[str]
 
 
+@contextlib.contextmanager
+def _rare_collections() -> Iterator[None]:
+    """At Python's usual pace, the search for cyclic garbage takes a tenth of the fuzzer's time."""
+    usual = gc.get_threshold()
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS, *usual[1:])
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)
+
+
+@_rare_collections()
 def fuzz(context: CheckContext, options: FuzzOptions, around: Surroundings) -> None:
     """Its findings become outcomes of their own, even if the device is lost on the way."""
     only_replay = options.budget.cases == 0

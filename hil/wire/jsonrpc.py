@@ -1,8 +1,7 @@
 """JSON-RPC messages: building them, and reading what an untrusted peer sent."""
 
 import json
-from dataclasses import dataclass
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 Json = dict[str, Any]
 
@@ -26,7 +25,7 @@ def notification(method: str, params: object = None) -> Json:
 
 def encode(value: object) -> bytes:
     # backslashreplace turns a lone surrogate into the JSON escape that stands for it.
-    return json.dumps(value, ensure_ascii=False, separators=(",", ":")).encode("utf-8", "backslashreplace")
+    return _COMPACT.encode(value).encode("utf-8", "backslashreplace")
 
 
 def is_integer(value: object) -> bool:
@@ -45,12 +44,13 @@ def same_id(one: object, other: object) -> bool:
 def dig(value: object, *path: str) -> Any:
     """The member at `path`, or None where the peer sent some other shape."""
     for key in path:
-        value = value.get(key) if isinstance(value, dict) else None
+        if not isinstance(value, dict):
+            return None
+        value = value.get(key)
     return value
 
 
-@dataclass(frozen=True)
-class Decoded:
+class Decoded(NamedTuple):
     """The most that could be read from a payload, and what was wrong with it."""
 
     value: Any = None
@@ -93,6 +93,7 @@ def _refuse_constant(name: str) -> NoReturn:
 
 
 _STRICT = json.JSONDecoder(parse_constant=_refuse_constant)
+_COMPACT = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"))
 _NEAR = 40
 _LENIENT = json.JSONDecoder(strict=False)
 _TOO_DEEP = f"Nested deeper than the tester's limit of {MAX_DEPTH}"
