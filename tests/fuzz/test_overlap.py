@@ -44,7 +44,8 @@ def test_a_crash_under_overlap_is_a_finding_of_its_own_and_can_be_replayed(tmp_p
     ("overlapped", "frame", "is_the_same"), [(True, "a", True), (True, "b", False), (False, "a", False)]
 )
 def test_a_race_explains_its_earlier_crash_that_did_not_come_back(overlapped, frame, is_the_same):
-    found = Investigator(SimpleNamespace(surface=Surface("2025-11-25")), QUICK, print, ())
+    driver = SimpleNamespace(surface=Surface("2025-11-25"), target=SimpleNamespace(is_gone=False))
+    found = Investigator(driver, QUICK, print, ())
     found.conclude(Symptom(CRASH, "", certain=True, overlapped=overlapped, backtrace=[frame]), None, [()])
     race = Finding(Symptom(CRASH, "", backtrace=["a"]), Cause(OVERLAP, {}), (), confirmed=False)
     found.absorb_unexplained(race)
