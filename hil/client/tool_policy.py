@@ -45,6 +45,10 @@ def allow_options(names: Iterable[str]) -> str:
     return " ".join(f"--mcp-allow-tool={shlex.quote(glob.escape(printable(name, 128)))}" for name in names)
 
 
+def is_marked_read_only(tool: Json) -> bool:
+    return dig(tool, "annotations", "readOnlyHint") is True
+
+
 def looks_destructive(tool: Json) -> bool:
     """Whether it is marked so, or its name or description says so. No such tool is ever suggested."""
     if dig(tool, "annotations", "destructiveHint") is True:
@@ -91,6 +95,10 @@ class ToolPolicy:
         """Those of the untested tools that we may propose to allow."""
         return [name for name in self.untested if name not in self._destructive]
 
+    def only_reads(self, name: str) -> bool:
+        """Whether it is marked so, and has not been seen to change anything."""
+        return self._read_only.get(name, False)
+
     def is_limited(self, name: str) -> bool:
         """A slip in letter case must not leave the tool to a wider allowance, such as `*`."""
         return any(
@@ -123,9 +131,8 @@ class ToolPolicy:
         for tool in tools:
             if isinstance(name := tool.get("name"), str):
                 self.listed[name] = tool
-                read_only = dig(tool, "annotations", "readOnlyHint") is True
                 # Of two tools with one name, either might be the one that runs.
-                self._read_only[name] = read_only and self._read_only.get(name, True)
+                self._read_only[name] = is_marked_read_only(tool) and self._read_only.get(name, True)
                 if looks_destructive(tool):
                     self._destructive.add(name)
 

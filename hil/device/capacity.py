@@ -23,7 +23,7 @@ def measure_capacity(mcp: ClientSession, another: Callable[[], ClientSession]) -
     # A device may have sessions in an older revision, and only a handshake shows how many.
     capacity.measured, needed_check = not mcp.stateless, mcp.transcript.needs_health_check
     sockets = count_sockets(mcp, ENOUGH_SOCKETS)
-    capacity.takes_unused = sockets == ENOUGH_SOCKETS
+    capacity.kept_sockets = sockets if sockets == ENOUGH_SOCKETS else 0
     if isinstance(transport, StreamableHttp) and not mcp.stateless:
         if sockets in (0, 1):  # it may serve requests one by one, and still keep streams beside them
             sockets = _sockets_with_a_stream(mcp) or sockets

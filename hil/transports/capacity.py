@@ -15,13 +15,13 @@ class Capacity:
     sockets: int | None = None
     sessions: int | None = None
     measured: bool = False
+    kept_sockets: int = 0  # that it was seen to serve side by side, if that is enough for every check
     stream_blocks: bool | None = None  # requests wait while a GET stream is open. None until one has been.
     keeps_sessions: bool = False  # DELETE does not end them, so ours pile up
     rate_limit: RateLimit = field(default_factory=RateLimit)
     spare: IdleConnection = field(default_factory=IdleConnection)  # one that has served another session
     unused: IdleConnection = field(default_factory=IdleConnection)  # one that was opened ahead of its need
-    takes_spare: bool = False  # these two hold once a trial has shown that it does the device no harm
-    takes_unused: bool = False
+    takes_spare: bool = False  # a trial has shown that it does the device no harm
     postponed: list[Callable[[], None]] | None = None  # while it is a list, sessions are deleted later
 
     def drop_connections(self) -> None:

@@ -189,18 +189,21 @@ class StreamableHttp(HttpTransport):
         super().close()
 
     def _delete_sessions(self) -> None:
-        capacity = self.endpoint.capacity
-        capacity.keeps_sessions |= self.endpoint.observed.avoid_delete
-        for session in [] if self.endpoint.observed.avoid_delete else list(self._sessions_seen):
-            self.client.inherit_connection()
-            # A device may insist on it, also for a session that a check opened by hand.
-            revision = self._sessions_seen[session] or self.revision
-            deletion = self.start("DELETE", headers={SESSION_HEADER: session, VERSION_HEADER: revision})
-            if deletion.reused and self.endpoint.observed.doubts_new_connections:
+        capacity, observed = self.endpoint.capacity, self.endpoint.observed
+        capacity.keeps_sessions |= observed.avoid_delete
+        sessions = [] if observed.avoid_delete else list(self._sessions_seen)
+        for deletion in self.client.overlap(map(self._start_delete, sessions)):
+            if deletion.reused and observed.doubts_new_connections and len(sessions) == 1:
                 self.client.prepare_connection()  # for the look at the device that follows
             if self.finish(deletion, min(self.endpoint.timeout, DELETE_WAIT_S)).failure:
                 break
             if not deletion.reused:
-                self.endpoint.observed.connections_when_shown = self.endpoint.observed.connections
+                observed.connections_when_shown = observed.connections
             capacity.keeps_sessions |= deletion.status in _NO_DELETE
             self.client.leave_connection()
+
+    def _start_delete(self, session: str) -> HttpExchange:
+        self.client.inherit_connection()
+        # A device may insist on it, also for a session that a check opened by hand.
+        revision = self._sessions_seen[session] or self.revision
+        return self.start("DELETE", headers={SESSION_HEADER: session, VERSION_HEADER: revision})

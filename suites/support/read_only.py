@@ -14,7 +14,7 @@ from weakref import WeakSet
 
 from hil.client.finding import Finding
 from hil.client.reply import Reply, objects
-from hil.client.tool_policy import ToolPolicy
+from hil.client.tool_policy import ToolPolicy, is_marked_read_only
 from hil.device.context import CheckContext
 from hil.errors import NoReply, SkipCheck, Violation
 from hil.wire import jsonrpc
@@ -108,7 +108,7 @@ class _Auditor:
         marked = [
             tool
             for tool in self.mcp.tools()
-            if dig(tool, "annotations", "readOnlyHint") is True and self.mcp.may_call(tool["name"])
+            if is_marked_read_only(tool) and self.mcp.may_call(tool["name"])
             if dig(tool, "execution", "taskSupport") != "required"
         ]
         for tool in marked[: NIGHTLY_TOOLS if self._context.settings.nightly else QUICK_TOOLS]:

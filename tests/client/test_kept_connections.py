@@ -18,6 +18,7 @@ from hil.errors import NoReply
 from hil.perf.operations import Operation
 from hil.transports.base import Endpoint
 from hil.transports.streamable_http import StreamableHttp
+from suites.support.filling import send_together
 from tests.client.test_session import talking_to
 from tests.support.scripted_http import http, result
 
@@ -92,3 +93,31 @@ def test_no_request_is_sent_twice_because_its_connection_was_opened_ahead():
         with pytest.raises(NoReply):
             mcp.request("drop")
     assert seen == ["drop"]
+
+
+def sent_together(mcp, methods):
+    """What is left for one at a time, and the most that were in flight."""
+    sending, in_flight = (mcp.start(method) for method in methods), [0]
+
+    def is_taken(sent):
+        in_flight.append(len(mcp.transport.client.open_exchanges))
+        return not mcp.reply_to(sent).is_error
+
+    send_together(mcp, sending, is_taken)
+    return len([mcp.reply_to(sent) for sent in sending]), max(in_flight)
+
+
+@pytest.mark.parametrize(("shown", "left", "in_flight"), [(4, 0, 3), (0, 30, 0)])
+def test_a_table_is_filled_on_the_sockets_that_the_device_has_shown_less_one(shown, left, in_flight):
+    with keeping(shown or 1) as mcp:
+        mcp.transport.endpoint.capacity.kept_sockets = shown
+        assert sent_together(mcp, ["ping"] * 30) == (left, in_flight)
+        assert mcp.transport.endpoint.observed.connections == (in_flight or 1)
+
+
+def test_a_request_that_is_lost_beside_others_leaves_the_rest_to_go_one_at_a_time():
+    with keeping(7) as mcp:
+        count_sockets(mcp, 1)
+        mcp.transport.endpoint.capacity.kept_sockets = 4
+        assert sent_together(mcp, [*["ping"] * 5, "drop", *["ping"] * 10]) == (8, 3)
+        assert not mcp.transcript.breaches

@@ -9,7 +9,8 @@ import select
 import socket
 import ssl
 import time
-from collections.abc import Mapping
+from collections import deque
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Literal
 from urllib.parse import urlsplit
 from weakref import WeakKeyDictionary, WeakSet
@@ -69,6 +70,31 @@ class HttpClient:
     def open_exchanges(self) -> list[HttpExchange]:
         return [exchange for exchange in self._open if not exchange.finished]
 
+    @property
+    def free_sockets(self) -> int:
+        """Of those that the device has shown. One stays spare, as it may still hold one that we closed."""
+        busy = sum(len(client.open_exchanges) for client in self._neighbours)
+        return self._endpoint.capacity.kept_sockets - 1 - busy
+
+    def overlap(self, started: Iterable[HttpExchange]) -> Iterator[HttpExchange]:
+        """Draws on `started`, which sends each request, so that the free sockets stay busy.
+
+        Wait for each exchange as it comes. The rest are not read meanwhile, so each connection is reused.
+        """
+        width, window = self.free_sockets, deque[HttpExchange]()
+
+        def oldest() -> HttpExchange:
+            window[0].paused = False
+            return window.popleft()
+
+        for exchange in started:
+            exchange.paused = True
+            window.append(exchange)
+            if len(window) >= width:
+                yield oldest()
+        while window:
+            yield oldest()
+
     def head(self, method: str, headers: Headers, target: str | None = None) -> bytes:
         fields = merge_headers({"Host": self._url.netloc}, headers)
         lines = [f"{method} {target or self.target} HTTP/1.1"]
@@ -125,8 +151,8 @@ class HttpClient:
 
     def await_stream_end(self) -> None:
         """A stream's end may trail its reply by less than a new connection would cost."""
-        for exchange in self.open_exchanges[-1:] if not self._idle else ():
-            if exchange.answered and exchange.method == "POST" and not exchange.paused:
+        for exchange in [e for e in self.open_exchanges if not e.paused][-1:] if not self._idle else ():
+            if exchange.answered and exchange.method == "POST":
                 patience = (exchange.first_read_at - exchange.written_at) / 2
                 self.read(exchange, min(patience, _STREAM_END_S))
 
@@ -145,12 +171,10 @@ class HttpClient:
 
     def prepare_connection(self) -> None:
         """Opens one for the next request, while a response is on its way that may end the present one."""
-        capacity, busy = self._endpoint.capacity, [e for c in self._neighbours for e in c.open_exchanges]
-        has_room = len(busy) == 1 or (len(busy) == 2 and any(each.is_stream for each in busy))
         # A server may send a TLS session ticket at any time, which would pass for its hanging up.
-        if capacity.takes_unused and has_room and self._url.scheme == "http":
+        if self.free_sockets > 0 and self._url.scheme == "http":
             with contextlib.suppress(OSError):
-                capacity.unused.put(self._endpoint.url, self.connect(_PREPARE_S))
+                self._endpoint.capacity.unused.put(self._endpoint.url, self.connect(_PREPARE_S))
 
     def drop_idle(self) -> None:
         """Its next request goes on a new connection."""

@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 
 from hil.client.reply import objects
 from hil.client.session import LISTS, ClientSession
-from hil.client.tool_policy import NO_SUCH_TOOL
+from hil.client.tool_policy import NO_SUCH_TOOL, is_marked_read_only
 from hil.device.context import CheckContext
 from hil.errors import SkipCheck, Violation
 from hil.perf.operations import Operation, rehearse
@@ -160,7 +160,7 @@ def may_repeat(context: CheckContext, tool: Json) -> bool:
 
 def _repeatable_tools(context: CheckContext, mcp: ClientSession) -> list[Json]:
     tools = [tool for tool in _allowed_tools(mcp) if may_repeat(context, tool)]
-    return sorted(tools, key=lambda tool: dig(tool, "annotations", "readOnlyHint") is not True)
+    return sorted(tools, key=lambda tool: not is_marked_read_only(tool))
 
 
 def _allowed_tools(mcp: ClientSession) -> list[Json]:

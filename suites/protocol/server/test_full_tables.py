@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 import pytest
 
+from hil.client.reply import Sent
 from hil.client.session import ClientSession
 from hil.device.context import CheckContext
 from hil.errors import CheckPrevented, SkipCheck, Violation
@@ -14,12 +15,12 @@ from hil.plugin import requirement
 from hil.wire.jsonrpc import Json, dig
 from suites.protocol.server.support.arrivals import pause
 from suites.protocol.server.support.client_state import is_told, update_trigger
-from suites.protocol.server.support.offerings import ask, success
+from suites.protocol.server.support.offerings import answered, success
 from suites.protocol.server.support.reading import templates_if_listed
 from suites.protocol.server.tasks.support.calls import TOOL_TASKS, created_id, get, poll
 from suites.protocol.server.tasks.support.survey import quickest, start
 from suites.support.checks import expect, requires
-from suites.support.filling import entries, fill_seconds
+from suites.support.filling import entries, fill_seconds, send_together
 from suites.support.tool_survey import full_client
 
 # Last, since a table may stay full for a while.
@@ -55,9 +56,17 @@ def test_full_task_table_keeps_its_tasks(mcp_context: CheckContext) -> None:
 
 def _create(mcp: ClientSession, call: tuple[Json, Json | None], ttl_ms: int) -> str | None:
     """None if the device refuses, for its rate limit too."""
+    return _created(mcp, _start_task(mcp, call, ttl_ms))
+
+
+def _start_task(mcp: ClientSession, call: tuple[Json, Json | None], ttl_ms: int) -> Sent:
     params = {"name": call[0]["name"], "arguments": call[1] or {}, "task": {"ttl": ttl_ms}}
+    return mcp.start("tools/call", params)
+
+
+def _created(mcp: ClientSession, sent: Sent) -> str | None:
     with contextlib.suppress(CheckPrevented):
-        if reply := success(ask(mcp, "tools/call", params, "One of many tasks")):
+        if reply := success(answered(mcp, sent, "One of many tasks")):
             return created_id(reply)
     return None
 
@@ -67,12 +76,20 @@ def _fill_tasks(
 ) -> tuple[list[str], bool]:
     """The ids, and whether the device refused one more."""
     ids = [first]
-    for _ in entries(context, fill_seconds(context)):
-        if (task_id := _create(mcp, call, ttl_ms)) is None:
+
+    def is_created(sent: Sent) -> bool:
+        if (task_id := _created(mcp, sent)) is not None:
+            ids.append(task_id)
+        return task_id is not None
+
+    creations = (_start_task(mcp, call, ttl_ms) for _ in entries(context, fill_seconds(context)))
+    if mcp.policy.only_reads(call[0]["name"]):
+        send_together(mcp, creations, is_created)
+    for sent in creations:
+        if not is_created(sent):
             poll(mcp, ids[-1])  # its limit may be on those that run
-            if (task_id := _create(mcp, call, ttl_ms)) is None:
+            if not is_created(_start_task(mcp, call, ttl_ms)):
                 return ids, True
-        ids.append(task_id)
     return ids, False
 
 
@@ -105,11 +122,18 @@ def test_full_subscription_table_keeps_its_subscriptions(mcp_context: CheckConte
     if not (mcp.subscribe([uri]) and is_told(mcp_context, mcp, trigger)):
         raise CheckPrevented(blocked_by="resources.updated")
     others = (each for each in _uris(mcp) if not (each.startswith(uri) or uri.startswith(each)))
+
+    def is_held(sent: Sent) -> bool:
+        if is_taken := _is_subscribed(mcp, sent):
+            held.append(sent.requests[0]["params"]["uri"])
+        return is_taken
+
     try:
-        for _, other in zip(entries(mcp_context), others, strict=False):
-            if not _subscribes(mcp, other):
+        subscriptions = (_subscribe(mcp, next(others)) for _ in entries(mcp_context))
+        send_together(mcp, subscriptions, is_held)
+        for sent in subscriptions:
+            if not is_held(sent):
                 break
-            held.append(other)
         if not held:
             raise SkipCheck("the device takes a subscription to no second resource")
         last = mcp.history[-1]
@@ -117,21 +141,27 @@ def test_full_subscription_table_keeps_its_subscriptions(mcp_context: CheckConte
             is_told(mcp_context, mcp, trigger), "After many subscriptions, the first gets no updates.", last
         )
         # Another takes its place, so that it is now the one too many.
-        if mcp.unsubscribe(uri) and _subscribes(mcp, spare := next(others)):
-            held.append(spare)
-        if _subscribes(mcp, uri):
+        if mcp.unsubscribe(uri):
+            is_held(_subscribe(mcp, next(others)))
+        if _is_subscribed(mcp, _subscribe(mcp, uri)):
             last = mcp.history[-1]
             told = is_told(mcp_context, mcp, trigger)
             expect(told, "After many subscriptions, one more is accepted but gets no updates.", last)
     finally:
         with contextlib.suppress(Violation):  # the table may be one for all sessions
-            for each in (uri, *held):
-                mcp.unsubscribe(each)
+            endings = (mcp.start("resources/unsubscribe", {"uri": each}) for each in (uri, *held))
+            send_together(mcp, endings, lambda sent: not mcp.reply_to(sent).is_error)
+            for sent in endings:
+                mcp.reply_to(sent)
 
 
-def _subscribes(mcp: ClientSession, uri: str) -> bool:
+def _subscribe(mcp: ClientSession, uri: str) -> Sent:
+    return mcp.start("resources/subscribe", {"uri": uri})
+
+
+def _is_subscribed(mcp: ClientSession, sent: Sent) -> bool:
     with contextlib.suppress(CheckPrevented):  # a rate limit is a refusal too
-        return success(ask(mcp, "resources/subscribe", {"uri": uri}, "One of many subscriptions")) is not None
+        return success(answered(mcp, sent, "One of many subscriptions")) is not None
     return False
 
 

@@ -5,7 +5,7 @@ import pytest
 from hil.arguments.generate import falls_back_to_real_host
 from hil.client.finding import Finding
 from hil.client.session import ClientSession
-from hil.client.tool_policy import NO_SUCH_TOOL, allow_options, looks_destructive
+from hil.client.tool_policy import NO_SUCH_TOOL, allow_options, is_marked_read_only, looks_destructive
 from hil.device.context import CheckContext
 from hil.errors import CheckPrevented, SkipCheck
 from hil.plugin import requirement
@@ -132,7 +132,7 @@ def _repeatable(context: CheckContext) -> list[Effect]:
     """The calls that succeed quickly and ask nothing of the client, read-only ones first."""
     quick = [effect for effect in effects(context) if effect.succeeded and effect.seconds < SLOW_S]
     alone = [effect for effect in quick if not any("id" in message for message in effect.messages)]
-    return sorted(alone, key=lambda effect: dig(effect.tool, "annotations", "readOnlyHint") is not True)
+    return sorted(alone, key=lambda effect: not is_marked_read_only(effect.tool))
 
 
 def _may_misspell(mcp: ClientSession, spelling: str) -> bool:

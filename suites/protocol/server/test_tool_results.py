@@ -11,10 +11,11 @@ from hil.client.finding import Finding
 from hil.client.reply import Reply, objects
 from hil.client.rules.tool_results import misfits
 from hil.client.session import ClientSession
+from hil.client.tool_policy import is_marked_read_only
 from hil.device.context import CheckContext
 from hil.plugin import requirement
 from hil.wire import jsonrpc
-from hil.wire.jsonrpc import Json, dig
+from hil.wire.jsonrpc import Json
 from suites.protocol.server.support.media import mime_findings
 from suites.protocol.server.support.offerings import ask, call, success
 from suites.support.checks import expect, expect_none, some
@@ -132,7 +133,7 @@ def test_large_output_is_whole_or_an_error(mcp: ClientSession, mcp_context: Chec
 
 def _size_arguments(effect: Effect) -> Iterator[tuple[str, tuple[int, ...], Callable[[int], object]]]:
     """The arguments that may set the size of the result: a count, or a text to be echoed."""
-    harmless = dig(effect.tool, "annotations", "readOnlyHint") is True or "echo" in effect.name.lower()
+    harmless = is_marked_read_only(effect.tool) or "echo" in effect.name.lower()
     for name, value in effect.arguments.items():
         word = last_word(name)
         if type(value) is int and word in SIZE_WORDS and (harmless or word != "count"):

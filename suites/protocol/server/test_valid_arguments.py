@@ -12,7 +12,7 @@ from hil.arguments.json_schema import schema_of
 from hil.client.connection import next_id
 from hil.client.finding import Finding
 from hil.client.reply import Sent
-from hil.client.tool_policy import NO_SUCH_TOOL
+from hil.client.tool_policy import NO_SUCH_TOOL, is_marked_read_only
 from hil.device.context import CheckContext
 from hil.errors import NoReply, Violation
 from hil.plugin import requirement
@@ -141,7 +141,7 @@ def _try(context: CheckContext, variants_of: Callable[[Effect], Iterator[_Varian
 
 def _priority(effect: Effect) -> tuple[bool, bool, int]:
     """First the tools with an argument that is named like a member of the request."""
-    read_only = dig(effect.tool, "annotations", "readOnlyHint") is True
+    read_only = is_marked_read_only(effect.tool)
     return ENVELOPE_KEYS.isdisjoint(effect.arguments), not read_only, -len(effect.arguments)
 
 

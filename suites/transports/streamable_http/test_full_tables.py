@@ -4,15 +4,14 @@ import contextlib
 
 import pytest
 
-from hil.client.connection import next_id
 from hil.client.finding import Finding
+from hil.client.reply import Sent
 from hil.client.session import ClientSession, initialize_params
 from hil.device.context import CheckContext
 from hil.errors import CheckPrevented, SkipCheck, Violation
 from hil.plugin import requirement
 from hil.transports.http.exchange import HttpExchange
-from hil.transports.streamable_http import SESSION_HEADER, VERSION_HEADER
-from hil.wire import jsonrpc
+from hil.transports.streamable_http import SESSION_HEADER
 from suites.protocol.server.support.client_state import (
     SESSION,
     STREAM,
@@ -22,7 +21,7 @@ from suites.protocol.server.support.client_state import (
     update_trigger,
 )
 from suites.support.checks import expect, expect_none, requires, some
-from suites.support.filling import entries, most_entries
+from suites.support.filling import entries, most_entries, send_together
 from suites.support.listening import carried
 from suites.support.tool_survey import ask_for_notifications, full_client
 from suites.transports.streamable_http.support.exchanges import (
@@ -58,12 +57,7 @@ def test_full_session_table_ends_no_session_in_secret(mcp_context: CheckContext)
     some([part for part in first.parts if part != STREAM], "a session holds no state that we can see")
     crowd = mcp_context.open()
     mcp_context.device.health.excuse_lost_sessions()
-    for _ in entries(mcp_context):
-        opening = jsonrpc.request(next_id(), "initialize", initialize_params(mcp_context.revision))
-        headers = {SESSION_HEADER: None, VERSION_HEADER: None}
-        answer = streamable(crowd).request("POST", jsonrpc.encode(opening), headers=headers)
-        if not succeeded(answer) or SESSION_HEADER.lower() not in answer.headers:
-            break
+    _fill_sessions(mcp_context, crowd)
     lost = [part for part in first.lost() if part not in (SESSION, STREAM)]  # a client sees these end
     mcp_context.release(crowd)
     if lost and _is_lost_to_one_client(mcp_context):
@@ -72,6 +66,20 @@ def test_full_session_table_ends_no_session_in_secret(mcp_context: CheckContext)
         Finding(f"After many sessions, the first is still served, but has lost its {part}.", *first.evidence)
         for part in lost
     )
+
+
+def _fill_sessions(context: CheckContext, crowd: ClientSession) -> None:
+    def is_opened(sent: Sent) -> bool:
+        assert isinstance(sent.delivery, HttpExchange)
+        answer = streamable(crowd).finish(sent.delivery)
+        return succeeded(answer) and SESSION_HEADER.lower() in answer.headers
+
+    params = initialize_params(context.revision)
+    openings = (crowd.start("initialize", params) for _ in entries(context))
+    send_together(crowd, openings, is_opened)
+    for sent in openings:
+        if not is_opened(sent):
+            break
 
 
 def _is_lost_to_one_client(context: CheckContext) -> bool:

@@ -25,7 +25,11 @@ _WRONG_KIND = {  # by resultType: the rules on where it may come
 
 def ask(mcp: ClientSession, method: str, params: object, what: str) -> Sent:
     """A request that may well be refused, by the transport too. Silence fails the test."""
-    sent = mcp.start(method, params)
+    return answered(mcp, mcp.start(method, params), what)
+
+
+def answered(mcp: ClientSession, sent: Sent, what: str) -> Sent:
+    """As `ask`, for a request that is on its way."""
     try:
         _require_an_answer(mcp, mcp.reply_to(sent))
     except NoReply as error:

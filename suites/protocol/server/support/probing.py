@@ -4,6 +4,7 @@ from hil.client.connection import next_id
 from hil.client.finding import Finding
 from hil.client.reply import Sent
 from hil.client.session import LISTS, ClientSession, initialize_params
+from hil.client.tool_policy import is_marked_read_only
 from hil.device.context import UNANSWERED, CheckContext
 from hil.errors import Blocked, CheckPrevented, NoReply, SkipCheck
 from hil.transports.http.transport import HttpTransport
@@ -77,7 +78,7 @@ def answered_list(context: CheckContext) -> str:
 
 def harmless_call(mcp: ClientSession, context: CheckContext) -> Json:
     """The params of a call to an allowed tool, a read-only one if there is any."""
-    tools = sorted(mcp.allowed_tools(), key=lambda tool: dig(tool, "annotations", "readOnlyHint") is not True)
+    tools = sorted(mcp.allowed_tools(), key=lambda tool: not is_marked_read_only(tool))
     for tool in tools:
         arguments = context.arguments(tool)
         if arguments is not None and dig(tool, "execution", "taskSupport") != "required":

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 from hil.client.finding import Finding
 from hil.client.session import ClientSession
+from hil.client.tool_policy import is_marked_read_only
 from hil.device.context import CheckContext
 from hil.errors import CheckPrevented, SkipCheck
 from hil.wire.jsonrpc import Json, dig
@@ -96,7 +97,7 @@ def _watch(context: CheckContext) -> Watch | SkipCheck:
 
 
 def _may_change_something(effect: Effect) -> bool:
-    read_only = dig(effect.tool, "annotations", "readOnlyHint") is True
+    read_only = is_marked_read_only(effect.tool)
     works = effect.succeeded and not effect.failure
     return works and (UPDATED in effect.causes or (not read_only and effect.seconds < SLOW_S))
 

@@ -128,11 +128,13 @@ def start(mcp: ClientSession, tool: Json, arguments: Json | None, ttl: int = TTL
 
 
 def quickest(context: CheckContext) -> tuple[Json, Json | None]:
-    """The tool and arguments of a task that soon ends by itself."""
+    """The tool and arguments of a task that soon ends by itself, and if possible changes nothing."""
     runs = [run for run in survey(context).ended if run.valid]
     if not runs:
         raise SkipCheck("no allowed task was seen to end: allow a quicker one, or raise --mcp-timeout")
-    run = min(runs, key=lambda run: (bool(run.asked), run.status != "completed", run.seconds))
+    soon = 2 * min(run.seconds for run in runs)
+    harmless = [run for run in runs if context.device.policy.only_reads(run.name) and run.seconds <= soon]
+    run = min(runs, key=lambda r: (bool(r.asked), r.status != "completed", r not in harmless, r.seconds))
     return run.tool, briefest(context, run.tool)
 
 
