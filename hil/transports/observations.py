@@ -16,6 +16,7 @@ class Observations:
     refusals: int = 0  # connections that found the port closed
     sessions: int = 0  # that we have asked for or were given. Newer ones may push an older one out.
     keeps_connections: bool = False  # a trial has used one twice
+    closes_unannounced: bool = False  # a request had to be sent again, as its connection had been closed
     avoid_delete: bool = False  # a DELETE is never answered, or restarts the device
     first_requests: FirstRequests = field(default_factory=FirstRequests)
     ignores_notifications: str | None = None  # the requirement that it breaks by never answering their POST

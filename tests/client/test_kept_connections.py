@@ -23,7 +23,6 @@ from tests.client.test_session import talking_to
 from tests.support.scripted_http import http, result
 
 
-@contextlib.contextmanager
 def keeping(sockets, seen=None):
     """A new connection takes the place of the oldest, as in ESP-IDF. The method `drop` gets no response."""
     held = []
@@ -42,7 +41,12 @@ def keeping(sockets, seen=None):
             if not self.close_connection:
                 self.wfile.write(http(result(message), Connection="keep-alive"))
 
-    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Handler) as server:
+    return served_by(Handler)
+
+
+@contextlib.contextmanager
+def served_by(handler):
+    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), handler) as server:
         server.daemon_threads = True
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         endpoint = Endpoint(f"http://127.0.0.1:{server.server_address[1]}/mcp", 10)
@@ -121,3 +125,22 @@ def test_a_request_that_is_lost_beside_others_leaves_the_rest_to_go_one_at_a_tim
         mcp.transport.endpoint.capacity.kept_sockets = 4
         assert sent_together(mcp, [*["ping"] * 5, "drop", *["ping"] * 10]) == (8, 3)
         assert not mcp.transcript.breaches
+
+
+def test_one_reuse_that_works_by_chance_vouches_for_no_later_one():
+    """The device closes unannounced, but a request that comes in time is still served."""
+    served = iter([1, 1, 2])  # on each connection
+
+    class Handler(BaseHTTPRequestHandler):
+        def handle(self):
+            for _ in range(next(served, 1)):
+                self.handle_one_request()
+            self.rfile.read(1)  # so that the closing always comes after the next request
+
+        def do_POST(self):
+            message = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+            self.wfile.write(http(result(message), Connection="keep-alive"))
+
+    with served_by(Handler) as mcp:
+        assert count_sockets(mcp, 4) == 0
+        assert [mcp.request("ping").result for _ in range(3)] == [{}] * 3

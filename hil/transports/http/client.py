@@ -223,19 +223,20 @@ class HttpClient:
 
         Some servers close after each response and do not say so. Of any other, the request may be why.
         """
+        observed = self._endpoint.observed
         if self._idle_is == "inherited":
             return True
-        if self._keeps_alive is not None or self._endpoint.observed.keeps_connections:
+        if observed.keeps_connections:
             return False
-        self._keeps_alive = True
-        return True
+        is_first, self._keeps_alive = self._keeps_alive is None, self._keeps_alive is not False
+        return is_first or observed.closes_unannounced
 
     def _start_again(self, exchange: HttpExchange, data: bytes) -> None:
         assert exchange.socket is not None
         exchange.socket.close()
         exchange.socket = None
         if not self._endpoint.observed.keeps_connections:
-            self._keeps_alive = False
+            self._keeps_alive, self._endpoint.observed.closes_unannounced = False, True
         self._open.remove(exchange)
         self.start(exchange, data, fresh=True)
 
