@@ -211,6 +211,8 @@ class Negotiator:
                 offered = dig(reply.message, "result", "protocolVersion")
                 if offered in HANDSHAKE_REVISIONS:
                     cache.agreed = offered
+                    if offered == revision:  # a test that names it would find out all the same things
+                        self.device.negotiations.setdefault((self.transport, revision), cache)
                     self._learn_about_device(mcp, cache)
                     self.release(mcp)
                     return
