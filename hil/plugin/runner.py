@@ -139,9 +139,7 @@ class Runner:
                 verdict = verdict or without_device(attempt, pool.abort_reason or DID_NOT_COME_UP)
                 phases = reports.without_running(item, [verdict.outcome])
                 item.session._setupstate.teardown_exact(nextitem)
-        for outcome in (verdict.outcome, *verdict.breaches):
-            outcome.chip, outcome.board = naming.chip_of(item), pool.name
-        reports.log(item, phases, verdict)
+        _log(item, pool, phases, verdict)
         return True
 
     @pytest.hookimpl(wrapper=True)
@@ -225,6 +223,12 @@ class Runner:
         started, over_budget = time.monotonic(), rate_limit.over_budget
         try:
             phases = runtestprotocol(item, log=False, nextitem=nextitem)
+        except KeyboardInterrupt:
+            if context.data.get("outcomes"):  # what a long test, such as the fuzzer, has found so far
+                attempt.error = CheckPrevented("the run was interrupted")
+                verdict = judge(attempt, context, after_test.HealthCheck())
+                _log(item, pool, reports.without_running(item, [verdict.outcome]), verdict)
+            raise
         finally:
             del item.stash[CONTEXT], item.stash[_ATTEMPT]
         if rate_limit.over_budget > over_budget:  # whatever the test made of that refusal
@@ -274,6 +278,12 @@ class Runner:
         elif terminal := self._config.pluginmanager.get_plugin("terminalreporter"):
             terminal.write_line(printable(text))
             terminal.flush()
+
+
+def _log(item: pytest.Item, pool: DevicePool, phases: list[pytest.TestReport], verdict: Verdict) -> None:
+    for outcome in (verdict.outcome, *verdict.breaches):
+        outcome.chip, outcome.board = naming.chip_of(item), pool.name
+    reports.log(item, phases, verdict)
 
 
 def _risk(item: pytest.Item) -> tuple[bool, ...]:
