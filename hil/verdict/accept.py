@@ -11,10 +11,18 @@ from hil.report.results import Results
 from hil.verdict.advice import advice_for, depends_on_timing
 from hil.verdict.baseline import REGRESSION
 from hil.verdict.causes import Group, groups
-from hil.verdict.known_failures import covers, is_catch_all, is_fatal, is_listed, names_a_cause
+from hil.verdict.known_failures import (
+    PROVISIONAL,
+    covers,
+    is_catch_all,
+    is_fatal,
+    is_listed,
+    is_provisional,
+    names_a_cause,
+)
 from hil.verdict.review import Review, lacks_ping, review
 from hil.verdict.sdks import defects_of
-from hil.verdict.sightings import Sighting
+from hil.verdict.sightings import FUZZ_CASE, Sighting
 
 _LISTS = ("symptoms", "subjects", "inputs", "blocks", "seen_in", "transports", "revisions")
 
@@ -34,9 +42,16 @@ def accept_failures(results: Results, editor: ProfileEditor, *, warnings: bool) 
     done, written = Accepted(), editor.profile.known_failures
     reviews = review(written, results.outcomes, results.devices)
     stale = [index for index, each in enumerate(reviews) if each.is_fixed or is_catch_all(each.known)]
+    has_checks = _has_checks(results)
+    knows_checks = has_checks or any(
+        _is_check(each.name) and FUZZ_CASE not in each.checks for each in written
+    )
+    outgrown = [index for index, each in enumerate(reviews) if has_checks and _can_be_rewritten(each)]
+    reasons = {written[index].cause: written[index].reason for index in outgrown}
+    stale = sorted(stale + outgrown)
     kept = {index: _narrowed(each) for index, each in enumerate(reviews) if index not in stale}
     races = list(_races(results, written))
-    listed = [*(each.known for each in reviews), *races]
+    listed = [*(each.known for index, each in enumerate(reviews) if index not in outgrown), *races]
     blockers = {outcome.blocked_by for outcome in results.outcomes if outcome.blocked_by}
     new: dict[tuple[str, str, bool], dict[str, Any]] = {}
 
@@ -57,6 +72,9 @@ def accept_failures(results: Results, editor: ProfileEditor, *, warnings: bool) 
         for entry in _entries(replace(group, seen=unlisted), blockers) if unlisted else ():
             if any(_stands_in_for_ping(seen, results) for seen in unlisted):
                 entry["subjects"] = _distinct([*entry["subjects"], "ping"])
+            if not knows_checks and all(seen.is_fuzzed for seen in unlisted):
+                entry |= _provisional(entry, is_fatal=unlisted[0].is_fatal)
+            entry["reason"] = reasons.get(entry["cause"], entry["reason"])
             key = entry["cause"], unlisted[0].trigger, entry["intermittent"]
             same = [each for each in kept.values() if (each["cause"], "", each["intermittent"]) == key]
             _merge(same[0] if same else new.setdefault(key, entry), entry)
@@ -107,6 +125,25 @@ def _entry(group: Group, blockers: set[str]) -> dict[str, Any]:
         "revisions": sorted(_distinct(each.outcome.revision for each in seen)),
         "intermittent": is_race or all(map(_is_chance, seen)),
     }
+
+
+def _has_checks(results: Results) -> bool:
+    ran = (each for each in results.outcomes if not each.rule and each.status not in ("skipped", "not-run"))
+    return any(each.requirement and _is_check(each.requirement) for each in ran)
+
+
+def _is_check(requirement: str) -> bool:
+    return not requirement.startswith(("fuzz.", "perf."))
+
+
+def _provisional(entry: dict[str, Any], *, is_fatal: bool) -> dict[str, Any]:
+    """Checks word a cause otherwise than the fuzzer does. A backtrace or tool that it named still binds."""
+    wide = {} if is_fatal else {"symptoms": ["*"], "subjects": entry["subjects"] or ["*"]}
+    return wide | {"seen_in": list(PROVISIONAL)}
+
+
+def _can_be_rewritten(each: Review) -> bool:
+    return is_provisional(each.known) and any(seen.is_fuzzed for seen in each.seen)
 
 
 def _stands_in_for_ping(seen: Sighting, results: Results) -> bool:

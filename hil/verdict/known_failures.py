@@ -9,6 +9,8 @@ from hil.report.results import Outcome
 from hil.verdict.advice import advice_for, recognise
 from hil.verdict.sightings import CRASH, FUZZ_CASE, HANG, Sighting, sightings, split_label, stable
 
+PROVISIONAL = (FUZZ_CASE, "*")  # as `seen_in`
+
 _NO_CAUSE = re.compile(r"not reproduced$|cannot connect \(")
 _FATAL = re.compile(
     r"^(panic|abort|assert|watchdog|reset|stack-overflow|heap-corruption):"
@@ -33,6 +35,11 @@ def is_fatal(known: KnownFailure) -> bool:
     """Whether the entry is for a crash or a hang. An entry of format 1 shows that only in its symptoms."""
     about = known.name.partition("/")[0]
     return about in (CRASH, HANG, "fuzz.no-crash", "fuzz.no-hang") or any(map(_FATAL.search, known.symptoms))
+
+
+def is_provisional(known: KnownFailure) -> bool:
+    """Whether only the fuzzer had run, so that the entry cannot say how checks show its cause."""
+    return known.seen_in == PROVISIONAL
 
 
 def fatal_in(known_failures: Iterable[KnownFailure], check: Outcome) -> KnownFailure | None:
@@ -74,7 +81,7 @@ def covers(known: KnownFailure, seen: Sighting) -> bool:
     if known.cause is None:
         return _covers_case(known, seen)
     return (
-        _is_same_cause(known.cause, seen)
+        (_is_same_cause(known.cause, seen) or (is_provisional(known) and seen.cause == _by_subject(known)))
         and is_listed(seen.symptom, known.symptoms)
         and is_listed(seen.subject, known.subjects)
         and is_listed(seen.check, known.seen_in or ("*",))
@@ -121,6 +128,12 @@ def _is_same_cause(cause: str, seen: Sighting) -> bool:
     (head, oddities), (own_head, own_oddities) = split_label(listed), split_label(own)
     alike = oddities <= own_oddities or own_oddities <= oddities
     return head == own_head and bool(oddities and own_oddities) and alike
+
+
+def _by_subject(known: KnownFailure) -> str:
+    """With no backtrace, the fuzzer names a crash by its input, and a check only by its tool or method."""
+    requirement, _, label = known.name.partition("/")
+    return f"{requirement}/on {split_label(label)[0]}"
 
 
 def _covers_case(known: KnownFailure, seen: Sighting) -> bool:

@@ -28,7 +28,8 @@ class Review:
 
     @property
     def all_ran(self) -> bool:
-        return bool(self.known.checks) and self.ran >= set(self.known.checks)
+        checks = set(self.known.checks) - {"*"}
+        return bool(checks) and self.ran >= checks
 
     @property
     def is_fixed(self) -> bool:
