@@ -37,6 +37,7 @@ class Dispatcher:
         self.sent: deque[Sent] = deque(maxlen=MAX_REMEMBERED)
         self.watchers: list[Callable[[Json, Delivery | None], None]] = []  # told of each message
         self.judge = transcript.judge
+        self.not_utf8 = 0  # payloads from the device, whichever rules were applied to them
         self._transcript = transcript
         self._policy = policy
         self._one_way: WeakKeyDictionary[Sent, Json] = WeakKeyDictionary()  # our notifications and responses
@@ -92,6 +93,7 @@ class Dispatcher:
             self._transcript.subject = origin.subject
         elif decoded.value == [] and (batch := self._latest_irregular()):
             _keep(batch.traffic, entry)  # it holds no message to go by
+        self.not_utf8 += decoded.utf8_problem is not None
         if decoded.near:
             self.note("fault", f"of {len(payload)} bytes: {decoded.near}")
         method = dig(origin.requests[0], "method") if origin and origin.regular and origin.requests else None

@@ -27,6 +27,7 @@ _VOLATILE = re.compile(
 )
 _RULE_IN_FUZZ = re.compile(r"(.*) \(([a-z]+\.[a-z0-9-]+)\)")
 _NO_REPLY = re.compile(r"no reply|no HTTP response|never answered|nothing came back")
+_OPENS = ("earlier", "sent")  # the first labels a request whose effect shows only in the next
 _CARRIERS = ("ping", "server/discover", "tools/list", "initialize")  # checks vary these in many ways
 
 
@@ -189,7 +190,7 @@ def _exchanges(traffic: Traffic) -> list[Traffic]:
     """Never empty. Each starts with what was sent."""
     exchanges: list[Traffic] = [[]]
     for label, text in traffic:
-        if label == "sent" and any(earlier != "sent" for earlier, _ in exchanges[-1]):
+        if label in _OPENS and any(before not in _OPENS for before, _ in exchanges[-1]):
             exchanges.append([])
         exchanges[-1].append((label, text))
     return exchanges

@@ -280,6 +280,15 @@ def test_a_crash_without_symbols_is_named_by_its_tool():
     assert cause.title == "The device crashes on fan"
 
 
+def test_a_request_whose_effect_shows_later_is_shown_with_that():
+    traffic = {
+        tool: [("earlier", f"set {tool}"), ("sent", "get"), ("received", f"bad {tool}")] for tool in "ab"
+    }
+    findings = [f"After {tool} took text, a later reply is not UTF-8." for tool in traffic]
+    [cause] = run_of(check("jsonrpc.utf8", "a", *findings, traffic=traffic["a"] + traffic["b"])).causes
+    assert cause.exchange == traffic["a"]
+
+
 def test_a_broken_rule_shows_its_own_exchange_and_not_what_led_to_it():
     traffic = [("sent", "server/discover"), ("received", "HTTP 400"), ("sent", "initialize")]
     [cause] = run_of(rule("http.reply-content-type", "text/html", "It came as that.", traffic=traffic)).causes

@@ -3,6 +3,8 @@
 import contextlib
 import re
 from collections.abc import Iterator
+from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 
@@ -59,9 +61,8 @@ def _findings(mcp: ClientSession, writers: list[Effect], reads: list[Read]) -> I
             if written.refused or not written.replies or written.replies[0].refused:
                 continue
             if spoiled := next(filter(None, (_spoiled(mcp, *read) for read in reads)), None):
-                yield Finding(
-                    f"After {writer.name} took {what}, a later reply is not UTF-8.", written, spoiled
-                )
+                finding = f"After {writer.name} took {what}, a later reply is not UTF-8."
+                yield Finding(finding, _as_earlier(written), spoiled)
                 break
         plain = dict.fromkeys(_free_text(writer), "a") | writer.arguments
         with _judging_only(mcp):
@@ -71,13 +72,15 @@ def _findings(mcp: ClientSession, writers: list[Effect], reads: list[Read]) -> I
 
 def _spoiled(mcp: ClientSession, method: str, params: Json) -> Sent | None:
     """The request, if its reply is not UTF-8. That is this check's to report, and not the rule's."""
-    before, mcp.transcript.breaches = mcp.transcript.breaches, {}
-    try:
-        with _judging_only(mcp, UTF8), contextlib.suppress(Violation):
-            mcp.request(method, params)
-    finally:
-        found, mcp.transcript.breaches = mcp.transcript.breaches, before
-    return mcp.history[-1] if found else None
+    before = mcp.dispatcher.not_utf8
+    with _judging_only(mcp), contextlib.suppress(Violation):
+        mcp.request(method, params)
+    return mcp.history[-1] if mcp.dispatcher.not_utf8 > before else None
+
+
+def _as_earlier(sent: Sent) -> object:
+    """A source that is shown as the start of the next one's exchange."""
+    return SimpleNamespace(traffic=[replace(sent.traffic[0], label="earlier")])
 
 
 @contextlib.contextmanager
