@@ -68,6 +68,7 @@ class HealthMonitor:
         self._signs: list[RestartSign] = []
         self._witness: SessionWitness | None = None
         self._uptime: Uptime | None = None
+        self._has_had_a_sign = False
         self._refusals = self._count_refusals()
         channels = (endpoint.line for endpoint in device.endpoints.values())
         self._dialled = next((each for each in channels if isinstance(each, DialledChannel)), None)
@@ -93,6 +94,11 @@ class HealthMonitor:
         """Whether it needs room for a new session between any two tests."""
         return any(isinstance(sign, Uptime) and sign.is_told for sign in self._signs)
 
+    @property
+    def sees_restarts(self) -> bool:
+        """Also those that are over before the next connection."""
+        return self.console.vouches or self._dialled is not None or self._has_had_a_sign
+
     def watch(self, *, may_hold_a_connection: bool = False) -> None:
         """Call it while the device is well, before it is sent anything."""
         endpoint = self._device.endpoints.get(transport := self._device.primary)
@@ -106,6 +112,7 @@ class HealthMonitor:
             self._uptime = self._uptime or Uptime(greeter)
             self._signs = [self._witness] if self._witness and self._witness.is_placed else [self._uptime]
             self._signs[0].arm()
+            self._has_had_a_sign |= self._signs[0] is self._witness or self._uptime.is_told
         self._refusals = self._count_refusals()
 
     def answers(self, transport: str | None = None) -> bool:

@@ -9,6 +9,10 @@ from hil.report.results import Results, Tested
 _VERDICTS = {0: "Passed", 1: "Failed", 2: "Interrupted", 10: "Bench trouble", 11: "Incomplete"}
 _OPTION = re.compile(r"\badd (--(?:mcp-revision \S+|mcp-effort \S+|mcp-transport \S+|port))")
 _MAX_OPTIONS = 2
+_UNSEEN_RESTARTS = (
+    "A quick restart would have gone unseen, as no console, session or uptime could show it. "
+    "Add --port, or allow a tool that tells the uptime."
+)
 
 
 def verdict(results: Results) -> str:
@@ -50,7 +54,8 @@ def notes(results: Results) -> list[str]:
         for device in results.devices
         if device.silent_console
     ]
-    return [*silent, *filter(None, [_ownership(results)])]
+    unseen = [_UNSEEN_RESTARTS] * any(device.hides_restarts for device in results.devices)
+    return [*silent, *unseen, *filter(None, [_ownership(results)])]
 
 
 def describe_device(device: Tested) -> str:

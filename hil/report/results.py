@@ -81,6 +81,7 @@ class Tested(BaseModel):
     power_save: str | None = None
     sdk: str | None = None  # if it was recognised
     silent_console: bool = False
+    hides_restarts: bool = False  # nothing would have shown a quick one
     idle_method: str | None = None  # what checks send where any request will do
     untested_tools: list[str] = Field(default_factory=list)
     renamed_tools: dict[str, str] = Field(default_factory=dict)  # from their names in the recorded API

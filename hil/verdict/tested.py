@@ -16,6 +16,7 @@ def describe(device: Device, sdk: str | None = None) -> Tested:
     )
     forbidden = [printable(name, 128) for name in device.policy.untested]
     board, endpoint = device.board, device.endpoints.get(device.primary)
+    has_printed = board is not None and bool(board.console.mark())
     return Tested(
         **(vars(board.info) if board else {"kind": "url"}),
         address=device.address,
@@ -23,7 +24,8 @@ def describe(device: Device, sdk: str | None = None) -> Tested:
         server=printable(server, 80) or None,
         power_save=(printable(board.network.announced.get("power_save", ""), 20) or None) if board else None,
         sdk=sdk,
-        silent_console=board is not None and board.info.port is not None and not board.console.mark(),
+        silent_console=board is not None and board.info.port is not None and not has_printed,
+        hides_restarts=not (device.health.sees_restarts or device.health.gone or has_printed),
         idle_method=endpoint.idle_method if endpoint else None,
         untested_tools=forbidden,
         renamed_tools={old: printable(new, 128) for old, new in renamed_tools(device).items()},

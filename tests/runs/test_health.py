@@ -78,9 +78,11 @@ def test_a_reboot_that_shows_only_in_the_uptime(run):
     assert (failures(done), "uptime went back" in done.output) == ([("culprit", CRASH)], True), done.output
 
 
-def test_a_dropped_connection_alone_is_no_reboot(run):
-    with FragileServer(on_poke(lambda _: b""), sessions=0, tells_uptime=True) as server:
-        assert run(server).code == 0
+@pytest.mark.parametrize("tells_uptime", [True, False])
+def test_a_dropped_connection_alone_is_no_reboot_and_the_run_says_if_it_could_not_tell(run, tells_uptime):
+    with FragileServer(on_poke(lambda _: b""), sessions=0, tells_uptime=tells_uptime) as server:
+        done = run(server)
+    assert (done.code, "restart would have gone unseen" in done.output) == (0, not tells_uptime), done.output
 
 
 def test_a_device_with_one_session_that_serves_any_id_without_it_has_not_rebooted(run):
