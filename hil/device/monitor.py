@@ -31,6 +31,7 @@ _CAME_BACK = "The device stopped answering and then came back, as after a reboot
 _NO_REDIAL = "The device dropped its link, and did not dial again."
 _CLOSED = "The device's port refused connections, as after a crash."
 _FIRST_PAUSE_S, _LONGEST_PAUSE_S = 0.05, 0.5  # between probes
+_RETURN_PAUSE_S = 0.2
 _OUTAGE_S = 0.5  # sockets that we have just closed are free by then
 _RETURN_TIMEOUTS = 3  # how long a device that we cannot reset gets to come back, in reply deadlines
 
@@ -64,7 +65,7 @@ class HealthMonitor:
         self.restarts = 0
         self.recovered_at = 0.0  # what was sent before it has been judged
         self._has_reset_line = True
-        self._is_awaited = False  # it has had its time to come back, in vain
+        self._waited_s = 0.0  # in vain, since it last answered
         self._signs: list[RestartSign] = []
         self._witness: SessionWitness | None = None
         self._uptime: Uptime | None = None
@@ -101,6 +102,7 @@ class HealthMonitor:
 
     def watch(self, *, may_hold_a_connection: bool = False) -> None:
         """Call it while the device is well, before it is sent anything."""
+        self._waited_s = 0.0
         endpoint = self._device.endpoints.get(transport := self._device.primary)
         if endpoint and transport == "streamable-http":
             self.delete_trial.run(Greeter(transport, endpoint, self._device.policy))
@@ -209,7 +211,10 @@ class HealthMonitor:
         return transport if transport and transport in self._device.endpoints else self._device.primary
 
     def _probe(self, transport: str | None) -> bool:
-        return self._device.answers(self._known(transport))
+        started = time.monotonic()
+        answers = self._device.answers(self._known(transport))
+        self._waited_s = 0.0 if answers else self._waited_s + time.monotonic() - started
+        return answers
 
     def _timeout(self, transport: str | None) -> float:
         return self._device.endpoints.get(self._known(transport), self._device.settings).timeout
@@ -247,16 +252,21 @@ class HealthMonitor:
         return replace(health, state="restarted", finding=finding) if finding else health
 
     def _await_return(self, health: Health) -> None:
-        timeouts, self._is_awaited = 0 if self._is_awaited else _RETURN_TIMEOUTS, False
-        deadline = time.monotonic() + timeouts * self._device.settings.timeout
-        if self._dialled and self._dialled.link and health.state != "hung":  # for that we have waited
-            deadline += self._dialled.return_s
-        while not self._probe(None):
-            if time.monotonic() > deadline:
-                what = "hangs" if health.state == "hung" else "is down"
-                self.gone = f"the device {what} and cannot be reset: add --port or --mcp-reset-command"
-                raise DeviceGone(self.gone)
-            time.sleep(_LONGEST_PAUSE_S)
+        if self._dialled:  # the time that it takes to dial comes on top, unless we have waited for that
+            self._waited_s = -self._dialled.return_s if self._dialled.link and health.state != "hung" else 0.0
+        if not self._comes_back():
+            what = "hangs" if health.state == "hung" else "is down"
+            self.gone = f"the device {what} and cannot be reset: add --port or --mcp-reset-command"
+            raise DeviceGone(self.gone)
+
+    def _comes_back(self) -> bool:
+        """Probes that have failed already count towards its time."""
+        while self._waited_s < _RETURN_TIMEOUTS * self._device.settings.timeout:
+            if self._probe(None):
+                return True
+            time.sleep(_RETURN_PAUSE_S)
+            self._waited_s += _RETURN_PAUSE_S
+        return False
 
     def _look(self) -> Health | None:
         """None if the device answers, and its console shows nothing wrong."""
@@ -279,8 +289,7 @@ class HealthMonitor:
         if self.console.vouches or self.can_reset:
             return silent
         # It has to be waited for anyway, and only then can a slow reboot be told from a hang.
-        self._is_awaited = self._outage(None, _RETURN_TIMEOUTS * self._device.settings.timeout) is None
-        return silent if self._is_awaited else self._after_silence(silent)
+        return self._after_silence(silent) if self._comes_back() else silent
 
     def _start_over(self) -> None:
         self.recovered_at = time.monotonic()
