@@ -19,7 +19,8 @@ from hil.wire.jsonrpc import Decoded, Json, dig
 from hil.wire.revisions import is_stateless
 
 INITIALIZED = "notifications/initialized"
-SHARED = (INITIALIZED, "ping", "tools/list", "resources/list", "prompts/list")  # by many tests
+# By many tests.
+SHARED = (INITIALIZED, stateless.DISCOVER, "ping", "tools/list", "resources/list", "prompts/list")
 NOTIFICATION_IGNORED = "The POST of a notification never gets a response, so clients wait for ever."
 MAX_REMEMBERED = 1000
 MAX_EXCHANGE_ENTRIES = 10
@@ -61,6 +62,9 @@ class Dispatcher:
         if observed:
             if (method := dig(decoded.value, "method")) in SHARED:
                 observed.first_requests.guard(method)
+            is_answer = self.calls and isinstance(decoded.value, dict) and _is_response(decoded.value)
+            if observed.first_requests.screen and not is_answer:
+                observed.first_requests.screen(payload)
             observed.payloads += 1
         broken = observed.ignores_notifications if observed else None
         if observed and broken and _is_one_way(decoded) and dig(decoded.value, "method") != INITIALIZED:
@@ -256,8 +260,8 @@ def _keep(exchange: list[Entry], entry: Entry) -> None:
 def _shared_request(message: object, delivery: Delivery, policy: ToolPolicy) -> str | None:
     """Its name, if it is in the plain form in which many tests send it."""
     method, params = dig(message, "method"), dig(message, "params") or {}
-    if method == INITIALIZED:  # only HTTP answers it
-        return INITIALIZED if isinstance(delivery, HttpExchange) else None
+    if method in (INITIALIZED, stateless.DISCOVER):  # only over HTTP is an answer sure to come
+        return str(method) if isinstance(delivery, HttpExchange) else None
     if type(dig(message, "id")) is not int:
         return None
     if method == "tools/call" and isinstance(tool := dig(params, "name"), str):

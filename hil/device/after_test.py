@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 
 from hil.client.session import TABLE_IS_FULL
 from hil.device.context import CheckContext, Route
-from hil.device.health import CONSOLE_LAG_S, CRASH, DeviceGone, Health
+from hil.device.health import CONSOLE_LAG_S, CRASH, HANG, DeviceGone, Health
 from hil.device.late_crashes import Culprit, Tracer, crash_window, delayed_call, was_survived
+from hil.device.late_hangs import answered_before_hang
 from hil.device.pool import DevicePool
 from hil.device.shared_requests import confirm, take_suspects
 from hil.errors import BenchError, ConfigError, DeviceError, NoRoomForSession, SessionEnded, SkipCheck
@@ -121,6 +122,7 @@ def _recover(context: CheckContext, check: HealthCheck, started: float, suspects
     device, up_since = context.device, context.device.health.recovered_at
     tracer = Tracer(device, check.health, own_since=started)
     check.survived = was_survived(check.health, check.console)
+    guess = answered_before_hang(context, started, suspects) if check.health.is_down else None
     try:
         check.health = device.health.recover(check.health)
         if check.broke:
@@ -129,8 +131,10 @@ def _recover(context: CheckContext, check: HealthCheck, started: float, suspects
             check.culprit = (
                 tracer.culprit() if check.health.crash else delayed_call(device, up_since, started)
             )
+        elif check.broke == HANG and check.culprit is None and guess:
+            check.culprit = delayed_call(device, up_since, started, HANG)
     except DeviceGone as gone:
-        check.abort_reason, check.culprit = str(gone), next(iter(suspects), None)
+        check.abort_reason, check.culprit = str(gone), guess or next(iter(suspects), None)
     except BenchError as error:
         check.bench_error = error
     if culprit := check.culprit:

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from hil.bench import Board
-from hil.client.dispatcher import INITIALIZED
+from hil.client.dispatcher import INITIALIZED, SHARED
 from hil.client.idle import other_idle_method
-from hil.client.session import Listings
+from hil.client.session import ClientSession, Listings
 from hil.client.tool_policy import ToolPolicy
 from hil.config.addresses import SerialAddress
 from hil.config.firmware import PROFILES, Firmware
@@ -25,7 +25,7 @@ from hil.device.spare_session import SpareSession
 from hil.errors import BenchError, Blocked, ConfigError, SkipCheck
 from hil.text import SECRETS
 from hil.transports.base import Endpoint
-from hil.transports.first_requests import DELETE, TOOL_CALL
+from hil.transports.first_requests import DELETE, EITHER, TOOL_CALL
 from hil.transports.rate_limit import NIGHTLY_BUDGET_S
 from hil.wire.jsonrpc import Json
 
@@ -72,6 +72,7 @@ class Device:
         self.endpoints = self._table.endpoints
         self.negotiations: dict[tuple[str, str], NegotiationCache] = {}
         self.server_info: Json = {}
+        self.withdrawn: set[str] = set()  # tools that take it down, and so are no longer called
         self.board: Board | None = None
         self.flooded = False
         self.spare_session: SpareSession | None = None
@@ -108,6 +109,14 @@ class Device:
     def transports(self) -> list[str]:
         """The named ones, or else all whose address is known. Some may turn out not to answer."""
         return list(self.settings.transports or dict.fromkeys([self.primary, *self._table.known()]))
+
+    @property
+    def capabilities(self) -> list[str] | None:
+        """The names of those that it declares. None if it has not said."""
+        memos = (memo for cache in self.negotiations.values() for memo in cache.memos.values())
+        sessions = [memo for memo in memos if isinstance(memo, ClientSession)]
+        declared = {name for mcp in sessions for name in mcp.capabilities if mcp.declares(name)}
+        return sorted(declared) if sessions else None
 
     def profile_endpoints(self) -> dict[str, str]:
         """The main endpoint as a profile names it. The simulator has none that lasts."""
@@ -153,13 +162,18 @@ class Device:
         probes = {key: cache for key, cache in self.negotiations.items() if discover in cache.memos}
         self.negotiations = {} if name in ("ping", INITIALIZED) else probes
         if name.startswith(TOOL_CALL):
-            self.policy.withdraw(name.removeprefix(TOOL_CALL))
+            for tool in name.removeprefix(TOOL_CALL).split(EITHER):
+                self.withdraw(tool)
             return
         self.capacity.measured = False
         for endpoint in self.endpoints.values():
             endpoint.observed.first_requests.fatal[name] = requirement
             endpoint.observed.avoid_delete |= name == DELETE
             endpoint.idle_method = other_idle_method(endpoint.idle_method, name)
+
+    def withdraw(self, tool: str) -> None:
+        self.withdrawn.add(tool)
+        self.policy.withdraw(tool)
 
     def end_spare_session(self) -> None:
         spare, self.spare_session = self.spare_session, None
@@ -179,7 +193,10 @@ class Device:
             for name in known.checks if broken in (CRASH, HANG) else ():
                 if name == ON_DELETE:
                     self.avoid(DELETE, broken)
-                elif occasion == f"on {name.removeprefix(TOOL_CALL)}":
+                # A user's test may be named ping, but no test has a slash in its name.
+                elif (
+                    occasion == f"on {name}" or name.startswith(TOOL_CALL) or (name in SHARED and "/" in name)
+                ):
                     self.avoid(name, broken)
 
     def _release(self) -> None:

@@ -9,7 +9,7 @@ from time import monotonic, sleep
 from hil.device.console_signs import without_numbers
 from hil.device.context import CheckContext, Route
 from hil.device.device import Device
-from hil.device.health import CONSOLE_LAG_S, Health
+from hil.device.health import CONSOLE_LAG_S, CRASH, Health
 from hil.device.request_log import SentRequest, tool_of
 from hil.errors import SkipCheck, Violation
 from hil.transports.first_requests import GET_PAYLOAD, TOOL_CALL
@@ -36,7 +36,17 @@ def crash_window(device: Device) -> float:
     """How long after a request its crash may still show. The simulator has no watchdog."""
     if device.board is None or device.board.info.kind == "simulator" or not device.board.has_console:
         return 0.0
+    return late_window(device)
+
+
+def late_window(device: Device) -> float:
+    """How long after its reply a request may still take the device down."""
     return _watchdog_s(device) + 1
+
+
+def does_work(request: SentRequest) -> bool:
+    """Whether it runs the firmware's own code: a tool, a prompt or a resource."""
+    return bool(tool_of(request.payload) or _FETCHES.search(request.payload))
 
 
 def was_survived(health: Health, console: Sequence[str]) -> bool:
@@ -136,15 +146,15 @@ class Tracer:
         return None if health.state == "lost" else shown_at - sent_at
 
 
-def delayed_call(device: Device, up_since: float, own_since: float) -> Culprit | None:
-    """For a restart that no console showed: the tool, prompt or resource that answered, and caused it later.
+def delayed_call(device: Device, up_since: float, own_since: float, broke: str = CRASH) -> Culprit | None:
+    """For a restart or hang that no console explains: the call that was answered, and caused it later.
 
     Requests from `own_since` on are those of the test or case in flight. Call it once the device is back.
     May raise as `recover` does.
     """
-    log, monitor, window = device.requests, device.health, _watchdog_s(device) + 1
+    log, monitor, window = device.requests, device.health, late_window(device)
     recent = log.between(max(own_since - window, up_since), monotonic())
-    calls = _distinct([each for each in recent if tool_of(each.payload) or _FETCHES.search(each.payload)])
+    calls = _distinct(list(filter(does_work, recent)))
     if again := next((each for each in calls if _shape(each) in log.culprits), None):
         return Culprit(again, confirmed=True)
     if not calls or log.searches >= _MAX_SEARCHES:
@@ -155,7 +165,7 @@ def delayed_call(device: Device, up_since: float, own_since: float) -> Culprit |
         for request in requests:
             send_again(device, request)
         health = monitor.await_restart(patience)
-        return health.state != "alive" and monitor.recover(health).state == "restarted"
+        return health.state != "alive" and monitor.recover(health).broke == broke
 
     last = [each for each in recent if each.at >= own_since and b"initialize" not in each.payload][-1:]
     with log.searching():

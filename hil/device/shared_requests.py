@@ -9,9 +9,10 @@ from hil.device.device import Device
 from hil.device.health import CRASH
 from hil.device.late_crashes import Culprit, send_again
 from hil.device.request_log import SentRequest
+from hil.wire.stateless import DISCOVER
 
 _MAX_SUSPECTS = 2  # the device may simply ignore the first
-_SENT_FOR_ANY_TEST = (INITIALIZED, "ping", "tools/list")  # the rest is a user's own doing in their test
+_SENT_FOR_ANY_TEST = (DISCOVER, INITIALIZED, "ping", "tools/list")  # the rest is a user's own doing
 
 
 def take_suspects(context: CheckContext) -> list[Culprit]:

@@ -53,6 +53,7 @@ class Outcome(BaseModel):
     subjects_seen_in: dict[str, str] = Field(default_factory=dict)  # a check that shows each
     reason: str = ""  # for a skip, a known failure or a test that did not run
     blocked_by: str | None = None  # the broken requirement that kept this check from running
+    capabilities: list[str] | None = None  # for a crash or hang: those that the device had declared
     stale: bool = False  # listed as known, but passed
     traffic: Traffic = Field(default_factory=list)
     console: list[str] = Field(default_factory=list)
@@ -84,6 +85,7 @@ class Tested(BaseModel):
     hides_restarts: bool = False  # nothing would have shown a quick one
     idle_method: str | None = None  # what checks send where any request will do
     untested_tools: list[str] = Field(default_factory=list)
+    withdrawn_tools: list[str] = Field(default_factory=list)  # a call takes the device down
     renamed_tools: dict[str, str] = Field(default_factory=dict)  # from their names in the recorded API
     allow_line: str = ""
     unmatched_allows: list[str] | None = None  # names and patterns; None if no tool was listed

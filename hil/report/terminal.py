@@ -148,6 +148,9 @@ def _untested_tools(screen: Screen) -> Lines:
     unmatched = [set(device.unmatched_allows) for device in devices if device.unmatched_allows is not None]
     for pattern in sorted(set.intersection(*unmatched)) if unmatched else ():
         yield f"{printable(pattern, 128)} is allowed, but matches no tool that was listed.", "yellow"
+    if withdrawn := dict.fromkeys(tool for device in devices for tool in device.withdrawn_tools):
+        names = printable(", ".join(withdrawn), 200)
+        yield f"Tools left out of the checks, as a call takes the device down: {names}", "yellow"
     for device in {device.allow_line: device for device in devices}.values():
         if tools := device.untested_tools:
             names = printable(", ".join(tools), 200)

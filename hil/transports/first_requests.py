@@ -1,14 +1,17 @@
 """Requests that many tests send and that the device has yet to answer, and those that take it down."""
 
 from collections import deque
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol
 
 from hil.errors import CheckPrevented
+from hil.wire.stateless import DISCOVER
 
 GET, DELETE = "GET", "DELETE"
 GET_PAYLOAD = b"HTTP GET"  # stands for it where a payload is due
 TOOL_CALL = "tools/call "  # before the name of a tool
+EITHER = " or "  # between the names of tools, if one of them is to blame
 
 _MAX_TRIES = 200
 
@@ -33,6 +36,7 @@ class FirstRequests:
 
     def __init__(self) -> None:
         self.fatal: dict[str, str] = {}  # by name: the requirement that its crash or hang breaks
+        self.screen: Callable[[bytes], None] | None = None  # raises for other input that is known to be fatal
         self._answered: set[str] = set()
         self._tries: deque[FirstTry] = deque(maxlen=_MAX_TRIES)
 
@@ -40,6 +44,17 @@ class FirstRequests:
         """Raises for a method that is known to take the device down."""
         if broken := self.fatal.get(name):
             raise CheckPrevented(f"{name} takes the device down", blocked_by=broken)
+
+    def forbids(self, payload: bytes) -> bool:
+        """Whether it would be kept from the device."""
+        if any(f'"{name}"'.encode() in payload for name in self.fatal if name not in (GET, DELETE)):
+            return True
+        try:
+            if self.screen:
+                self.screen(payload)
+        except CheckPrevented:
+            return True
+        return False
 
     def add(self, name: str, payload: bytes, delivery: _Delivery) -> None:
         self._note_answers()
@@ -57,11 +72,12 @@ class FirstRequests:
         return list(first.values())
 
     def _note_answers(self) -> None:
-        for each in [each for each in self._tries if _got_an_answer(each.delivery)]:
+        for each in [each for each in self._tries if _got_an_answer(each)]:
             self._answered.add(each.name)
             self._tries.remove(each)
 
 
-def _got_an_answer(delivery: _Delivery) -> bool:
-    """A 404 may be for a session that a restart has ended."""
-    return delivery.answered or delivery.status not in (None, 404)
+def _got_an_answer(first: FirstTry) -> bool:
+    """In a session, a 404 may mean that a restart has ended it."""
+    status = first.delivery.status
+    return first.delivery.answered or (status is not None and (status != 404 or first.name == DISCOVER))

@@ -57,6 +57,7 @@ def discovered(own: Outcome, discoveries: list[Outcome], context: CheckContext) 
         outcome.rerun = f"{own.rerun} {outcome.rerun}".strip()
         cite(outcome, outcome.requirement)
         if outcome.findings:
+            outcome.capabilities = context.device.capabilities
             mark_failed(outcome, outcome.requirement, strict=context.settings.strict)
             apply_known(outcome, known_failures_of(context.device))
         yield outcome

@@ -6,6 +6,7 @@ then show no cause of their own.
 
 import json
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from hil.report.results import Traffic
@@ -25,8 +26,16 @@ _WITH_ADVICE = {
 }
 _UNREADABLE = (_NOT_JSON, _NO_OBJECT, _NO_METHOD, _NO_VERSION)  # a failed parse leaves no members
 
-_USUAL_METHOD = re.compile(r"initialize|ping|tools/(list|call)|notifications/.*")  # any other may be missing
-_MADE_UP_METHOD = re.compile(r"mcp-hil/[\w-]+")
+# The methods that a device has, by the capability that promises them. Any other may be missing.
+_METHODS = {
+    "": ("initialize", "notifications/initialized", "ping", "tools/list", "tools/call"),
+    "resources": ("resources/list", "resources/read"),
+    "prompts": ("prompts/list", "prompts/get"),
+    "completions": ("completion/complete",),
+    "logging": ("logging/setLevel",),
+    "tasks": ("tasks/get", "tasks/result"),
+}
+_MADE_UP_METHOD = re.compile(r"(notifications/)?mcp-hil/[\w-]+")
 _REMARK = re.compile(r"^\([^)]*\) ?")
 _NOTE = re.compile(r"HTTP [A-Z]|\((?!an empty message)")
 _CUT_OFF = re.compile(r"\.\.\. \(\d+ in all\)$")
@@ -42,15 +51,16 @@ class InputKind:
     wider: tuple[str, ...] = ()  # the causes that would explain it too
 
 
-def input_kind(requirement: str, exchange: Traffic) -> InputKind:
+def input_kind(requirement: str, exchange: Traffic, capabilities: Iterable[str] | None) -> InputKind:
+    methods = [method for name in ("", *(capabilities or ())) for method in _METHODS.get(name, ())]
     sent = [text for label, text in exchange if label == "sent" and not _NOTE.match(text)]
     inputs = [text for label, text in exchange if label == "input"]
     if bodies := [text.removeprefix("body: ") for text in sent if text.startswith("body: ")]:
-        own, kinds = "", _kinds(bodies[0])[1]  # the HTTP around it may be what matters
+        own, kinds = "", _kinds(bodies[0], methods)[1]  # the HTTP around it may be what matters
     elif len(inputs) == 1 and inputs[0].startswith(("(raw", "(cut")):
         own, kinds = "", _UNREADABLE
     elif texts := sent or (inputs if len(inputs) == 1 else []):
-        own, kinds = _kinds(_REMARK.sub("", texts[0]))  # what follows only looks for signs of life
+        own, kinds = _kinds(_REMARK.sub("", texts[0]), methods)  # what follows only looks for signs of life
     else:
         own, kinds = "", ()
     said = "\n".join(text for label, text in exchange if label in ("sent", "input"))
@@ -66,16 +76,17 @@ def _changed_headers(said: str) -> list[str]:
     return list(dict.fromkeys(re.findall(r"(?:^|, )([A-Z][\w-]*): ", ", ".join(map("".join, notes)))))
 
 
-def _kinds(text: str) -> tuple[str, tuple[str, ...]]:
+def _kinds(text: str, methods: list[str]) -> tuple[str, tuple[str, ...]]:
     """The one that names it, if any does, and all that it belongs to."""
     if _CUT_OFF.search(text):
-        return "", ()
+        start = re.search(r'"method":"([^"]*)', text)
+        return "", (_UNKNOWN_METHOD,) * bool(start and start[1] not in methods)
     try:
         message = json.loads(text)
     except RecursionError:
-        return "", ()
+        return "", _UNREADABLE
     except ValueError:
-        is_plain = text.startswith("{") and not re.search(r"\\|<\d+ times ", text)
+        is_plain = re.match(r"[{a-z]", text) and not re.search(r"\\|<\d+ times ", text)
         return _NOT_JSON if is_plain else "", _UNREADABLE
     if isinstance(message, list):
         return _BATCH, (_BATCH, *_UNREADABLE[1:])
@@ -90,5 +101,5 @@ def _kinds(text: str) -> tuple[str, tuple[str, ...]]:
     }
     own = [kind for kind, applies in flaws.items() if applies]
     subjects = [f"on {name}" for name in (tool, method) if isinstance(name, str)]
-    subjects += [_UNKNOWN_METHOD] * (isinstance(method, str) and not _USUAL_METHOD.fullmatch(method))
+    subjects += [_UNKNOWN_METHOD] * (isinstance(method, str) and method not in methods)
     return next(iter(own), ""), (*own, *subjects, *(_UNREADABLE if _DOUBTFUL.search(text) else ()))

@@ -13,6 +13,7 @@ from hil.device.context import CheckContext
 from hil.device.delete_trial import ON_DELETE
 from hil.device.device import Device
 from hil.device.health import CRASH, HANG, Health
+from hil.device.late_hangs import first_unanswered, is_harmless
 from hil.errors import (
     BenchError,
     Blocked,
@@ -26,6 +27,7 @@ from hil.errors import (
 )
 from hil.report.results import Outcome, Tested
 from hil.text import printable
+from hil.transports.first_requests import EITHER
 from hil.transports.http.transport import WELL_FORMED
 from hil.verdict import breaches
 from hil.verdict.compatibility import fail_for_clients
@@ -113,6 +115,7 @@ def judge(attempt: Attempt, context: CheckContext, after: HealthCheck) -> Verdic
         verdict.bench_error = f"{printable(after.health.finding)} (during {attempt.case})"
     elif after.broke and not after.is_inherited:
         _mark_down(outcome, after, _before_going_down(context, after) or _last_sent(attempt, context))
+        outcome.capabilities = context.device.capabilities
     elif after.broke and attempt.error is not None and not after.survived:
         _mark_blocked(outcome, after.broke)
     elif isinstance(attempt.error, UnlistedTool) and not attempt.is_packaged:
@@ -194,12 +197,19 @@ def _blame(outcome: Outcome, error: BaseException) -> str | None:
 
 
 def _before_going_down(context: CheckContext, after: HealthCheck) -> list[Entry]:
-    """A device that dials refuses no connection, and the test goes on once it has dialled again."""
+    """The request behind it, where the test went on to send others."""
+    first = first_unanswered(list(context.transcript.entries)) if after.broke == HANG else []
+    if first and not is_harmless(first[0].text):
+        return first
+    # A device that dials refuses no connection, and the test goes on once it has dialled again.
     if context.settings.listen and after.health.crash is None:
         return context.transcript.last_unanswered()
     # One that restarts in silence refuses none either, and then answers whatever the test sends next.
     is_back_unseen = after.broke == CRASH and after.health.crash is None
-    return context.transcript.last_before_outage() or context.transcript.last_unanswered() * is_back_unseen
+    broken = context.transcript.last_before_outage()
+    if broken and broken[0].label != "sent":  # it overlapped with another request
+        return context.transcript.last_work() or broken
+    return broken or context.transcript.last_unanswered() * is_back_unseen
 
 
 def _last_sent(attempt: Attempt, context: CheckContext) -> list[Entry]:
@@ -217,6 +227,10 @@ def _mark_down(outcome: Outcome, after: HealthCheck, evidence: list[Entry]) -> N
         outcome.traffic = [("sent", printable(culprit.request.payload, MAX_ENTRY_CHARS))]
         how = "Sending it again brought it back" if culprit.confirmed else "Only the time points to it"
         outcome.reason = f"This was traced to the request. {how}."
+        if EITHER in culprit.shared:
+            outcome.reason = (
+                "It came soon after the first calls of these tools. With a reset, the one is found."
+            )
     mark_failed(outcome, after.broke, strict=False)
 
 
@@ -230,6 +244,7 @@ def _inherited(after: HealthCheck, context: CheckContext) -> Outcome:
         status="failed",
         rule=True,
         seen_in=request.sender.case,
+        capabilities=context.device.capabilities,
         transport=request.transport,
         revision=request.revision if request.revision in REVISIONS else "",
         rerun=request.sender.rerun,

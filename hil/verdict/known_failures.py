@@ -62,7 +62,11 @@ def fatal_inputs(known_failures: Iterable[KnownFailure], check: Outcome) -> list
         name for known in listed for name in (known.case if known.name.startswith("fuzz.") else known.inputs)
     ]
     usual = [name for known in listed if (advice := advice_for(known.name)) for name in advice.inputs]
-    return list(dict.fromkeys(own + usual))
+    # A hang ended its run, so the other input that hangs this tool or method is still to be found.
+    subjects = [
+        split_label(name)[0] for known in listed if known.name.startswith(HANG) for name in known.inputs
+    ]
+    return list(dict.fromkeys(filter(None, own + usual + subjects)))
 
 
 def names_a_cause(seen: Sighting) -> bool:

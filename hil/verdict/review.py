@@ -68,7 +68,7 @@ def review(
 ) -> list[Review]:
     everything = list(_all_sightings(outcomes))
     renamed = {old: new for device in devices for old, new in device.renamed_tools.items()}
-    tools = [tool for device in devices for tool in device.untested_tools]
+    tools = [tool for device in devices for tool in (*device.untested_tools, *device.withdrawn_tools)]
     no_ping, reviews = lacks_ping(outcomes), []
     for known in with_new_names(known_failures, renamed):
         seen = [each for each in everything if covers(known, each)]

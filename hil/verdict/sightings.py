@@ -139,7 +139,7 @@ def _of_crash(outcome: Outcome, finding: str) -> Sighting:
     seen, advice = _recognised(
         Sighting(outcome, finding, exchange, requirement, str(crash)), requirement, text
     )
-    kind = input_kind(requirement, exchange)
+    kind = input_kind(requirement, exchange, outcome.capabilities)
     if not (crash.is_distinct or crash.damaged):
         seen = replace(seen, wider=kind.wider)
     if advice and advice.damages_memory and (crash.damaged or not crash.frames):

@@ -28,6 +28,7 @@ def describe(device: Device, sdk: str | None = None) -> Tested:
         hides_restarts=not (device.health.sees_restarts or device.health.gone or has_printed),
         idle_method=endpoint.idle_method if endpoint else None,
         untested_tools=forbidden,
+        withdrawn_tools=[printable(name, 128) for name in device.policy.listed if name in device.withdrawn],
         renamed_tools={old: printable(new, 128) for old, new in renamed_tools(device).items()},
         allow_line=allow_options(device.policy.suggested),
         unmatched_allows=device.policy.unmatched(_allowances(device)),

@@ -36,11 +36,12 @@ def on(method, misbehave):
     ("react", "request_name", "others"),
     [
         (on("ping", FragileServer.reboot), "ping", ["passed", "not-run"]),
+        (on("server/discover", FragileServer.reboot), "server/discover", ["passed", "passed"]),
         (on(INITIALIZED, FragileServer.reboot), INITIALIZED, ["not-run", "not-run"]),
         (on("poke", FragileServer.reboot), "tools/call poke", ["passed", "passed"]),
         (on("poke", lambda server: server.reboot_in(0.4)), "tools/call poke", ["passed", "passed"]),
     ],
-    ids=["ping", "the handshake", "a tool", "a tool, later"],
+    ids=["ping", "the probe for a newer revision", "the handshake", "a tool", "a tool, later"],
 )
 def test_a_crash_on_what_many_checks_send_is_one_failure_and_costs_them_nothing(
     tmp_path, react, request_name, others

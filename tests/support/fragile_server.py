@@ -60,7 +60,7 @@ class FragileServer:
 
     def reboot(self, *last_words):
         """Returns the response to the request in flight, which is none."""
-        self.reboots += 1
+        self.reboots, self._hung = self.reboots + 1, False
         self.sessions, self._booted = [], time.monotonic()
         self.print(*last_words)
         if self._down_s:

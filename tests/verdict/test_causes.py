@@ -42,7 +42,9 @@ ONE_CAUSE = {
         "[]", "42", CUT_SHORT, NO_METHOD, '{"jsonrpc":"2.0","id":1,"result":{}}', fuzzer=['{"id":0}']
     ),
     "an unknown method": restarts(
-        *(f'{{"jsonrpc":"2.0","id":1,"method":"{name}"}}' for name in ("mcp-hil/none", "prompts/list", ""))
+        *(f'{{"jsonrpc":"2.0","id":1,"method":"{name}"}}' for name in ("mcp-hil/none", "prompts/list", "")),
+        *(f'{{"jsonrpc":"2.0","method":"notifications/{name}"}}' for name in ("mcp-hil/none", "cancelled")),
+        '{"jsonrpc":"2.0","id":1,"method":"mmm... (4000 in all)',
     ),
     "a header": restarts(
         "HTTP GET, Origin: a", "HTTP OPTIONS, Origin: a, Accept: b", fuzzer=[f"(Origin: c) {FAN}"]
@@ -113,6 +115,15 @@ TWO_CAUSES = {
     "a failed parse and valid deep JSON": restarts(CUT_SHORT, f'{{"a":{"[" * 200}{"]" * 200}}}'),
     "a failed parse and a batch": restarts(CUT_SHORT, f"[{FAN}]"),
     "a missing method and a tool": restarts(NO_METHOD, fuzzer=[FAN]),
+    "an unknown method and one that it has": [
+        crash(
+            name,
+            finding=RESTARTED,
+            sent=f'{{"jsonrpc":"2.0","id":1,"method":"{name}"}}',
+            capabilities=["prompts"],
+        )
+        for name in ("mcp-hil/none", "prompts/get")
+    ],
     "two answers": [
         check("jsonrpc.parse-error", "a", f"Text that is not JSON (words) {SILENCE}"),
         check("jsonrpc.parse-error", "b", "Text (junk) got a successful result where an error was due."),

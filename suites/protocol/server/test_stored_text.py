@@ -56,7 +56,7 @@ def _findings(mcp: ClientSession, writers: list[Effect], reads: list[Read]) -> I
         for what, text in TEXTS.items():
             arguments = writer.arguments | dict.fromkeys(_free_text(writer), _PLACEHOLDER)
             call = jsonrpc.request(next_id(), "tools/call", {"name": writer.name, "arguments": arguments})
-            with _judging_only(mcp):  # what it echoes at once has a check of its own
+            with mcp.transcript.only():  # what it echoes at once has a check of its own
                 written = mcp.probe(mcp.encode(call).replace(_PLACEHOLDER.encode(), text))
             if written.refused or not written.replies or written.replies[0].refused:
                 continue
@@ -65,7 +65,7 @@ def _findings(mcp: ClientSession, writers: list[Effect], reads: list[Read]) -> I
                 yield Finding(finding, _as_earlier(written), spoiled)
                 break
         plain = dict.fromkeys(_free_text(writer), "a") | writer.arguments
-        with _judging_only(mcp):
+        with mcp.transcript.only():
             mcp.call_tool(writer.name, plain)
         reads = [read for read in reads if not spoiled or _spoiled(mcp, *read) is None]
 
@@ -73,7 +73,7 @@ def _findings(mcp: ClientSession, writers: list[Effect], reads: list[Read]) -> I
 def _spoiled(mcp: ClientSession, method: str, params: Json) -> Sent | None:
     """The request, if its reply is not UTF-8. That is this check's to report, and not the rule's."""
     before = mcp.dispatcher.not_utf8
-    with _judging_only(mcp), contextlib.suppress(Violation):
+    with mcp.transcript.only(), contextlib.suppress(Violation):
         mcp.request(method, params)
     return mcp.history[-1] if mcp.dispatcher.not_utf8 > before else None
 
@@ -81,15 +81,6 @@ def _spoiled(mcp: ClientSession, method: str, params: Json) -> Sent | None:
 def _as_earlier(sent: Sent) -> object:
     """A source that is shown as the start of the next one's exchange."""
     return SimpleNamespace(traffic=[replace(sent.traffic[0], label="earlier")])
-
-
-@contextlib.contextmanager
-def _judging_only(mcp: ClientSession, *rules: str) -> Iterator[None]:
-    mcp.transcript.only_rules = rules
-    try:
-        yield
-    finally:
-        mcp.transcript.only_rules = None
 
 
 def _reads(context: CheckContext, usable: list[Effect]) -> list[Read]:

@@ -1,0 +1,86 @@
+"""With only a URL, a hang ends the run. It is laid to its request, and once accepted is not met again."""
+
+import json
+import sys
+import threading
+
+import pytest
+
+from hil.cli.main import main
+from hil.device.health import HANG
+from tests.support.fragile_server import FragileServer
+from tests.support.runs import run_pytest
+
+pytestmark = pytest.mark.slow
+
+SERVER = "suites/protocol/server"
+CALLS = f"{SERVER}/test_tool_calls.py::test_listed_tools_can_be_called"
+SHORT = "--mcp-timeout=0.5"
+
+
+def after_poke(misbehave):
+    return lambda server, _, body: misbehave(server) if b'"name":"poke"' in body else None
+
+
+def on_text_that_is_not_json(server, verb, body):
+    try:
+        json.loads(body if verb == "POST" else "0")
+    except (ValueError, RecursionError):
+        return server.hang() or server.never()
+
+
+def causes(done):
+    return [cause.id for cause in done.results.having("failed")]
+
+
+def run_accept_run(tmp_path, react, first_checks, later_checks):
+    with FragileServer(react) as server:
+        first = run_pytest(tmp_path / "first", server.url, *first_checks, SHORT)
+    main(["accept", str(first.folder), str(profile := tmp_path / "device.toml")])
+    with FragileServer(react) as server:
+        return first, run_pytest(tmp_path / "second", server.url, *later_checks, f"--mcp-profile={profile}")
+
+
+def test_a_hang_after_the_reply_is_laid_to_the_tool(tmp_path):
+    first, second = run_accept_run(tmp_path, after_poke(FragileServer.hang), [CALLS], [CALLS])
+    assert causes(first) == [f"{HANG}/on poke"], first.output
+    assert (second.code, second.results.outcomes[0].status) == (0, "passed"), second.output
+    assert "takes the device down: poke\n" in second.output
+
+
+def test_a_hang_on_an_odd_call_keeps_the_other_checks_from_that_tool_alone(tmp_path):
+    (tmp_path / "device.toml").write_text(
+        f'[[known_failures]]\ncause = "{HANG}/on poke"\nreason = "Mine."\nseen_in = ["another_check"]\n'
+    )
+    with FragileServer(after_poke(FragileServer.hang)) as server:
+        done = run_pytest(tmp_path, server.url, CALLS, f"--mcp-profile={tmp_path / 'device.toml'}")
+    assert (done.code, any(b'"name":"peek"' in body for body in server.bodies)) == (0, True), done.output
+
+
+def test_a_hang_is_laid_to_the_first_unanswered_input_and_keeps_all_of_its_kind_away(tmp_path):
+    finder = [SERVER, "-k", "error_for_unreadable_input"]
+    siblings = [f"{SERVER}/test_malformed.py", "-k", "not_json or parse_error"]
+    first, second = run_accept_run(tmp_path, on_text_that_is_not_json, finder, siblings)
+    assert causes(first) == [f"{HANG}/on text that is not JSON"], first.output
+    assert (second.code, len(second.outcomes("known")) > 1) == (0, True), second.output
+
+
+@pytest.mark.parametrize(("can_reset", "tools"), [(False, "poke or peek"), (True, "poke")])
+def test_a_hang_a_while_after_the_reply_names_the_tools_that_it_may_be(tmp_path, can_reset, tools):
+    was_reset = tmp_path / "reset"
+
+    class Resettable(FragileServer):
+        def _respond(self, *request):
+            if was_reset.exists():
+                was_reset.unlink()
+                self.reboot()
+            return super()._respond(*request)
+
+    (profile := tmp_path / "device.toml").write_text("[limits]\nwatchdog_s = 0.5\nquiet_s = 0.4\n")
+    reset = f"--mcp-reset-command='{sys.executable}' -c \"open('{was_reset}', 'w')\""
+    react = after_poke(lambda server: threading.Timer(0.25, server.hang).start())
+    with Resettable(react, down_s=0) as server:
+        done = run_pytest(
+            tmp_path, server.url, CALLS, SHORT, f"--mcp-profile={profile}", *[reset] * can_reset
+        )
+    assert causes(done) == [f"{HANG}/on {tools}"], done.output
