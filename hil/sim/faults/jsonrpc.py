@@ -85,6 +85,8 @@ def notification_by_name(message: Json, session: Session) -> None:
 async def everything_answered(clean: Any, message: Any, *context: Any) -> Any:
     """Whatever has no handler gets "method not found", even a notification or a response."""
     replies = await clean(message, *context)
+    if not isinstance(message, dict):
+        return replies
     is_request = "id" in message and "method" in message  # with no reply, it was cancelled
     if replies or is_request or message.get("method") in seams.device().engine.listeners:
         return replies
