@@ -1,5 +1,6 @@
 """What a test is called: its key in results and profiles, and the command that runs it again."""
 
+import functools
 import os
 import shlex
 from pathlib import Path
@@ -54,6 +55,7 @@ def case_of(item: pytest.Item) -> str:
     return escape(f"{name}[{parameters}]" if parameters else name)
 
 
+@functools.cache
 def command(config: pytest.Config, *, rerun: bool = False) -> str:
     words = options.repeat_options(config, rerun=rerun)
     return " ".join(["mcp-hil run", *words[1:]] if _is_packaged(config) else ["pytest", *words])

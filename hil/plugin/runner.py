@@ -170,6 +170,7 @@ class Runner:
             self._scheduler.send_bench_error()
         for pool in self._pools:
             pool.close()
+        gc.freeze()  # pytest goes on to collect garbage five times
 
     def _start(self, item: pytest.Item, pool: DevicePool, radio: contextlib.ExitStack) -> CheckContext | None:
         if pool.abort_reason:
