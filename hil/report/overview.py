@@ -5,6 +5,7 @@ from collections import Counter
 
 from hil.report.incomplete import incomplete_line
 from hil.report.results import Results, Tested
+from hil.text import printable
 
 _VERDICTS = {0: "Passed", 1: "Failed", 2: "Interrupted", 10: "Bench trouble", 11: "Incomplete"}
 _OPTION = re.compile(r"\badd (--(?:mcp-revision \S+|mcp-effort \S+|mcp-transport \S+|port))")
@@ -54,8 +55,7 @@ def notes(results: Results) -> list[str]:
         for device in results.devices
         if device.silent_console
     ]
-    unseen = [_UNSEEN_RESTARTS] * any(device.hides_restarts for device in results.devices)
-    return [*silent, *unseen, *filter(None, [_ownership(results)])]
+    return [*silent, *filter(None, [_ownership(results)])]
 
 
 def describe_device(device: Tested) -> str:
@@ -83,6 +83,14 @@ def coverage(results: Results) -> str | None:
     revisions = ", ".join(sorted({outcome.revision for outcome in routes}))
     requirements = number(len({outcome.requirement for outcome in judged} - {None}), "requirement")
     return f"Covered: {requirements}, over {transports}, in MCP {revisions}."
+
+
+def blind_spots(results: Results) -> list[str]:
+    """What the run could not have seen, or had to leave out."""
+    unseen = [_UNSEEN_RESTARTS] * any(device.hides_restarts for device in results.devices)
+    tools = ", ".join(dict.fromkeys(tool for device in results.devices for tool in device.withdrawn_tools))
+    left_out = f"Tools left out of the checks, as a call takes the device down: {printable(tools, 200)}"
+    return unseen + [left_out] * bool(tools)
 
 
 def more_coverage(results: Results) -> str | None:

@@ -131,6 +131,7 @@ def _coverage(screen: Screen) -> Lines:
     results = screen.results
     covered = overview.coverage(results)
     yield " ".join(filter(None, [overview.checks(results), covered])), None
+    yield from ((line, "yellow") for line in overview.blind_spots(results))
     lost = Counter((o.board, o.reason) for o in results.outcomes if o.status == "not-run" and o.board)
     for (board, reason), count in lost.items():
         yield f"Not run on {board}: {overview.number(count, 'test')}, as {reason}.", "red"
@@ -148,9 +149,6 @@ def _untested_tools(screen: Screen) -> Lines:
     unmatched = [set(device.unmatched_allows) for device in devices if device.unmatched_allows is not None]
     for pattern in sorted(set.intersection(*unmatched)) if unmatched else ():
         yield f"{printable(pattern, 128)} is allowed, but matches no tool that was listed.", "yellow"
-    if withdrawn := dict.fromkeys(tool for device in devices for tool in device.withdrawn_tools):
-        names = printable(", ".join(withdrawn), 200)
-        yield f"Tools left out of the checks, as a call takes the device down: {names}", "yellow"
     for device in {device.allow_line: device for device in devices}.values():
         if tools := device.untested_tools:
             names = printable(", ".join(tools), 200)
