@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 
@@ -5,7 +6,7 @@ import pytest
 
 from hil.text import SECRETS
 from suites.conftest import _mp_manager, _stdout_lock, close_factory_duts, count, parametrize_fixtures
-from tests.support import forking, sampling
+from tests.support import forking, order, sampling
 
 __all__ = ["_mp_manager", "_stdout_lock", "close_factory_duts", "count", "parametrize_fixtures"]
 
@@ -28,8 +29,8 @@ def pytest_report_header():
 
 
 def pytest_xdist_auto_num_workers():
-    """The tests wait for about half of their time."""
-    return min(16, 1 + 2 * (os.cpu_count() or 1))
+    """The tests wait for about two thirds of their time."""
+    return min(16, 1 + 3 * (os.cpu_count() or 1))
 
 
 def pytest_configure(config):
@@ -37,18 +38,23 @@ def pytest_configure(config):
         config.option.dist = (
             "loadgroup"  # it hands tests out singly, so no worker is left with many slow ones
         )
+    config.option.loadscopereorder = False  # it would put large groups before long tests
     config.option.loadgroup = hasattr(config, "workerinput")
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """With -n, the tests that share a module's fixture go to one worker. Short ones fill the end."""
+    """With -n, the tests that share a module's fixture go to one worker."""
     for item in items:
         for name, definitions in item._fixtureinfo.name2fixturedefs.items():
             if definitions[-1].scope == "module":
                 item.add_marker(pytest.mark.xdist_group(f"{item.path.stem}-{name}"))
                 break
-    items.sort(key=lambda item: (item.get_closest_marker("slow") is None, item.path.parent.name == "faults"))
+    items.sort(key=order.rank)
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or each full collection would go over all that the test files import
 
 
 @pytest.hookimpl(wrapper=True)

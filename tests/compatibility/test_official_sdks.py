@@ -5,7 +5,6 @@ import json
 import subprocess
 
 import anyio
-import httpx2
 import pytest
 from mcp import Client
 from mcp.client.streamable_http import streamable_http_client
@@ -13,6 +12,7 @@ from mcp.client.streamable_http import streamable_http_client
 from hil.wire.clients import OPENING, client_rules
 from hil.wire.revisions import LAST_HANDSHAKE
 from suites.protocol.server.support.tool_obstacles import output_schema
+from tests.support.official_client import plain_http
 from tests.support.peers import HERE, node_tool, simulator
 from tests.support.runs import run_pytest
 from tests.support.scripted_http import http, minimal_mcp, scripted
@@ -99,7 +99,7 @@ def python(url, seconds):
     async def connect():
         with anyio.fail_after(seconds):
             async with (
-                httpx2.AsyncClient(trust_env=False) as client,
+                plain_http() as client,
                 Client(streamable_http_client(url, http_client=client)) as session,
             ):
                 await session.list_tools()

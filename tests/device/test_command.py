@@ -89,7 +89,7 @@ def test_a_crash_is_fuzzed_and_its_input_shrunk(tmp_path, over):
     options = ["--mcp-transport=stdio"] * (over == "stdio") + ["--mcp-fuzz-budget=150", "--mcp-timeout=3"]
     corpus = tmp_path / "corpus"
     run = run_pytest(
-        tmp_path, f"--mcp-command={command}", "-m", "fuzz", f"--mcp-fuzz-corpus={corpus}", *options
+        tmp_path, f"--mcp-command={command}", "suites/protocol/fuzz", f"--mcp-fuzz-corpus={corpus}", *options
     )
     (crash,) = [outcome for outcome in run.outcomes("failed") if "SIGSEGV" in outcome.model_dump_json()]
     assert (run.code, crash.broke or crash.requirement) == (1, "fuzz.no-crash"), run.output

@@ -19,6 +19,7 @@ from tests.support.host_firmware import Server
 from tests.support.mock_board import MockBoard, mock_board
 from tests.support.mock_build import make_build
 from tests.support.runs import run_pytest
+from tests.support.suite_index import only
 
 # Each xdist worker has addresses of its own, or it would hear the others' mDNS announcements as its board's.
 NET = f"127.77.{os.environ.get('PYTEST_XDIST_WORKER', 'gw0').removeprefix('gw')}"
@@ -222,8 +223,8 @@ def test_a_server_that_serves_a_plainer_request_is_no_bench_trouble(device, refu
 
 def test_a_refused_accept_header_is_one_failure_that_names_it(tmp_path):
     with Server(refuses=lambda sent: b"POST" in sent[:4] and b"text/event-stream" in sent and 404) as server:
-        checks = "test_accept.py or test_ping.py or equivalent_media_types"
-        run = run_pytest(tmp_path, f"--mcp-url=127.0.0.1:{server.port}/mcp", "-k", checks)
+        checks = only("test_accept.py", "test_ping.py", "equivalent_media_types")
+        run = run_pytest(tmp_path, f"--mcp-url=127.0.0.1:{server.port}/mcp", *checks)
     assert (run.code, run.broken()) == (1, {"http.usual-accept"}), run.output
     assert "Accept: application/json, text/event-stream, which clients must send, got HTTP 404" in run.output
     assert "[cannot connect] The Accept header" in run.output

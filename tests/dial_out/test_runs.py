@@ -96,7 +96,7 @@ def test_hanging_up_and_dialling_again_after_the_deadline_is_no_failure(tmp_path
 
 def test_the_fuzzer_finds_a_crash_and_shrinks_it(tmp_path):
     options = ["--mcp-transport=xiaozhi-mqtt", "--mcp-sim-fault=stack-overflow-on-deep-nesting", *QUICK]
-    run = run_pytest(tmp_path, "-m", "fuzz", "--mcp-fuzz-budget=200", *options)
+    run = run_pytest(tmp_path, "suites/protocol/fuzz", "--mcp-fuzz-budget=200", *options)
     [saved] = (run.folder / "corpus").glob("*.toml")
     assert (run.code, run.broken()) == (1, {"fuzz.no-crash"}), run.output
     [step] = tomllib.loads(saved.read_text())["steps"]

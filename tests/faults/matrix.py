@@ -12,13 +12,14 @@ from tests.support.suite_index import files_by_requirement
 # Those need a baseline, a profile or a seed, and have tests of their own in tests/perf and tests/fuzz.
 FAULTS = [fault for fault in all_faults() if not fault.breaks[0].startswith(("perf.", "fuzz.", "api."))]
 SERVER_FAULTS = [f for f in FAULTS if not (f.seen_by or f.breaks)[0].startswith(("client.", "service."))]
+_OF_SERVERS = {fault.name for fault in SERVER_FAULTS}
 # With 300 ms for each reply, a run takes minutes.
 AFFORDABLE = [name for name in PERSONALITIES if EVERYTHING or name != "slow"]
 BY_NAME = {fault.name: fault for fault in FAULTS}
 
 
 def revision_for(fault):
-    if fault.revision or fault not in SERVER_FAULTS:
+    if fault.revision or fault.name not in _OF_SERVERS:
         return fault.revision or "newest"
     return LAST_HANDSHAKE if LAST_HANDSHAKE in catalogue()[fault.breaks[0]].revisions else STATELESS
 
@@ -34,7 +35,8 @@ def checks_for(*faults):
     checked = [name for name in named if name in files_by_requirement()]
     assert checked, "No check is tied to what it breaks: name one that provokes it in seen_by."
     files = dict.fromkeys(path for name in checked for path in files_by_requirement()[name])
-    return [*files, "-k", " or ".join(checked), "--mcp-effort=nightly"]
+    effort = "quick" if "service.sequences" in checked else "nightly"  # at night, it shrinks for two minutes
+    return [*files, "-k", " or ".join(checked), f"--mcp-effort={effort}"]
 
 
 def device_with(*faults, revision=None):

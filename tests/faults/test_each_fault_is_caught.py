@@ -15,7 +15,7 @@ def lasting(fault):
     return {name for name in fault.breaks if STATELESS in catalogue()[name].revisions}
 
 
-@pytest.mark.parametrize("fault", sample(FAULTS, 20), ids=lambda fault: f"{fault.breaks[0]}:{fault.name}")
+@pytest.mark.parametrize("fault", sample(FAULTS, 40), ids=lambda fault: f"{fault.breaks[0]}:{fault.name}")
 def test_fault_is_caught(fault, tmp_path):
     expect_caught(run_pytest(tmp_path, *checks_for(fault), *device_with(fault)), set(fault.breaks))
 

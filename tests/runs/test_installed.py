@@ -15,6 +15,9 @@ from tests.support.sampling import EVERYTHING
 
 pytestmark = pytest.mark.slow
 
+# Every suite, with less of the two that take longest. tests/fuzz and tests/perf run those whole.
+BRIEFLY = ["--mcp-fuzz-budget=300", "-k", "not test_perf.py or boot"]
+
 
 def call(*command, cwd=None):
     return subprocess.run(
@@ -41,7 +44,7 @@ def test_from_a_wheel(tmp_path):
     assert [path.name for path in packages.iterdir() if path.suffix == ""] == ["hil"]
     assert (packages / "hil/firmware/mcp_server/CMakeLists.txt").exists()
 
-    passing = call(command, "run", *["--mcp-fuzz-budget=300"] * (not EVERYTHING), cwd=tmp_path / "empty")
+    passing = call(command, "run", *([] if EVERYTHING else BRIEFLY), cwd=tmp_path / "empty")
     assert passing.returncode == 0, passing.stdout + passing.stderr
     assert (tmp_path / "empty/mcp-report/results.json").exists()
     assert [path.name for path in (tmp_path / "empty").iterdir()] == ["mcp-report"]

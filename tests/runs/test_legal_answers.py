@@ -9,6 +9,7 @@ import pytest
 
 from tests.support.runs import run_command, run_pytest
 from tests.support.scripted_http import SSE_HEAD, http, minimal_mcp, result, scripted
+from tests.support.suite_index import only
 from tests.support.tool_server import ToolHandler, ToolServer
 
 pytestmark = pytest.mark.slow
@@ -47,7 +48,7 @@ def test_versions_listed_in_an_error_and_an_error_on_a_resumed_stream(tmp_path):
 
     with scripted(answer) as url:
         run = run_pytest(
-            tmp_path, f"--mcp-url={url}", "-k", "batch.empty or version-fallback or version-latest"
+            tmp_path, f"--mcp-url={url}", *only("batch.empty", "version-fallback", "version-latest")
         )
     assert run.code == 0, run.output
     assert statuses(run) == {
@@ -71,7 +72,7 @@ def test_a_redirect_to_the_mounted_path_and_a_ping_on_each_stream(tmp_path):
             return self.reply(200, {"Content-Type": "text/event-stream"}, events)
 
     with threaded(Handler) as url:
-        run = run_pytest(tmp_path, f"--mcp-url={url}", "-k", "http.keep-alive")
+        run = run_pytest(tmp_path, f"--mcp-url={url}", *only("http.keep-alive"))
     assert (run.code, statuses(run)) == (0, {("http.keep-alive", "passed")}), run.output
 
 
@@ -111,7 +112,7 @@ def test_an_opening_that_fails_on_two_things_together_names_both(tmp_path):
         )
 
     with scripted(answer) as url:
-        run = run_pytest(tmp_path, f"--mcp-url={url}", "-k", "compat.opening")
+        run = run_pytest(tmp_path, f"--mcp-url={url}", *only("compat.opening"))
     [found] = [text for each in run.outcomes("warning") for text in each.findings if "together" in text]
     assert found.startswith(
         f"With the protocolVersion {REVISION} together with its newest MCP-Protocol-Version"

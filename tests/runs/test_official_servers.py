@@ -11,11 +11,12 @@ import pytest
 from tests.support.peers import official_python, server_everything
 from tests.support.runs import run_pytest
 from tests.support.sampling import EVERYTHING, sample
+from tests.support.suite_index import only
 
 pytestmark = pytest.mark.slow
 
 DEVIATIONS = Path(__file__).parent / "deviations"
-HANDSHAKE_REVISIONS = "--mcp-revision=2025-03-26,2025-11-25" + ",2024-11-05,2025-06-18" * EVERYTHING
+HANDSHAKE_REVISIONS = "--mcp-revision=2025-11-25" + ",2024-11-05,2025-03-26,2025-06-18" * EVERYTHING
 
 
 def conformance(tmp_path, server, profile, *arguments):
@@ -28,7 +29,12 @@ def conformance(tmp_path, server, profile, *arguments):
 
 def test_the_python_package(tmp_path):
     judged = conformance(tmp_path, official_python(), "python.toml", HANDSHAKE_REVISIONS)
-    assert {"tools.validate-input", "batch.accepted", "session.ended-404"} <= judged
+    assert {"tools.validate-input", "session.ended-404"} <= judged
+
+
+def test_the_python_package_in_the_revision_with_batches(tmp_path):
+    checks = [*only("batch."), "--mcp-revision=2025-03-26"]
+    assert "batch.accepted" in conformance(tmp_path, official_python(), "python.toml", *checks)
 
 
 @pytest.mark.parametrize("mode", sample(["json", "stateless"], 1))

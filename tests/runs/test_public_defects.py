@@ -10,6 +10,7 @@ import pytest
 
 from tests.support.runs import run_pytest
 from tests.support.scripted_http import http, minimal_mcp, result, scripted
+from tests.support.suite_index import only
 
 pytestmark = pytest.mark.slow
 
@@ -27,7 +28,7 @@ def test_every_reply_names_the_newest_session(tmp_path):
         return minimal_mcp(message).replace(b"\r\n", f"\r\nMcp-Session-Id: {sessions[-1]}\r\n".encode(), 1)
 
     with scripted(answer) as url:
-        run = run_pytest(tmp_path, f"--mcp-url={url}", "-k", "sessions_work_side_by_side")
+        run = run_pytest(tmp_path, f"--mcp-url={url}", *only("sessions_work_side_by_side"))
     assert findings(run) == ["A reply in one session gave away the id of another."], run.output
 
 
@@ -45,7 +46,7 @@ def test_errors_over_plain_http_have_status_400(tmp_path):
         return http({"jsonrpc": "2.0", "id": message["id"], "error": {"code": -32601, "message": "No"}}, 400)
 
     with scripted(answer) as url:
-        run = run_pytest(tmp_path, f"--mcp-url={url}", "-k", "plain.reply-type")
+        run = run_pytest(tmp_path, f"--mcp-url={url}", *only("plain.reply-type"))
     assert findings(run) == ["An error came with status 400, which clients take for a broken connection."]
 
 
@@ -54,7 +55,7 @@ def test_string_ids_are_dropped_whatever_they_hold(tmp_path):
         return minimal_mcp(message if message and isinstance(message.get("id"), int) else None)
 
     with scripted(answer) as url:
-        run = run_pytest(tmp_path, f"--mcp-url={url}", "-k", "id-not-utf8")
+        run = run_pytest(tmp_path, f"--mcp-url={url}", *only("id-not-utf8"))
     assert (findings(run), [each.blocked_by for each in run.outcomes("not-run")]) == ([], ["jsonrpc.any-id"])
 
 
@@ -84,7 +85,7 @@ def test_replies_go_to_every_connection_whatever_the_fuzzer_sends(tmp_path):
             f"--mcp-url=tcp://127.0.0.1:{server.server_address[1]}",
             f"--mcp-fuzz-corpus={tmp_path}/corpus",
         ]
-        run = run_pytest(tmp_path, "-m", "fuzz", "--mcp-fuzz-budget=1", *options)
+        run = run_pytest(tmp_path, "suites/protocol/fuzz", "--mcp-fuzz-budget=1", *options)
         server.shutdown()
     assert [each.case for each in run.outcomes("failed")] == ["a reply goes to another client"], run.output
 
@@ -103,7 +104,7 @@ def test_a_tool_that_reports_its_error_only_as_text_is_not_said_to_lack_checks(t
         return http(result(message, {"content": [{"type": "text", "text": text}]}))
 
     with scripted(answer) as url:
-        run = run_pytest(tmp_path, f"--mcp-url={url}", "--mcp-allow-tool=*", "-k", "number_out_of_range")
+        run = run_pytest(tmp_path, f"--mcp-url={url}", "--mcp-allow-tool=*", *only("number_out_of_range"))
     assert {cause.id: cause.subjects for cause in run.results.having("failed")} == {
         "tools.validate-input/not-flagged": ["careful"],
         "tools.validate-input/out-of-range": ["careless"],
@@ -131,7 +132,7 @@ def test_stored_text_is_cut_inside_a_character(tmp_path, cuts_whole_characters):
         return http(reply.replace(b"<text>", b"ok" if given else stored[0]))
 
     with scripted(answer) as url:
-        run = run_pytest(tmp_path, f"--mcp-url={url}", "--mcp-allow-tool=*", "-k", "stored_text")
+        run = run_pytest(tmp_path, f"--mcp-url={url}", "--mcp-allow-tool=*", *only("stored_text"))
     expected = [] if cuts_whole_characters else ["jsonrpc.utf8/stored"]
     assert ([cause.id for cause in run.results.causes if cause.status == "failed"], run.code) == (
         expected,

@@ -6,6 +6,7 @@ import pytest
 
 from tests.support.peers import HERE, free_port, serving
 from tests.support.runs import run_pytest
+from tests.support.suite_index import only
 
 pytestmark = pytest.mark.slow
 
@@ -18,8 +19,8 @@ pytestmark = pytest.mark.slow
 def test_tools_are_still_checked(tmp_path, sockets, sessions, rate, broken):
     port = free_port()
     command = [sys.executable, HERE / "small_server.py", *map(str, (port, sockets, sessions, rate))]
-    chosen = "listed_tools_can_be_called or sessions_work_side_by_side or test_ping_gets"
+    chosen = only("listed_tools_can_be_called", "sessions_work_side_by_side", "test_ping_gets")
     with serving(command, port, "/mcp") as url:
-        run = run_pytest(tmp_path, f"--mcp-url={url}", "--mcp-allow-tool=*", "-k", chosen)
+        run = run_pytest(tmp_path, f"--mcp-url={url}", "--mcp-allow-tool=*", *chosen)
     assert (run.code, run.broken()) == (0, broken), run.output
     assert "tools.call" in {outcome.requirement for outcome in run.outcomes("passed")}

@@ -54,7 +54,9 @@ def test_a_tool_that_is_found_out_is_left_alone_by_the_fuzzer(tmp_path):
         [warning] = [each for each in run.outcomes("warning") if each.requirement == "tools.read-only"]
         assert warning.findings == ["led is marked read-only, but changes what status returns."]
         to_find_out = calls["led"]
-        run = run_pytest(tmp_path / "fuzz", "-m", "fuzz", "--mcp-fuzz-budget=2s", f"--mcp-url={url}")
+        run = run_pytest(
+            tmp_path / "fuzz", "suites/protocol/fuzz", "--mcp-fuzz-budget=2s", f"--mcp-url={url}"
+        )
     assert run.results.devices[0].untested_tools == ["led"], run.output
     assert calls["led"] <= 2 * to_find_out + 4
 

@@ -63,10 +63,10 @@ def test_sequences_leave_a_single_wrong_step_to_the_table(tmp_path):
 
 @pytest.mark.slow
 def test_a_wrong_sequence_is_shrunk(tmp_path):
-    run = run_pytest(tmp_path, SEQUENCES, "--mcp-sim-fault=second-start-fails", "--mcp-effort=nightly")
+    run = run_pytest(tmp_path, SEQUENCES, "--mcp-sim-fault=second-start-fails")
     [finding] = [finding for outcome in checks(run, "failed") for finding in outcome.findings]
     assert "start in INITIALIZED returned ESP_FAIL" in finding
-    assert finding.count(";") < 8, finding
+    assert finding.count(";") < 8, finding  # it is first met in 12 steps
 
 
 def test_the_list_of_tools_fits_one_sdio_packet():

@@ -33,4 +33,4 @@ def test_the_simulator_serves_on_the_network_and_on_its_serial_ports(tmp_path):
             uart.write(b'{"jsonrpc": "2.0", "id": 7, "method": "ping"}\n')
             assert json.loads(uart.readline())["id"] == 7
         url = f"http://127.0.0.1{addresses['streamable-http']}"
-        assert run_pytest(tmp_path, "--mcp-url", url, "-k", "test_ping").code == 0
+        assert run_pytest(tmp_path, "--mcp-url", url, "suites/protocol/server/test_ping.py").code == 0

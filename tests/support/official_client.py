@@ -16,6 +16,11 @@ from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.exceptions import SessionNotFoundError
 
 
+def plain_http(**options):
+    """With no certificates, which take longer to load than a visit does."""
+    return httpx2.AsyncClient(verify=False, trust_env=False, **options)
+
+
 async def roots(context):
     return types.ListRootsResult(roots=[types.Root(uri="file:///data")])
 
@@ -30,8 +35,12 @@ async def walk(list_page, member):
 
 
 async def tour(url, seconds, token):
-    async with httpx2.AsyncClient(headers={"Authorization": f"Bearer {token}"}, trust_env=False) as http:
-        transport = sse_client(url) if "--sse" in sys.argv else streamable_http_client(url, http_client=http)
+    async with plain_http(headers={"Authorization": f"Bearer {token}"}) as http:
+        transport = (
+            sse_client(url, httpx_client_factory=plain_http)
+            if "--sse" in sys.argv
+            else streamable_http_client(url, http_client=http)
+        )
         mode = "legacy" if "--sse" in sys.argv else "auto"
         async with Client(
             transport, read_timeout_seconds=seconds, list_roots_callback=roots, mode=mode

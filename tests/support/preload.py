@@ -4,6 +4,9 @@ import gc
 import importlib
 import pkgutil
 import sys
+from dataclasses import replace
+
+from _pytest.config import default_plugins
 
 import hil
 import suites
@@ -14,7 +17,9 @@ from hil.report.page import load_template
 from hil.wire.requirements import catalogue
 from hil.wire.revisions import REVISIONS
 from hil.wire.schemas import result_problems
+from suites.perf.support import workload
 from tests.support import forking
+from tests.support.sampling import EVERYTHING
 
 sys.dont_write_bytecode = False  # or each run would rewrite the assertions of its test files again
 for name in (
@@ -23,6 +28,9 @@ for name in (
     "xdist.plugin",
     "xdist.looponfail",
     "pdb",
+    "cryptography.hazmat.backends.openssl",
+    "encodings.idna",
+    *(f"_pytest.{plugin}" for plugin in default_plugins),
     "tests.support.runs",
 ):
     importlib.import_module(name)
@@ -32,6 +40,8 @@ for package in (hil, suites):
         if not module.name.rpartition(".")[2].startswith(("test_", "conftest", "__main__")):
             importlib.import_module(module.name)
 late_crashes.USUAL_WATCHDOG_S = 1.0  # each run on a mock board waits for it
+if not EVERYTHING:  # as many calls as a device that answers in 5 ms gets
+    workload.QUICK = replace(workload.QUICK, slice_calls=20)
 transports._installed.cache_clear()  # a run may bring transports of its own
 catalogue()
 for revision in REVISIONS:

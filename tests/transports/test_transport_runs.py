@@ -14,13 +14,18 @@ from hil.data import ROOT
 from tests.sim.rig import Simulator
 from tests.support.official_transports import official_sse, official_stdio
 from tests.support.runs import run_pytest
-from tests.support.sampling import sample
+from tests.support.sampling import EVERYTHING, sample
 from tests.support.scripted_http import http, minimal_mcp, scripted
 
 pytestmark = pytest.mark.slow
 
 PING = "suites/protocol/server/test_ping.py"
 NEW_TRANSPORTS = ["http", "sse", "websocket", "uart", "stdio", "sdio"]
+# The checks that a transport bears on. The official server gets the others over Streamable HTTP.
+MESSAGES = [
+    f"suites/protocol/server/test_{name}.py" for name in ("ids", "malformed", "progress", "tool_calls")
+]
+OF_A_TRANSPORT = ["-m", "conformance"] if EVERYTHING else ["suites/transports", *MESSAGES]
 
 
 def transports_of(run):
@@ -35,7 +40,7 @@ def served():
     simulator.close()
 
 
-@pytest.mark.parametrize("transport", sample(NEW_TRANSPORTS, 2))
+@pytest.mark.parametrize("transport", sample(NEW_TRANSPORTS, 1))
 def test_the_simulator_conforms(tmp_path, transport):
     run = run_pytest(tmp_path, "-m", "conformance", f"--mcp-transport={transport}", "--mcp-strict")
     assert (run.code, transports_of(run)) == (0, {transport}), run.output
@@ -150,7 +155,7 @@ def test_a_broken_transport_is_named(tmp_path, entry, message):
 
 def test_the_official_server_over_sse(tmp_path):
     with official_sse() as url:
-        run = run_pytest(tmp_path, "-m", "conformance", f"--mcp-url={url}", "--mcp-allow-tool=*")
+        run = run_pytest(tmp_path, *OF_A_TRANSPORT, f"--mcp-url={url}", "--mcp-allow-tool=*")
     assert (run.code, transports_of(run)) == (0, {"sse"}), run.output
     assert {name for name in run.broken() if name.startswith(("sse.", "transport."))} == {"sse.authenticated"}
 
@@ -158,7 +163,7 @@ def test_the_official_server_over_sse(tmp_path):
 def test_the_official_server_over_stdio(tmp_path):
     with official_stdio() as port:
         options = ["--mcp-transport=stdio", f"--mcp-endpoint={port}", "--mcp-allow-tool=*"]
-        run = run_pytest(tmp_path, "-m", "conformance", *options)
+        run = run_pytest(tmp_path, *OF_A_TRANSPORT, *options)
     assert transports_of(run) == {"stdio"}, run.output
     assert not any(name.startswith(("stdio.", "serial.", "transport.")) for name in run.broken()), run.output
     # Its one defect: a line that it cannot read gets no error.
