@@ -10,7 +10,7 @@ from hil.client.dispatcher import INITIALIZED
 from hil.device.health import CRASH
 from hil.fuzz.steps import Step
 from hil.fuzz_runner.corpus import save_case
-from tests.support.fragile_server import FragileServer
+from tests.support.fragile_server import FragileServer, short_waits
 from tests.support.runs import run_pytest
 from tests.support.scripted_http import http
 
@@ -39,7 +39,7 @@ def on(method, misbehave):
         (on("server/discover", FragileServer.reboot), "server/discover", ["passed", "passed"]),
         (on(INITIALIZED, FragileServer.reboot), INITIALIZED, ["not-run", "not-run"]),
         (on("poke", FragileServer.reboot), "tools/call poke", ["passed", "passed"]),
-        (on("poke", lambda server: server.reboot_in(0.4)), "tools/call poke", ["passed", "passed"]),
+        (on("poke", lambda server: server.reboot_in(0.2)), "tools/call poke", ["passed", "passed"]),
     ],
     ids=["ping", "the probe for a newer revision", "the handshake", "a tool", "a tool, later"],
 )
@@ -47,7 +47,7 @@ def test_a_crash_on_what_many_checks_send_is_one_failure_and_costs_them_nothing(
     tmp_path, react, request_name, others
 ):
     with FragileServer(react) as server:
-        done = run_pytest(tmp_path, server.url, *TOOL_CHECKS, "--mcp-timeout=3")
+        done = run_pytest(tmp_path, server.url, *TOOL_CHECKS, short_waits(tmp_path), "--mcp-timeout=3")
     failures = [(outcome.case, outcome.broke) for outcome in done.outcomes("failed")]
     assert (failures, statuses(done)) == ([(request_name, CRASH)], others), done.output
     assert f"The device crashes on {request_name.split()[-1]}" in done.output
@@ -71,17 +71,17 @@ def test_a_restart_a_while_after_a_prompt_is_not_laid_to_the_next_test(tmp_path)
     (tmp_path / "test_mine.py").write_text(
         "import time\n"
         "def test_guilty(mcp): mcp.request('prompts/get', {'name': 'a'})\n"
-        "def test_innocent(mcp): time.sleep(1.5)"
+        "def test_innocent(mcp): time.sleep(1)"
     )
-    with FragileServer(on("prompts/get", lambda server: server.reboot_in(1)), down_s=0) as server:
-        done = run_pytest(tmp_path, server.url, cwd=tmp_path)
+    with FragileServer(on("prompts/get", lambda server: server.reboot_in(0.6)), down_s=0) as server:
+        done = run_pytest(tmp_path, server.url, short_waits(tmp_path, 0.6), cwd=tmp_path)
     [crash] = done.outcomes("failed")
     assert (crash.broke, "guilty" in crash.rerun) == (CRASH, True), done.output
 
 
 @pytest.mark.parametrize("name", ["ping", "poke"])
 def test_a_known_hang_on_what_many_checks_send_is_not_provoked_by_any(tmp_path, name):
-    options, profile = [*TOOL_CHECKS, "--mcp-timeout=0.5"], tmp_path / "device.toml"
+    options, profile = [*TOOL_CHECKS, short_waits(tmp_path), "--mcp-timeout=0.5"], tmp_path / "device.toml"
     with FragileServer(on(name, lambda server: server.hang() or server.never())) as server:
         first = run_pytest(tmp_path, server.url, *options)
     main(["accept", str(first.folder), str(profile)])
@@ -109,18 +109,19 @@ def test_the_fuzzer_takes_no_slow_reboot_with_an_open_port_for_a_hang(tmp_path):
 
 def test_a_reboot_that_the_fuzzer_cannot_bring_back_still_fails(tmp_path):
     def react(server, _, body):
-        is_fuzzed = b'"id":10' in body and len(server.bodies) > 150
+        is_fuzzed = b'"id":10' in body and len(server.bodies) > 100
         return server.reboot() if is_fuzzed and not server.reboots else None
 
     with FragileServer(react, down_s=0) as server:
-        done = run_pytest(tmp_path, server.url, FUZZ, "--mcp-fuzz-budget=150")
+        done = run_pytest(tmp_path, server.url, FUZZ, short_waits(tmp_path), "--mcp-fuzz-budget=100")
     assert (server.reboots, "fuzz.no-crash" in done.broken()) == (1, True), done.output
 
 
 def test_the_fuzzer_traces_a_delayed_reboot_to_its_call(tmp_path):
     fatal = b'"name":"poke","arguments":null'
-    with FragileServer(lambda server, _, body: server.reboot_in(0.2) if fatal in body else None) as server:
-        done = run_pytest(tmp_path, server.url, FUZZ, "--mcp-fuzz-budget=300")
+    react = lambda server, _, body: server.reboot_in(0.2) if fatal in body else None  # noqa: E731
+    with FragileServer(react, down_s=0) as server:
+        done = run_pytest(tmp_path, server.url, FUZZ, short_waits(tmp_path), "--mcp-fuzz-budget=300")
     [crash] = [outcome for outcome in done.outcomes("failed") if outcome.broke == "fuzz.no-crash"]
     assert [fatal.decode() in text for label, text in crash.traffic if label == "input"] == [True], (
         done.output

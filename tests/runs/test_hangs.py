@@ -8,7 +8,7 @@ import pytest
 
 from hil.cli.main import main
 from hil.device.health import HANG
-from tests.support.fragile_server import FragileServer
+from tests.support.fragile_server import FragileServer, short_waits
 from tests.support.runs import run_pytest
 
 pytestmark = pytest.mark.slow
@@ -35,7 +35,7 @@ def causes(done):
 
 def run_accept_run(tmp_path, react, first_checks, later_checks):
     with FragileServer(react) as server:
-        first = run_pytest(tmp_path / "first", server.url, *first_checks, SHORT)
+        first = run_pytest(tmp_path / "first", server.url, *first_checks, short_waits(tmp_path), SHORT)
     main(["accept", str(first.folder), str(profile := tmp_path / "device.toml")])
     with FragileServer(react) as server:
         return first, run_pytest(tmp_path / "second", server.url, *later_checks, f"--mcp-profile={profile}")

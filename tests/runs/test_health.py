@@ -10,7 +10,7 @@ import pytest
 from hil.cli.main import main
 from hil.fuzz.steps import Step
 from hil.fuzz_runner.corpus import save_case
-from tests.support.fragile_server import PANIC, TOOLS, WATCHDOG, FragileServer
+from tests.support.fragile_server import PANIC, TOOLS, WATCHDOG, FragileServer, short_waits
 from tests.support.runs import run_pytest
 from tests.support.scripted_http import http, minimal_mcp, scripted
 
@@ -33,18 +33,16 @@ def test_after(mcp):
         mcp.request("ping")
         time.sleep({pause})
 """
-FUZZ = ["suites/protocol/fuzz", "--mcp-fuzz-budget=500"]
+FUZZ = ["suites/protocol/fuzz", "--mcp-fuzz-budget=150"]
 
 
 @pytest.fixture
 def run(tmp_path):
-    """Runs the three tests, with a watchdog of 2.5 s."""
+    """Runs the three tests."""
 
-    def run(server, *options, pause=0):
+    def run(server, *options, pause=0, watchdog_s=0.1):
         (tmp_path / "test_mine.py").write_text(TESTS.format(pause=pause))
-        if not (profile := tmp_path / "device.toml").exists():
-            profile.write_text("[limits]\nwatchdog_s = 2.5\n")
-        return run_pytest(tmp_path, server.url, f"--mcp-profile={profile}", *options, cwd=tmp_path)
+        return run_pytest(tmp_path, server.url, short_waits(tmp_path, watchdog_s), *options, cwd=tmp_path)
 
     return run
 
@@ -104,8 +102,8 @@ def test_a_device_with_one_session_that_serves_any_id_without_it_has_not_reboote
 
 
 def test_a_reboot_soon_after_a_reply_is_traced_to_its_call_with_no_console(run):
-    with FragileServer(on_poke(lambda server: server.reboot_in(0.8))) as server:
-        done = run(server, pause=0.1)
+    with FragileServer(on_poke(lambda server: server.reboot_in(0.5))) as server:
+        done = run(server, pause=0.05, watchdog_s=0.5)
     assert failures(done) == [("culprit", CRASH)], done.output
     assert '"name":"poke"' in dict(done.outcomes("failed")[0].traffic)["sent"]
 
@@ -150,7 +148,7 @@ def test_a_hang_on_delete_is_not_laid_to_the_first_test_nor_provoked_once_it_is_
 def test_a_panic_on_delete_is_one_crash_with_its_backtrace_and_is_not_provoked_again(tmp_path):
     with FragileServer(lambda server, verb, _: server.reboot(*PANIC) if verb == "DELETE" else None) as server:
         checks = "suites/transports/streamable_http/test_sessions.py", "-k", "delete or ids_differ"
-        done = run_pytest(tmp_path, server.url, server.console, *checks)
+        done = run_pytest(tmp_path, server.url, server.console, short_waits(tmp_path), *checks)
     assert failures(done) == [("deleting a session", CRASH)], done.output
     assert "0x42001234" in done.outcomes("failed")[0].backtrace[0]
     assert (server.reboots, {each.blocked_by for each in done.outcomes("not-run")}) == (1, {CRASH})
@@ -165,10 +163,10 @@ def test_looking_at_a_device_does_not_use_up_its_only_session(run):
     assert done.code == 0, done.output
 
 
-@pytest.mark.parametrize("pause", [0, 0.2], ids=["after-the-last-test", "in-a-later-test"])
+@pytest.mark.parametrize("pause", [0, 0.07], ids=["after-the-last-test", "in-a-later-test"])
 def test_a_late_watchdog_is_traced_to_its_request(run, pause):
-    with FragileServer(on_poke(lambda server: later(2.5, lambda: server.print(*WATCHDOG)))) as server:
-        done = run(server, server.console, pause=pause)
+    with FragileServer(on_poke(lambda server: later(1, lambda: server.print(*WATCHDOG)))) as server:
+        done = run(server, server.console, pause=pause, watchdog_s=1)
     assert failures(done) == [("culprit", CRASH)], done.output
     [failure] = done.outcomes("failed")
     assert "sensor_loop" in failure.findings[0]
@@ -200,12 +198,12 @@ def test_a_crash_on_deep_nesting_fails_the_check_that_sent_it(tmp_path):
 
 def test_a_deadlock_loses_checks_until_it_is_accepted_and_then_is_not_provoked(run, tmp_path):
     with FragileServer(on_poke(FragileServer.hang)) as server:
-        first = run(server, "--mcp-timeout=1")
+        first = run(server, "--mcp-timeout=0.5")
     assert (failures(first), first.results.bench_errors) == ([("culprit", HANG)], []), first.output
     assert [outcome.case for outcome in first.outcomes("not-run")] == ["after"]
     main(["accept", str(first.folder), str(tmp_path / "device.toml")])
     with FragileServer(on_poke(FragileServer.hang)) as server:
-        second = run(server, "--mcp-timeout=1")
+        second = run(server)
     assert (second.code, [outcome.case for outcome in second.outcomes("known")]) == (0, ["culprit"])
     assert not any(b'"name":"poke"' in body for body in server.bodies)
 
@@ -216,16 +214,15 @@ def test_the_fuzzer_names_the_input_of_a_deadlock_and_sends_it_late_and_only_onc
             server.hang()
 
     profile = tmp_path / "device.toml"
-    options = [*FUZZ, "--mcp-timeout=1"]
     with FragileServer(react) as server:
-        first = run_pytest(tmp_path, server.url, *options)
+        first = run_pytest(tmp_path, server.url, *FUZZ, short_waits(tmp_path), "--mcp-timeout=1")
     [hang] = [outcome for outcome in first.outcomes("failed") if outcome.broke == "fuzz.no-hang"]
     assert (hang.case, first.results.bench_errors) == ("a response to no request", [])
     assert any('"result"' in text for label, text in hang.traffic if label == "input")
-    assert next(outcome.data["cases"] for outcome in first.outcomes("not-run")) == 500
+    assert next(outcome.data["cases"] for outcome in first.outcomes("not-run")) == 150
     main(["accept", str(first.folder), str(profile)])
     with FragileServer(react) as server:
-        second = run_pytest(tmp_path, server.url, *options, f"--mcp-profile={profile}")
+        second = run_pytest(tmp_path, server.url, *FUZZ, f"--mcp-profile={profile}")
     assert not second.outcomes("not-run"), second.output
 
 
@@ -233,20 +230,28 @@ def test_the_fuzzer_names_the_input_of_a_deadlock_and_sends_it_late_and_only_onc
 def test_a_session_that_newer_ones_pushed_out_is_no_reboot(tmp_path, sessions):
     no_delete = lambda server, verb, _: http(b"", 405) if verb == "DELETE" else None  # noqa: E731
     with FragileServer(no_delete, sessions=sessions) as server:
-        done = run_pytest(tmp_path, server.url, *FUZZ, server.console)
+        done = run_pytest(tmp_path, server.url, *FUZZ, server.console, short_waits(tmp_path))
+    assert sum(b'"initialize"' in body for body in server.bodies) > sessions + 10
     [fuzzing] = [outcome for outcome in done.results.outcomes if "reboots" in outcome.data]
     assert (done.broken() & {CRASH, "fuzz.no-crash"}, fuzzing.data["reboots"]) == (set(), 0), done.output
 
 
 def test_notifications_that_are_never_answered_cost_one_failure_and_one_deadline(run):
+    awaited = []
+
     def react(server, verb, body):
-        return server.never() if verb == "POST" and b'"id"' not in body else None
+        if verb != "POST" or b'"id"' in body:
+            return None
+        requests = len(server.bodies)
+        time.sleep(1.8)
+        awaited.append(len(server.bodies) == requests)
+        return server.never()
 
     with FragileServer(react) as server:
-        done = run(server, "--mcp-timeout=4")
+        done = run(server, "--mcp-timeout=2")
     assert failures(done) == [("notifications/initialized", "http.notification-accepted")], done.output
     assert {"before", "culprit", "after"} <= {outcome.case for outcome in done.outcomes("passed")}
-    assert sum(outcome.seconds for outcome in done.results.outcomes) < 8
+    assert sum(awaited) == 1
 
 
 def test_a_check_that_waits_on_ignored_notifications_shows_one_and_not_its_own_request(tmp_path):
@@ -255,7 +260,11 @@ def test_a_check_that_waits_on_ignored_notifications_shows_one_and_not_its_own_r
 
     with FragileServer(react) as server:
         done = run_pytest(
-            tmp_path, server.url, "--mcp-timeout=2", "suites/protocol/server/test_cancellation.py"
+            tmp_path,
+            server.url,
+            "--mcp-timeout=1",
+            short_waits(tmp_path),
+            "suites/protocol/server/test_cancellation.py",
         )
     shown = {each.traffic[0][1] for each in done.outcomes("failed")}
     assert shown == {'{"jsonrpc":"2.0","method":"notifications/initialized"}'}, done.output
@@ -276,11 +285,10 @@ def test_a_hang_while_another_finding_is_shrunk_is_reported_too(tmp_path):
 
 
 def test_a_replay_waits_for_a_late_watchdog(tmp_path):
-    starve = on_poke(lambda server: later(2.5, lambda: server.print(*WATCHDOG)))
+    starve = on_poke(lambda server: later(0.5, lambda: server.print(*WATCHDOG)))
     step = Step(payload=b'{"jsonrpc":"2.0","id":100000,"method":"tools/call","params":{"name":"poke"}}')
     case = save_case(tmp_path, "fuzz.no-crash", "poke", "streamable-http", "2025-11-25", (step,))
-    (profile := tmp_path / "device.toml").write_text("[limits]\nwatchdog_s = 2.5\n")
-    replay = [f"--mcp-fuzz-corpus={case}", "--mcp-fuzz-budget=0", f"--mcp-profile={profile}"]
+    replay = [f"--mcp-fuzz-corpus={case}", "--mcp-fuzz-budget=0", short_waits(tmp_path, 0.5)]
     with FragileServer(starve) as server:
         done = run_pytest(tmp_path, server.url, server.console, FUZZ[0], *replay)
     [failure] = done.outcomes("failed")

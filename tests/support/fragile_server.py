@@ -29,6 +29,13 @@ TOOLS = [
 ]
 
 
+def short_waits(folder, watchdog_s=0.1):
+    """The option for a profile with which a run does not wait long for what may come late."""
+    if not (profile := folder / "device.toml").exists():
+        profile.write_text(f"[limits]\nwatchdog_s = {watchdog_s}\nquiet_s = 0.05\n")
+    return f"--mcp-profile={profile}"
+
+
 class FragileServer:
     """`react(server, verb, body)` sees each request first. If it returns bytes, they are the response."""
 
