@@ -4,6 +4,7 @@ from urllib.parse import urlsplit
 
 from benchmarks.delaying_proxy import DelayingProxy
 from hil.wire.jsonrpc import dig
+from tests.support.fragile_server import FragileServer
 from tests.support.peers import simulator
 from tests.support.runs import run_pytest
 from tests.support.scripted_http import http, minimal_mcp, result, scripted
@@ -115,3 +116,16 @@ def test_a_check_gets_a_new_session_if_the_device_ends_the_one_that_was_handed_o
     with scripted(answer) as url:
         run = run_pytest(tmp_path, f"--mcp-url={url}", *(f"suites/protocol/server/{each}" for each in checks))
     assert "prompts.list" in [outcome.requirement for outcome in run.outcomes("passed")], run.output
+
+
+def test_no_more_openings_are_tried_on_a_device_that_one_has_hung(tmp_path):
+    def react(server, _, body):
+        return server.hang() or server.never() if b'"extensions"' in body else None
+
+    check = "suites/transports/streamable_http/real_clients/test_openings.py::test_real_clients_can_connect"
+    with FragileServer(react) as server:
+        run = run_pytest(tmp_path, server.url, check, "--mcp-timeout=1")
+    [hang] = run.outcomes("failed")
+    assert hang.broke == "robustness.no-hang", run.output
+    assert '"extensions"' in hang.traffic[0][1]
+    assert (run.folder / "transcript.log").read_text("utf-8").count("(nothing for") == 1

@@ -107,7 +107,9 @@ def _preflight_gaps(mcp: ClientSession, origin: str, needed: list[str]) -> Itera
 def _hidden_refusals(mcp: ClientSession, origin: str) -> Iterator[Finding]:
     if (junk := post(mcp, {"Origin": origin}, b"{").exchange).refusal:
         yield from _hidden("A refusal of a POST", junk, origin)
-    if (get := http(mcp).request("GET", headers={"Origin": origin})).refusal:
+    get = http(mcp).request("GET", headers={"Origin": origin})
+    get.close()  # a stream may hold the device's only socket
+    if get.refusal:
         yield from _hidden("A refusal of a GET", get, origin)
 
 

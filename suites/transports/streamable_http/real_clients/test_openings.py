@@ -7,7 +7,7 @@ import pytest
 from hil.client.finding import Finding
 from hil.client.reply import Sent
 from hil.device.context import CheckContext
-from hil.errors import CheckPrevented
+from hil.errors import CheckPrevented, NoReply
 from hil.plugin import requirement
 from hil.wire.clients import REMARKS, Opening, openings
 from suites.support.checks import expect, expect_none
@@ -48,6 +48,7 @@ class _Openings:
             self._try_single_requests(control)
         with stock_session(self._context, self._plain) as fresh:  # the control may have held the only socket
             fresh.probe()
+        self._require_life(fresh)
         self._leave_to_its_check(PROBES, fresh)
         for opening in openings():
             if problem := self._try_whole(opening):
@@ -106,7 +107,14 @@ class _Openings:
     def _try(self, *traits: Trait) -> Problem | None:
         with stock_session(self._context, self._plain.having(*traits)) as session:
             session.begin()
+        self._require_life(session)
         return self._first_problem(session)
+
+    def _require_life(self, session: StockSession) -> None:
+        """Each later try would wait out its deadlines too."""
+        problem, context = self._first_problem(session), self._context
+        if problem and not (problem[1].delivery.status or context.device.health.answers(context.transport)):
+            raise NoReply(Finding(f"{problem[0]}.", problem[1]))
 
     def _first_problem(self, session: StockSession) -> Problem | None:
         new = (
