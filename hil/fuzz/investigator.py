@@ -166,6 +166,12 @@ class Investigator:
                 return
         self.findings.append(new)
 
+    def keep_as_sent(self, symptom: Symptom, case: Case) -> None:
+        """For one that there is no chance to send again."""
+        if not self.count_as_known(symptom, case):
+            cause = Cause(symptom.cause, {}) if symptom.cause else self.describer.unshrunk_cause(case)
+            self.add(Finding(symptom, cause, case, confirmed=False), case)
+
     def absorb_unexplained(self, race: Finding) -> None:
         """A race is not lost every time, so it may have shown before and failed to come back."""
         for earlier in [each for each in self.findings if each.symptom.overlapped and not each.confirmed]:

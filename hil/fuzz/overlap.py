@@ -2,7 +2,7 @@
 
 import contextlib
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass, field
 
@@ -24,6 +24,7 @@ _RECENT = 16  # cases before a disturbance that may have caused it
 class Batch:
     """What became of some cases."""
 
+    ends_at_a_symptom: bool = False  # it is so long that the device may not last until the follow-up
     started: list[Case] = field(default_factory=list)
     ended: list[Case] = field(default_factory=list)
     symptoms: list[tuple[Case, Symptom]] = field(default_factory=list)
@@ -102,17 +103,21 @@ class Overlap:
         self._lanes = [_Lane(maker.lane(), driver) for _ in range(limits.sockets)]
         self._free: list[_Lane] = []
 
-    def jobs(self, cases: Iterable[Case]) -> list[Job]:
+    def jobs(self, cases: Iterable[Case]) -> Iterator[Job]:
         """For those that need not be alone."""
         surface, limits = self._driver.surface, self.limits
         demands = ((case, demand_of(case, surface, limits)) for case in cases if limits.sockets > 1)
-        return [(case, demand) for case, demand in demands if demand]
+        return ((case, demand) for case, demand in demands if demand)
 
     def run(
-        self, jobs: list[Job], slow_s: float, on_progress: Callable[[int], None] = lambda _: None
-    ) -> Batch:
-        """Stops at the first sign of trouble, such as a request that takes `slow_s`."""
-        driver, batch = self._driver, Batch()
+        self,
+        jobs: list[Job],
+        batch: Batch,
+        slow_s: float,
+        on_progress: Callable[[int], None] = lambda _: None,
+    ) -> None:
+        """Fills in `batch`. Stops at the first sign of trouble, such as a request that takes `slow_s`."""
+        driver = self._driver
         lanes = self._lanes[: self.limits.sockets]
         self._free = [*lanes]
         if (main := driver.lasting_session()) is not None:
@@ -131,7 +136,6 @@ class Overlap:
             batch.fatal = symptom if symptom and symptom.is_fatal else None
         for each in filter(None, [batch.fatal, *(symptom for _, symptom in batch.symptoms)]):
             each.overlapped = True
-        return batch
 
     def _work_off(
         self,
@@ -173,6 +177,8 @@ class Overlap:
                         other.lane.drop_idle()
                     if symptom := held[0].run_job(job, schedule, slow_s):
                         batch.symptoms.append((case, symptom))
+                        if batch.ends_at_a_symptom:
+                            schedule.start_no_more()
                     went_well = True
                 except Disturbed:
                     pass

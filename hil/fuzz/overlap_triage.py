@@ -4,7 +4,7 @@ import time
 from collections.abc import Sequence
 
 from hil.fuzz.driver import Driver
-from hil.fuzz.overlap import Overlap
+from hil.fuzz.overlap import Batch, Overlap
 from hil.fuzz.steps import Case
 from hil.fuzz.target import Symptom
 from hil.fuzz.triage import Reproduction
@@ -22,7 +22,7 @@ def _many_times(steps: Case) -> Case:
 
 def send_together(overlap: Overlap, steps: Case, timeout: float) -> list[Symptom]:
     """Sends each step as a case of its own, many times over."""
-    batch = overlap.run(overlap.jobs((step,) for step in _many_times(steps)), timeout)
+    overlap.run([*overlap.jobs((step,) for step in _many_times(steps))], batch := Batch(), timeout)
     return [batch.fatal] if batch.fatal else [symptom for _, symptom in batch.symptoms]
 
 
@@ -36,7 +36,7 @@ def reproduce_together(
         driver.restart()
         return next(filter(symptom.is_like, send_together(overlap, steps, driver.target.timeout)), None)
 
-    steps = tuple(dict.fromkeys(step for case in cases for step in case if overlap.jobs([(step,)])))
+    steps = tuple(dict.fromkeys(step for case in cases for step in case if any(overlap.jobs([(step,)]))))
     steps = steps[-_MAX_STEPS:]
     tries = (shown(steps) for _ in range(_TRIES if steps else 0))
     if (latest := next(filter(None, tries), None)) is None:

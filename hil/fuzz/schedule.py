@@ -13,12 +13,17 @@ Job = tuple[Case, Demand]
 
 
 def longest_first(jobs: Iterable[Job]) -> list[Job]:
-    """What cannot overlap with much would be left over at the end. Writes take turns, so are the longest."""
+    """What cannot overlap with much would be left over at the end. Writes take turns, so are the longest.
 
-    def length(job: Job) -> tuple[bool, int, int]:
+    A case for several sockets seldom finds them free, except from one like it. Sequences that read go
+    side by side, since their calls then hold up the writes once between them.
+    """
+
+    def length(job: Job) -> tuple[bool, int, bool, int, int]:
         case, demand = job
         writes = demand.is_one_call and demand.call is Call.WRITE
-        return writes, requests_in(case), demand.sessions
+        reads = not demand.is_one_call and demand.call is Call.READ
+        return writes, demand.sockets, reads, requests_in(case), demand.sessions
 
     return sorted(jobs, key=length, reverse=True)
 
@@ -64,6 +69,11 @@ class Schedule:
 
     def end(self, demand: Demand) -> None:
         self._running.remove(demand)
+
+    def start_no_more(self) -> None:
+        """Those that have started go on."""
+        with self.lock:
+            self._waiting.clear()
 
     def stop(self) -> None:
         with self.lock:

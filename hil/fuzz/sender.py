@@ -1,5 +1,6 @@
 """Sends cases in blocks: together where they can overlap, and alone where one did not go well."""
 
+import itertools
 import time
 from collections.abc import Callable
 
@@ -16,6 +17,7 @@ from hil.fuzz.traits import Cause
 OVERLAP = "requests that overlap"
 IN_FLIGHT = "one of several requests in flight"
 _HEAP_EVERY = 150  # cases
+_LONGEST_BLOCK = 3000  # for as long as all goes well
 _PROGRESS_S = 15.0
 _SHOWS_A_PACE = 50  # cases
 _ALONE_NEXT_TIME = (
@@ -39,7 +41,7 @@ class Sender:
         self._driver, self._investigator, self._lanes = driver, investigator, lanes
         self._budget, self._progress = budget, progress
         self._block: list[Case] = []
-        self._longest_block = MAX_HISTORY  # at the end of each, sockets are idle
+        self._longest_block = _LONGEST_BLOCK  # at the end of each, sockets are idle
         self._sent = 0
         self._reported = time.monotonic()
 
@@ -72,7 +74,7 @@ class Sender:
         if not any(finding.cause.label == OVERLAP for finding in self._investigator.findings):
             self.overlap = self.new_overlap()
         if self.overlap:
-            self._follow_up(self._send_together(self.overlap, latest), went_well_alone=True)
+            self._send_together(self.overlap, latest, went_well_alone=True)
 
     def add(self, case: Case) -> None:
         self._block.append(case)
@@ -83,13 +85,9 @@ class Sender:
         """First those that can overlap, then the others."""
         cases, self._block = self._block, []
         while (overlap := self.overlap) and not self._investigator.must_stop():
-            if not (batch := self._send_together(overlap, cases)).started:
+            if not (started := set(self._send_together(overlap, cases))):
                 break
-            started = set(batch.started)
             cases = [case for case in cases if case not in started]
-            self._investigator.since_heap += batch.started
-            self._sent += len(batch.started)
-            self._follow_up(batch)
         for case in cases:
             self.send_alone(case)
         if len(self._investigator.since_heap) >= _HEAP_EVERY:
@@ -114,19 +112,37 @@ class Sender:
         in_time = int(self._sent / seconds * self._budget.seconds_left(self._sent, seconds))
         return min(max(in_time, _HEAP_EVERY), self._longest_block)
 
-    def _send_together(self, overlap: Overlap, cases: list[Case]) -> Batch:
-        jobs = overlap.jobs(case for case in cases if not self._investigator.is_skipped(case))
-        if len(jobs) < 2:
-            return Batch()
-        return overlap.run(longest_first(jobs), self._investigator.slow_s, self._show_progress)
+    def _send_together(
+        self, overlap: Overlap, cases: list[Case], *, went_well_alone: bool = False
+    ) -> list[Case]:
+        """Gives those that were sent."""
+        investigator = self._investigator
+        wanted = (case for case in cases if not investigator.is_skipped(case))
+        if len(jobs := longest_first(itertools.islice(overlap.jobs(wanted), self._longest_block))) < 2:
+            return []
+        batch = Batch(ends_at_a_symptom=len(jobs) > MAX_HISTORY)
+        try:
+            overlap.run(jobs, batch, investigator.slow_s, self._show_progress)
+            if not went_well_alone:
+                investigator.since_heap += batch.started
+                self._sent += len(batch.started)
+            self._follow_up(batch, went_well_alone=went_well_alone)
+        finally:  # after Ctrl-C, or if the device is gone
+            for case, symptom in batch.symptoms:
+                if symptom.certain and (symptom.cause or not batch.fatal):  # a crash may cut a reply short
+                    investigator.keep_as_sent(symptom, case)
+        return batch.started
 
-    def _follow_up(self, batch: Batch, *, went_well_alone: bool = False) -> None:
+    def _follow_up(self, batch: Batch, *, went_well_alone: bool) -> None:
         """Sends alone whatever did not go well, so that every finding is blamed and shrunk as ever."""
         overlap = self.overlap
         assert overlap is not None
+        if batch.fatal or batch.symptoms or batch.disturbed:
+            self._longest_block = min(self._longest_block, MAX_HISTORY)
         if batch.fatal:
             self._trace_fatal(batch, batch.fatal, went_well_alone=went_well_alone)
-        for case, symptom in batch.symptoms:
+        while batch.symptoms:
+            case, symptom = batch.symptoms.pop(0)
             if (
                 self._investigator.count_as_known(symptom, case)
                 or self._investigator.is_avoided(case)

@@ -28,6 +28,11 @@ def test_one_socket_is_for_writes_and_another_only_if_each_needs_a_connection():
     assert first_started(PINGS + WRITES, Limits(4, keeps_alive=False), 4) == WRITES[:2] + PINGS[:2]
 
 
+def test_a_case_for_several_sockets_starts_before_they_are_all_taken():
+    burst, streams = (ask("ping", repeat=9),), (Step("listen", client=SIDE),) * 2
+    assert first_started([burst] * 4 + [streams], Limits(4, 6), 2) == [streams, burst]
+
+
 def test_the_next_write_stands_by_while_one_is_sent_that_will_be_refused():
     cut = (Step(payload=call("write").payload[:-1]),)
     assert first_started([cut, *PINGS, *WRITES], Limits(4), 4) == [cut, WRITES[0], *PINGS[:2]]
