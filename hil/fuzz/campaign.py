@@ -49,15 +49,17 @@ class Campaign:
             driver.surface.idle,
             driver.surface.idle.replace(b'"method":"', b'"method":"mcp-hil/'),
         ):
-            self.investigator.send((Step("send", message),))
+            if driver.allows(plain := (Step("send", message),)):
+                self.investigator.send(plain)
         driver.learning = False
 
     def replay(self, cause: str, case: Case) -> None:
         """A saved case is small already, and keeps its name."""
-        if not self._driver.allows(case):
+        if not all(map(self._driver.screen.is_safe, case)):
             self.investigator.tally[NOT_ALLOWED] += 1
             return
-        if cause in self._unwanted:
+        # A mere replay goes on, so that the client's refusal to send it keeps the run from being green.
+        if cause in self._unwanted or not (self._driver.allows(case) or self._budget.cases == 0):
             self.investigator.tally["saved cases of a known crash or hang"] += 1
             return
         self.investigator.tally["saved cases"] += 1

@@ -5,7 +5,7 @@ read as a call of a tool that is not allowed, or as a real host, is held back.
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from hil.arguments.generate import falls_back_to_real_host
@@ -13,7 +13,7 @@ from hil.arguments.reserved_hosts import places, stand_ins
 from hil.client.tool_policy import NO_SUCH_TOOL, ToolPolicy
 from hil.fuzz.edges import inside
 from hil.fuzz.spans import spans
-from hil.fuzz.steps import Step
+from hil.fuzz.steps import UNFRAMED, Step
 from hil.fuzz.surface import Surface, Tool
 from hil.wire import jsonrpc
 from hil.wire.jsonrpc import dig
@@ -30,16 +30,23 @@ _OTHER_PATH = re.compile(rb"^\w+ +(?!<target>[ ?])[/*<]", re.MULTILINE)
 class Screen:
     """Holds back the cases that must not reach the device."""
 
-    def __init__(self, surface: Surface, policy: ToolPolicy) -> None:
-        self._surface, self._policy = surface, policy
+    def __init__(
+        self, surface: Surface, policy: ToolPolicy, is_fatal: Callable[[bytes], bool] = lambda _: False
+    ) -> None:
+        """`is_fatal` tells a message that an earlier check, or the profile, knows to take the device down."""
+        self._surface, self._policy, self._is_fatal = surface, policy, is_fatal
         self._own_hosts = {host for t in surface.templates for host in _FETCHED.findall(t.payload)}
         self._delicate = [
             tool for tool in surface.tools if tool.time_units or any(places([tool.arguments, tool.optional]))
         ]
 
     def allows(self, step: Step) -> bool:
+        is_message = step.action in ("send", "post", *UNFRAMED)
+        return self.is_safe(step) and not (is_message and self._is_fatal(step.payload))
+
+    def is_safe(self, step: Step) -> bool:
         text = _ESCAPE.sub(lambda match: match[2] or bytes.fromhex(match[1].decode()), step.payload)
-        if step.action in ("raw", "cut") and _OTHER_PATH.search(text):
+        if step.action in UNFRAMED and _OTHER_PATH.search(text):
             return False
         hosts = _FETCHED.findall(text) if b"://" in text else ()
         if any(not (host.endswith(b".invalid") or host in self._own_hosts) for host in hosts):

@@ -104,7 +104,8 @@ class Describer:
         names = ", then ".join(what for _, what in subjects)
         if odd.keys() <= {_NO_ARGUMENTS} <= self.traits(smallest).keys() and places:
             # Any call that lacks an argument shrinks to this. The tool's other calls must still be sent.
-            return Cause(printable(f"{names} with {_phrase(_NO_ARGUMENTS)}", 110), before, others=())
+            called = names or ", then ".join(what for at, what in self.traits(smallest) if at == _SUBJECT)
+            return Cause(printable(f"{called} with {_phrase(_NO_ARGUMENTS)}", 110), before, others=())
         oddities = ", ".join(map(_phrase, odd))
         has_text_id = any(_values(step.payload).get(("id",), b"").startswith(b'"') for step in smallest)
         plainest = "a string in id" if has_text_id else self._idle  # that one is among the plain messages

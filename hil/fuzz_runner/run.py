@@ -3,7 +3,7 @@
 import contextlib
 import gc
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -28,8 +28,6 @@ from hil.report.results import Outcome
 from hil.verdict.known_failures import fatal_inputs
 from hil.wire.jsonrpc import Json
 
-_OBJECTS_BETWEEN_COLLECTIONS = 20_000
-
 
 @dataclass(frozen=True)
 class Surroundings:
@@ -41,18 +39,6 @@ class Surroundings:
     replay_options: list[str]
 
 
-@contextlib.contextmanager
-def _rare_collections() -> Iterator[None]:
-    """At Python's usual pace, the search for cyclic garbage takes a tenth of the fuzzer's time."""
-    usual = gc.get_threshold()
-    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS, *usual[1:])
-    try:
-        yield
-    finally:
-        gc.set_threshold(*usual)
-
-
-@_rare_collections()
 def fuzz(context: CheckContext, options: FuzzOptions, around: Surroundings) -> None:
     """Its findings become outcomes of their own, even if the device is lost on the way."""
     only_replay = options.budget.cases == 0
@@ -63,9 +49,12 @@ def fuzz(context: CheckContext, options: FuzzOptions, around: Surroundings) -> N
     }
     if only_replay and not saved:
         raise SkipCheck(f"no saved case is for {context.transport}")
+    gc.collect()
+    gc.freeze()  # Hypothesis has been loaded, and need not be searched for garbage again and again
     surface = survey(context, around.describe_tool)
     target = DeviceTarget(context, around.gauge)
-    driver = Driver(target, surface, Screen(surface, context.device.policy))
+    is_fatal = context.device.endpoints[context.transport].observed.first_requests.forbids
+    driver = Driver(target, surface, Screen(surface, context.device.policy, is_fatal))
     known = () if only_replay or target.can_reset else context.profile.known_failures
     unwanted = fatal_inputs(
         known,

@@ -13,7 +13,7 @@ from hil.fuzz.screen import LONGEST_WAIT_S, Screen
 from hil.fuzz.steps import Step
 from hil.fuzz.surface import Surface, Tool
 from hil.fuzz_runner.corpus import save_case
-from tests.fuzz.planted import call
+from tests.fuzz.planted import ask, call
 from tests.fuzz.sloppy_server import FORBIDDEN, TOOLS, readings, sloppy_server
 from tests.support.runs import run_pytest
 
@@ -77,6 +77,12 @@ def test_no_mutation_that_could_call_a_forbidden_tool_gets_through(screen):
 )
 def test_a_doubtful_call_is_held_back(screen, params):
     assert not screen.allows(Step(payload=b'{"id":1,"method":"tools/call","params":%b}' % params))
+
+
+def test_a_message_that_is_known_to_be_fatal_is_held_back_though_it_is_safe():
+    screen = Screen(SURFACE, ToolPolicy(), lambda payload: b"resources/list" in payload)
+    fatal = ask("resources/list")
+    assert (screen.allows(fatal), screen.is_safe(fatal), screen.allows(ask("ping"))) == (False, True, True)
 
 
 def test_an_argument_may_be_named_like_a_forbidden_tool(screen):
