@@ -35,6 +35,14 @@ _METHODS = {
     "logging": ("logging/setLevel",),
     "tasks": ("tasks/get", "tasks/result"),
 }
+# Firmware takes these for granted before it comes to any one tool, prompt or resource.
+_NEEDED_STRING = {
+    "initialize": "protocolVersion",
+    "tools/call": "name",
+    "prompts/get": "name",
+    "resources/read": "uri",
+    "logging/setLevel": "level",
+}
 _MADE_UP_METHOD = re.compile(r"(notifications/)?mcp-hil/[\w-]+")
 _REMARK = re.compile(r"^\([^)]*\) ?")
 _NOTE = re.compile(r"HTTP [A-Z]|\((?!an empty message)")
@@ -93,11 +101,14 @@ def _kinds(text: str, methods: list[str]) -> tuple[str, tuple[str, ...]]:
     if not isinstance(message, dict):
         return _NO_OBJECT, _UNREADABLE[1:]
     method, tool = message.get("method"), dig(message, "params", "name")
+    needed = _NEEDED_STRING.get(str(method), "")
+    lacks_needed = bool(needed) and not isinstance(dig(message, "params", needed), str)
     flaws = {
         _NO_METHOD: not isinstance(method, str),
         _NO_VERSION: not isinstance(message.get("jsonrpc"), str),
         _ODD_ID: not is_request_id(message.get("id", 0)),
         _UNKNOWN_METHOD: bool(_MADE_UP_METHOD.fullmatch(str(method))),
+        f"on {method} with no string for {needed}": lacks_needed and method in methods,
     }
     own = [kind for kind, applies in flaws.items() if applies]
     subjects = [f"on {name}" for name in (tool, method) if isinstance(name, str)]

@@ -46,6 +46,13 @@ ONE_CAUSE = {
         *(f'{{"jsonrpc":"2.0","method":"notifications/{name}"}}' for name in ("mcp-hil/none", "cancelled")),
         '{"jsonrpc":"2.0","id":1,"method":"mmm... (4000 in all)',
     ),
+    "a member that is taken for granted": restarts(
+        *(
+            f'{{"jsonrpc":"2.0","id":1,"method":"initialize","params":{p}}}'
+            for p in ("{}", '{"protocolVersion":1}')
+        ),
+        fuzzer=['{"jsonrpc":"2.0","id":1,"method":"initialize"}'],
+    ),
     "a header": restarts(
         "HTTP GET, Origin: a", "HTTP OPTIONS, Origin: a, Accept: b", fuzzer=[f"(Origin: c) {FAN}"]
     ),
@@ -124,6 +131,7 @@ TWO_CAUSES = {
         )
         for name in ("mcp-hil/none", "prompts/get")
     ],
+    "a call with no name and a tool": restarts('{"jsonrpc":"2.0","id":1,"method":"tools/call"}', FAN),
     "two answers": [
         check("jsonrpc.parse-error", "a", f"Text that is not JSON (words) {SILENCE}"),
         check("jsonrpc.parse-error", "b", "Text (junk) got a successful result where an error was due."),
