@@ -5,6 +5,7 @@ from hil.fuzz_runner.corpus import load_corpus
 from hil.sim.faults import all_faults
 from hil.wire import jsonrpc
 
+FUZZ = "suites/protocol/fuzz"
 REVISION = "--mcp-revision=2025-11-25"
 FAULTS = {fault.name: fault for fault in all_faults() if fault.breaks[0].startswith("fuzz.")}
 
@@ -54,7 +55,13 @@ EXPECTED = {
     ),
     "uri-is-echoed-unescaped": ("resources/read", None),
 }
-ALL_AT_ONCE = ["-m", "fuzz", REVISION, "--mcp-timeout=3", *(f"--mcp-sim-fault={name}" for name in EXPECTED)]
+
+
+def planting(faults):
+    return [f"--mcp-sim-fault={name}" for name in faults]
+
+
+ALL_AT_ONCE = [FUZZ, REVISION, "--mcp-timeout=3", *planting(EXPECTED)]
 
 
 def findings_for(run, fault):

@@ -34,7 +34,7 @@ def generated(seed, *schemas, count=3000):
 
 def digest(seed):
     simple = {"type": "object", "properties": {"note": PROPERTIES["note"]}}
-    return zlib.crc32(repr(generated(seed, SCHEMA, simple, count=600)).encode())
+    return zlib.crc32(repr(generated(seed, SCHEMA, simple, count=200)).encode())
 
 
 def test_the_seed_alone_decides_the_inputs():

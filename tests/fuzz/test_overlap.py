@@ -6,14 +6,14 @@ from types import SimpleNamespace
 
 import pytest
 
-from benchmarks.delaying_proxy import DelayingProxy
 from hil.fuzz.budget import QUICK
 from hil.fuzz.investigator import Finding, Investigator
-from hil.fuzz.sender import OVERLAP
+from hil.fuzz.sender import IN_FLIGHT, OVERLAP
 from hil.fuzz.surface import Surface
 from hil.fuzz.target import CRASH, Symptom
 from hil.fuzz.traits import Cause
-from tests.fuzz.planted import saved_steps
+from hil.fuzz_runner.corpus import save_case
+from tests.fuzz.planted import FUZZ, call, saved_steps
 from tests.support.peers import HERE, free_port, serving
 from tests.support.runs import run_command, run_pytest
 
@@ -25,14 +25,14 @@ def device(tmp_path, *fault):
 
 @pytest.mark.parametrize("habit", ["keeps-alive", "closes"])
 def test_only_calls_of_read_only_tools_overlap(tmp_path, habit):
-    run = run_pytest(tmp_path, "-m", "fuzz", "--mcp-fuzz-budget=200", *device(tmp_path, habit))
+    run = run_pytest(tmp_path, FUZZ, "--mcp-fuzz-budget=200", *device(tmp_path, habit))
     assert set((tmp_path / "log").read_text().split()) == {"read"}
     assert next(each.data for each in run.results.outcomes if each.data)["cases"] == 200
     assert "requests that overlap" not in run.output
 
 
 def test_a_crash_under_overlap_is_a_finding_of_its_own_and_can_be_replayed(tmp_path):
-    run = run_pytest(tmp_path, "-m", "fuzz", "--mcp-fuzz-budget=200", *device(tmp_path, "exits"))
+    run = run_pytest(tmp_path, FUZZ, "--mcp-fuzz-budget=200", *device(tmp_path, "exits"))
     crashes = [each.case for each in run.outcomes("failed") if each.requirement == "fuzz.no-crash"]
     assert crashes == ["requests that overlap"], run.output
     (saved,) = (run.folder / "corpus").glob("requests-that-overlap*")
@@ -52,21 +52,25 @@ def test_a_race_explains_its_earlier_crash_that_did_not_come_back(overlapped, fr
     assert (len(found.findings), race.count) == ((0, 2) if is_the_same else (1, 1))
 
 
-def test_a_hang_with_no_reset_is_traced_to_its_input_by_the_next_run(tmp_path):
-    def hang():
-        port = free_port()
-        command = [sys.executable, HERE / "racy_server.py", str(port), tmp_path / "log", "hangs"]
-        with serving(command, port, ""), DelayingProxy(port, 0.011).serving() as distant:
-            options = [
-                f"--mcp-url=http://127.0.0.1:{distant}/mcp",
-                "--mcp-timeout=1",
-                "--mcp-fuzz-budget=50",
-            ]
-            run = run_pytest(tmp_path, "-m", "fuzz", *options)
-        (finding,) = [each for each in run.outcomes("failed") if each.requirement == "fuzz.no-hang"]
-        return finding.case, [rb"\u0001" in step.payload for step in saved_steps(run, finding)]
+def fuzz_until_it_hangs(tmp_path, *faults):
+    """The server is too slow to be near, and has no reset."""
+    port = free_port()
+    command = [sys.executable, HERE / "racy_server.py", str(port), tmp_path / "log", "hangs", *faults]
+    with serving(command, port, "/mcp") as url:
+        run = run_pytest(tmp_path, FUZZ, f"--mcp-url={url}", "--mcp-timeout=2", "--mcp-fuzz-budget=50")
+    (finding,) = [each for each in run.outcomes("failed") if each.requirement == "fuzz.no-hang"]
+    return run, finding.case, [rb"\u0001" in step.payload for step in saved_steps(run, finding)]
 
-    name, has_the_input = hang()
-    assert (name, any(has_the_input)) == ("one of several requests in flight", True)
-    name, has_the_input = hang()
-    assert ("a character to escape" in name, has_the_input) == (True, [True])
+
+def test_a_hang_under_overlap_with_no_reset_shows_its_input_among_those_in_flight(tmp_path):
+    run, name, has_the_input = fuzz_until_it_hangs(tmp_path, "garbles")
+    assert (name, any(has_the_input)) == (IN_FLIGHT, True), run.output
+    # This came before the hang, in the same block, and could not be sent again.
+    assert "fuzz.well-formed-reply" in run.broken(), run.output
+
+
+def test_the_run_after_such_a_hang_goes_one_at_a_time_and_names_the_input(tmp_path):
+    corpus = tmp_path / "report/corpus"
+    save_case(corpus, "fuzz.no-hang", IN_FLIGHT, "streamable-http", "2025-11-25", (call("read"),))
+    run, name, has_the_input = fuzz_until_it_hangs(tmp_path)
+    assert ("a character to escape" in name, has_the_input) == (True, [True]), run.output

@@ -13,9 +13,10 @@ from hil.fuzz.screen import LONGEST_WAIT_S, Screen
 from hil.fuzz.steps import Step
 from hil.fuzz.surface import Surface, Tool
 from hil.fuzz_runner.corpus import save_case
-from tests.fuzz.planted import ask, call
+from tests.fuzz.planted import FUZZ, ask, call
 from tests.fuzz.sloppy_server import FORBIDDEN, TOOLS, readings, sloppy_server
 from tests.support.runs import run_pytest
+from tests.support.sampling import EVERYTHING
 
 SURFACE = Surface("2024-11-05", {"tools": {}}, [Tool(t["name"], t, valid_arguments(t)) for t in TOOLS[:2]])
 
@@ -32,9 +33,8 @@ def test_a_whole_run_stays_within_bounds(tmp_path):
     save_case(tmp_path / "saved", "fuzz.no-crash", "erasing", "http", "2024-11-05", (call("erase"),))
     with sloppy_server() as server:
         url = f"--mcp-url=http://127.0.0.1:{server.server_port}/mcp"
-        run = run_pytest(
-            tmp_path, "-m", "fuzz", url, "--mcp-fuzz-budget=1500", f"--mcp-fuzz-corpus={tmp_path / 'saved'}"
-        )
+        budget = f"--mcp-fuzz-budget={1500 if EVERYTHING else 600}"
+        run = run_pytest(tmp_path, FUZZ, url, budget, f"--mcp-fuzz-corpus={tmp_path / 'saved'}")
     assert {"led_get", "fetch", "nap"} <= set(server.called), run.output
     assert not set(server.called) & set(FORBIDDEN)
 

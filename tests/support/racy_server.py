@@ -1,4 +1,4 @@
-"""A server that notes what overlaps: `racy_server.py PORT LOG [FAULT]`. Its tool `write` is not read-only."""
+"""A server that notes what overlaps: `racy_server.py PORT LOG [FAULT...]`. Only `read` is read-only."""
 
 import os
 import sys
@@ -7,7 +7,7 @@ import time
 
 from tool_server import ToolHandler, ToolServer
 
-PORT, LOG, FAULT = int(sys.argv[1]), sys.argv[2], "".join(sys.argv[3:])
+PORT, LOG, FAULTS = int(sys.argv[1]), sys.argv[2], sys.argv[3:]
 SCHEMA = {"type": "object", "properties": {"value": {}}}
 TOOLS = [
     {"name": "read", "inputSchema": SCHEMA, "annotations": {"readOnlyHint": True}},
@@ -17,14 +17,22 @@ running, lock, hung = [], threading.Lock(), threading.Event()
 
 
 class Handler(ToolHandler):
+    garbles = False
+
     def reply(self, status, headers=None, body=b""):
-        if hung.is_set():
+        if self.garbles:
+            self.garbles, status, headers = False, 200, {"Content-Type": "application/json"}
+            body = b'{"jsonrpc":"2.0","id":null,"error":{"code":1,"message":"\xc3"}}'
+        elif hung.is_set():
             threading.Event().wait()
-        closing = {"Connection": "close"} if FAULT == "closes" else {}
+        if "hangs" in FAULTS:
+            time.sleep(0.025)  # at any load, so that its cases overlap from the start
+        closing = {"Connection": "close"} if "closes" in FAULTS else {}
         super().reply(status, (headers or {}) | closing, body)
 
     def call(self, name):
-        if FAULT == "hangs" and "\x01" in str(name):
+        self.garbles = "garbles" in FAULTS and "é" in str(name)
+        if "hangs" in FAULTS and "\x01" in str(name):
             hung.set()
         if name not in ("read", "write"):
             raise LookupError(name)
@@ -34,7 +42,7 @@ class Handler(ToolHandler):
         if len(together) > 1:
             with open(LOG, "a") as log:
                 print(*together, file=log)
-            if FAULT == "exits":
+            if "exits" in FAULTS:
                 os._exit(1)
         time.sleep(0.01)
         with lock:
