@@ -89,6 +89,7 @@ class KnownFailure(Table):
     transports: Annotated[tuple[TransportName, ...], BeforeValidator(_listed)] = ()
     revisions: Annotated[tuple[Revision, ...], BeforeValidator(_listed)] = ()
     intermittent: bool = False
+    stays_down: bool = False  # a crash that the device does not come back from by itself
 
     @property
     def name(self) -> str:

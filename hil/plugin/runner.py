@@ -41,8 +41,8 @@ from hil.report.results import Outcome
 from hil.text import printable
 from hil.transports.rate_limit import RATE_LIMITED
 from hil.verdict.baseline import read_baseline
+from hil.verdict.dead_ends import keep_from_dead_ends
 from hil.verdict.judge import Attempt, Verdict, judge, known_to_kill, without_device
-from hil.verdict.known_hangs import keep_from_known_hangs
 from hil.verdict.transcripts import Transcripts
 from hil.wire.requirements import catalogue
 
@@ -220,7 +220,7 @@ class Runner:
     ) -> tuple[list[pytest.TestReport], Verdict, str]:
         item.stash[CONTEXT], item.stash[_ATTEMPT] = context, attempt
         device, rate_limit = context.device, context.device.capacity.rate_limit
-        keep_from_known_hangs(context, is_packaged=attempt.is_packaged)
+        keep_from_dead_ends(context, is_packaged=attempt.is_packaged)
         device.health.watch()
         device.requests.sender = Sender(attempt.case, attempt.rerun, attempt.is_packaged)
         started, over_budget = time.monotonic(), rate_limit.over_budget

@@ -54,6 +54,7 @@ class Outcome(BaseModel):
     reason: str = ""  # for a skip, a known failure or a test that did not run
     blocked_by: str | None = None  # the broken requirement that kept this check from running
     capabilities: list[str] | None = None  # for a crash or hang: those that the device had declared
+    stays_down: bool = False  # the run ended with this crash or hang, for lack of a reset
     stale: bool = False  # listed as known, but passed
     traffic: Traffic = Field(default_factory=list)
     console: list[str] = Field(default_factory=list)

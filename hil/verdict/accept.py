@@ -22,7 +22,7 @@ from hil.verdict.known_failures import (
 )
 from hil.verdict.review import Review, lacks_ping, review
 from hil.verdict.sdks import defects_of
-from hil.verdict.sightings import FUZZ_CASE, Sighting
+from hil.verdict.sightings import FUZZ_CASE, HANG, Sighting
 
 _LISTS = ("symptoms", "subjects", "inputs", "blocks", "seen_in", "transports", "revisions")
 
@@ -124,6 +124,7 @@ def _entry(group: Group, blockers: set[str]) -> dict[str, Any]:
         "transports": _distinct(each.outcome.transport for each in seen),
         "revisions": sorted(_distinct(each.outcome.revision for each in seen)),
         "intermittent": is_race or all(map(_is_chance, seen)),
+        "stays_down": not seen[0].cause.startswith(HANG) and any(each.outcome.stays_down for each in seen),
     }
 
 

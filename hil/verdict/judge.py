@@ -34,6 +34,7 @@ from hil.verdict.compatibility import fail_for_clients
 from hil.verdict.known_failures import applies, apply_known, fatal_in, is_about
 from hil.verdict.marks import cite, mark_failed, traffic_of
 from hil.verdict.renames import known_failures_of
+from hil.verdict.sightings import sightings
 from hil.verdict.tested import describe, sdk_of
 from hil.wire.requirements import FAILING_LEVELS, catalogue
 from hil.wire.revisions import REVISIONS
@@ -143,6 +144,8 @@ def judge(attempt: Attempt, context: CheckContext, after: HealthCheck) -> Verdic
         verdict.examined |= context.transcript.examined
         verdict.breaches += breaches.broken_rules(outcome, context)
     verdict.breaches += breaches.discovered(outcome, discoveries, context)
+    if context.device.health.gone:
+        _mark_last_crash([outcome, *verdict.breaches])
     apply_known(outcome, known_failures_of(context.device))
     if outcome.blocked_by and not _refuses_clients(outcome, attempt.error, context.device):
         _excuse_blocked(verdict, context)
@@ -268,6 +271,12 @@ def _down_on_delete(health: Health, own: Outcome, context: CheckContext) -> Outc
     _mark_down(outcome, HealthCheck(health), [Entry(0, "sent", "HTTP DELETE, with the id of a new session")])
     apply_known(outcome, known_failures_of(context.device))
     return outcome
+
+
+def _mark_last_crash(outcomes: list[Outcome]) -> None:
+    """The device came back from any before it."""
+    for outcome in [each for each in outcomes if any(seen.is_fatal for seen in sightings(each))][-1:]:
+        outcome.stays_down = True
 
 
 def _mark_blocked(outcome: Outcome, requirement_id: str) -> None:

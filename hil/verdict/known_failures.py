@@ -37,6 +37,11 @@ def is_fatal(known: KnownFailure) -> bool:
     return about in (CRASH, HANG, "fuzz.no-crash", "fuzz.no-hang") or any(map(_FATAL.search, known.symptoms))
 
 
+def ends_the_run(known: KnownFailure) -> bool:
+    """On a device that cannot be reset."""
+    return known.stays_down or known.name.startswith(HANG)
+
+
 def is_provisional(known: KnownFailure) -> bool:
     """Whether only the fuzzer had run, so that the entry cannot say how checks show its cause."""
     return known.seen_in == PROVISIONAL
@@ -62,10 +67,8 @@ def fatal_inputs(known_failures: Iterable[KnownFailure], check: Outcome) -> list
         name for known in listed for name in (known.case if known.name.startswith("fuzz.") else known.inputs)
     ]
     usual = [name for known in listed if (advice := advice_for(known.name)) for name in advice.inputs]
-    # A hang ended its run, so the other input that hangs this tool or method is still to be found.
-    subjects = [
-        split_label(name)[0] for known in listed if known.name.startswith(HANG) for name in known.inputs
-    ]
+    # Such a run ended early, so other input may do the same to this tool or method.
+    subjects = [split_label(name)[0] for known in listed if ends_the_run(known) for name in known.inputs]
     return list(dict.fromkeys(filter(None, own + usual + subjects)))
 
 

@@ -7,9 +7,10 @@ import threading
 import pytest
 
 from hil.cli.main import main
-from hil.device.health import HANG
+from hil.device.health import CRASH, HANG
 from tests.support.fragile_server import FragileServer, short_waits
 from tests.support.runs import run_pytest
+from tests.support.suite_index import only
 
 pytestmark = pytest.mark.slow
 
@@ -22,11 +23,14 @@ def after_poke(misbehave):
     return lambda server, _, body: misbehave(server) if b'"name":"poke"' in body else None
 
 
-def on_text_that_is_not_json(server, verb, body):
-    try:
-        json.loads(body if verb == "POST" else "0")
-    except (ValueError, RecursionError):
-        return server.hang() or server.never()
+def on_text_that_is_not_json(misbehave):
+    def react(server, verb, body):
+        try:
+            json.loads(body if verb == "POST" else "0")
+        except (ValueError, RecursionError):
+            return misbehave(server)
+
+    return react
 
 
 def causes(done):
@@ -57,11 +61,19 @@ def test_a_hang_on_an_odd_call_keeps_the_other_checks_from_that_tool_alone(tmp_p
     assert (done.code, any(b'"name":"peek"' in body for body in server.bodies)) == (0, True), done.output
 
 
-def test_a_hang_is_laid_to_the_first_unanswered_input_and_keeps_all_of_its_kind_away(tmp_path):
-    finder = [SERVER, "-k", "error_for_unreadable_input"]
+@pytest.mark.parametrize(
+    ("misbehave", "cause"),
+    [
+        (lambda server: server.hang() or server.never(), f"{HANG}/on text that is not JSON"),
+        (lambda server: server.__exit__() or b"", f"{CRASH}/not-json"),
+    ],
+    ids=["a hang", "a crash for good"],
+)
+def test_what_ends_a_run_is_laid_to_its_input_and_keeps_all_of_that_kind_away(tmp_path, misbehave, cause):
+    finder = only("error_for_unreadable_input")
     siblings = [f"{SERVER}/test_malformed.py", "-k", "not_json or parse_error"]
-    first, second = run_accept_run(tmp_path, on_text_that_is_not_json, finder, siblings)
-    assert causes(first) == [f"{HANG}/on text that is not JSON"], first.output
+    first, second = run_accept_run(tmp_path, on_text_that_is_not_json(misbehave), finder, siblings)
+    assert causes(first) == [cause], first.output
     assert (second.code, len(second.outcomes("known")) > 1) == (0, True), second.output
 
 
