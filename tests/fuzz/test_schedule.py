@@ -79,3 +79,12 @@ def test_a_write_connects_while_it_waits_for_its_turn():
     schedule.end_turn(first)
     second.join(30)
     assert not second.is_alive()
+
+
+def test_a_case_that_has_started_still_gets_its_turn_when_no_more_start():
+    schedule = Schedule([(case, demand_of(case, SURFACE, Limits(4))) for case in WRITES], Limits(4))
+    with schedule.lock:
+        assert schedule.next()[0] == WRITES[0]
+        schedule.start_no_more()
+        assert schedule.next() is None
+    schedule.take_turn(Turn(Call.WRITE), lambda: None)  # after `stop`, it would raise
