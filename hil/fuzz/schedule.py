@@ -15,15 +15,14 @@ Job = tuple[Case, Demand]
 def longest_first(jobs: Iterable[Job]) -> list[Job]:
     """What cannot overlap with much would be left over at the end. Writes take turns, so are the longest.
 
-    A case for several sockets seldom finds them free, except from one like it. Sequences that read go
-    side by side, since their calls then hold up the writes once between them.
+    A case for several sockets seldom finds them free, except from one like it. Reads go last and side
+    by side, as each would hold up the writes.
     """
 
     def length(job: Job) -> tuple[bool, int, bool, int, int]:
         case, demand = job
         writes = demand.is_one_call and demand.call is Call.WRITE
-        reads = not demand.is_one_call and demand.call is Call.READ
-        return writes, demand.sockets, reads, requests_in(case), demand.sessions
+        return writes, demand.sockets, demand.call is not Call.READ, requests_in(case), demand.sessions
 
     return sorted(jobs, key=length, reverse=True)
 
