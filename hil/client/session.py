@@ -137,6 +137,8 @@ class ClientSession(Connection):
         try:
             return super().reply_to(sent, timeout, grace=grace)
         except NoReply as error:
+            if sent.delivery.status == 404 and self.transport.endpoint.capacity.binds_sessions:
+                raise CheckPrevented(blocked_by="session.outlives-connection") from None
             if self._was_ended_unused(sent):
                 raise SessionEnded(*error.findings) from None
             raise

@@ -1,6 +1,7 @@
 """Finds out whether a device has fewer connections or sessions than some checks use at once."""
 
 import contextlib
+import time
 from collections.abc import Callable
 from itertools import pairwise, takewhile
 
@@ -13,6 +14,7 @@ from hil.transports.streamable_http import StreamableHttp
 
 ENOUGH_SOCKETS = 4
 ENOUGH_SESSIONS = 3
+_NOTICE_A_CLOSE_S = 0.05
 
 
 def measure_capacity(mcp: ClientSession, another: Callable[[], ClientSession]) -> None:
@@ -34,7 +36,21 @@ def measure_capacity(mcp: ClientSession, another: Callable[[], ClientSession]) -
     if has_sessions and sockets == ENOUGH_SOCKETS and capacity.sessions is None:
         capacity.takes_spare = True
         capacity.takes_spare = _keeps_sessions_apart(mcp, another)
+    if has_sessions and not capacity.takes_spare:
+        capacity.binds_sessions = _binds_sessions(mcp, another)
     mcp.transcript.needs_health_check = needed_check
+
+
+def _binds_sessions(first: ClientSession, another: Callable[[], ClientSession]) -> bool:
+    """Whether a session is served on its own connection, but unknown once that has closed."""
+    with contextlib.closing(another()) as second, contextlib.suppress(Violation, SkipCheck):
+        second.idle_method = first.idle_method
+        if not second.initialize(first.revision).is_error and _answers(second):
+            assert isinstance(second.transport, HttpTransport)
+            second.transport.client.drop_idle()
+            time.sleep(_NOTICE_A_CLOSE_S)
+            return second.settle(second.start(second.idle_method)).delivery.status == 404
+    return False
 
 
 def _keeps_sessions_apart(first: ClientSession, another: Callable[[], ClientSession]) -> bool:

@@ -17,6 +17,7 @@ class Capacity:
     measured: bool = False
     kept_sockets: int = 0  # that it was seen to serve side by side, if that is enough for every check
     stream_blocks: bool | None = None  # requests wait while a GET stream is open. None until one has been.
+    binds_sessions: bool = False  # a session ends with its connection
     keeps_sessions: bool = False  # DELETE does not end them, so ours pile up
     rate_limit: RateLimit = field(default_factory=RateLimit)
     spare: IdleConnection = field(default_factory=IdleConnection)  # one that has served another session

@@ -241,6 +241,7 @@ class HttpClient:
         self.start(exchange, data, fresh=True)
 
     def _retire(self, exchange: HttpExchange) -> None:
+        exchange.retry = exchange.resend = None  # they refer to it, which would keep it from being freed
         if exchange.reusable and exchange.socket and not self._idle and self._keeps_alive is not False:
             self._idle.put(self._endpoint.url, exchange.socket)
             self._idle_is, exchange.socket = "own", None

@@ -21,9 +21,11 @@ from suites.support.tool_survey import PROGRESS, ask_for_notifications
 from suites.transports.streamable_http.support.exchanges import (
     RAW_POSTS,
     STREAMABLE,
+    Answer,
     brief,
     get_stream,
     http,
+    idle_request,
     pause,
     post,
     runs_short_ttl,
@@ -201,7 +203,9 @@ def test_session_works_on_a_new_connection(mcp: ClientSession) -> None:
     _id_of(mcp)
     http(mcp).client.drop_idle()
     pause(mcp)
-    answer = post(mcp)
+    sent = mcp.probe(idle_request(mcp))  # with `post`, a 404 would prevent this check as it does the rest
+    assert isinstance(sent.delivery, HttpExchange)
+    answer = Answer(sent.delivery, next(iter(sent.replies), None), sent.traffic)
     assert answer.served, f"Once its connection had closed, a request in the session got {answer}."
 
 
