@@ -3,7 +3,6 @@
 import time
 from dataclasses import dataclass, field
 
-from hil.client.session import TABLE_IS_FULL
 from hil.device.context import CheckContext, Route
 from hil.device.health import CONSOLE_LAG_S, CRASH, HANG, DeviceGone, Health
 from hil.device.late_crashes import Culprit, Tracer, crash_window, delayed_call, was_survived
@@ -73,15 +72,6 @@ def inspect(
         except BenchError as trouble:
             check.bench_error = trouble
     return check
-
-
-def met_a_full_table(context: CheckContext) -> bool:
-    """Whether the device turned a request away, as it is full of sessions that it does not let us end."""
-    received = (entry.text for entry in context.transcript.entries if entry.label == "received")
-    return context.device.capacity.keeps_sessions and any(
-        text.startswith("HTTP 503") or ('"result"' not in text and TABLE_IS_FULL.search(text))
-        for text in received
-    )
 
 
 def _went_wrong(context: CheckContext, error: BaseException | None) -> bool:

@@ -16,6 +16,7 @@ from hil.config.settings import Settings, read_settings
 from hil.data import SUITES
 from hil.device import after_test
 from hil.device.context import CheckContext
+from hil.device.full_table import TABLE_RECOVERS, met_a_full_table
 from hil.device.health import CRASH, HANG
 from hil.device.pool import DID_NOT_COME_UP, DevicePool
 from hil.device.request_log import Sender
@@ -201,13 +202,13 @@ class Runner:
     ) -> tuple[list[pytest.TestReport], Verdict]:
         """A test that something else has spoiled gets another try, once that is out of the way."""
         item.ihook.pytest_runtest_logstart(nodeid=item.nodeid, location=item.location)
-        obstacles, crashes = {""}, list[Outcome]()
+        obstacles, causes = {""}, list[Outcome]()
         while True:
             phases, verdict, removed = self._try(item, nextitem, pool, context, replace(attempt))
             if removed in obstacles or pool.abort_reason:
-                return phases, verdict.model_copy(update={"breaches": crashes + verdict.breaches})
+                return phases, verdict.model_copy(update={"breaches": causes + verdict.breaches})
             obstacles.add(removed)
-            crashes += [each for each in verdict.breaches if each.broke in (CRASH, HANG)]
+            causes += [each for each in verdict.breaches if each.broke in (CRASH, HANG, TABLE_RECOVERS)]
             context = CheckContext(context.device, naming.route_of(item))
 
     def _try(
@@ -236,7 +237,8 @@ class Runner:
             del item.stash[CONTEXT], item.stash[_ATTEMPT]
         if rate_limit.over_budget > over_budget:  # whatever the test made of that refusal
             attempt.error = CheckPrevented(RATE_LIMITED)
-        if attempt.error and attempt.is_packaged and after_test.met_a_full_table(context):  # likewise
+        is_about_others = attempt.is_packaged and attempt.requirement != TABLE_RECOVERS
+        if attempt.error and is_about_others and met_a_full_table(context):  # likewise
             attempt.error = NoRoomForSession()
         elif (
             attempt.is_packaged

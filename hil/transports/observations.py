@@ -15,6 +15,8 @@ class Observations:
     payloads: int = 0  # that we have sent
     refusals: int = 0  # connections that found the port closed
     sessions: int = 0  # that we have asked for or were given. Newer ones may push an older one out.
+    unread_openings: int = 0  # initialize requests with no response. Their sessions we cannot end.
+    deleted_sessions: int = 0
     keeps_connections: bool = False  # a trial has used one twice
     closes_unannounced: bool = False  # a request had to be sent again, as its connection had been closed
     avoid_delete: bool = False  # a DELETE is never answered, or restarts the device

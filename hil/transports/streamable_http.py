@@ -199,6 +199,7 @@ class StreamableHttp(HttpTransport):
                 break
             if not deletion.reused:
                 observed.connections_when_shown = observed.connections
+            observed.deleted_sessions += deletion.refusal is None
             capacity.keeps_sessions |= deletion.status in _NO_DELETE
             self.client.leave_connection()
 

@@ -148,3 +148,22 @@ def test_a_session_table_that_stays_full_is_emptied_by_a_reset(tmp_path, can_res
         done = run_pytest(tmp_path, server.url, *[reset] * can_reset, cwd=tmp_path)
     expected = (0, False) if can_reset else (11, True)
     assert (done.code, "table is full: let DELETE" in done.output) == expected, done.output
+
+
+def test_a_table_that_deleted_sessions_fill_is_one_failure_and_costs_no_check(tmp_path):
+    was_reset = tmp_path / "reset"
+
+    def react(server, verb, body):
+        if was_reset.exists():
+            was_reset.unlink()
+            return server.reboot()
+        if b'"initialize"' in body and len(server.sessions) >= 20:
+            return http(b"Too many sessions", 503)
+        return http(b"") if verb == "DELETE" else None
+
+    reset = f"--mcp-reset-command='{sys.executable}' -c \"open('{was_reset}', 'w')\""
+    with FragileServer(react) as server:
+        done = run_pytest(
+            tmp_path, server.url, reset, "suites/protocol/server/test_negotiation.py", "-k", "bad_"
+        )
+    assert (done.broken(), statuses(done)) == ({"session.table-recovers"}, ["passed"] * 6), done.output

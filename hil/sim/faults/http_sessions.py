@@ -58,7 +58,7 @@ def bad_request_when_unknown(response: Response, request: Request) -> None:
 @fault(
     "session-never-ends",
     breaks=["session.ended-404", "session.expiry"],
-    also=["lifecycle.initialize"],
+    also=["session.table-recovers"],
     variant="short_ttl",
 )
 @seams.wrap("sessions.end")
@@ -98,7 +98,7 @@ def notifications_reach_all(clean: Any, session: Session, method: str, params: J
         clean(each, method, params)
 
 
-@fault("session-table-stays-full", breaks=["session.table-recovers"], also=["lifecycle.initialize"])
+@fault("session-table-stays-full", breaks=["session.table-recovers"])
 @seams.wrap("sessions.end")
 def table_stays_full(clean: Callable[[HttpSession], None], ended: HttpSession) -> None:
     """An ended session keeps its place in the table."""

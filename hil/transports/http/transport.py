@@ -143,6 +143,7 @@ class HttpTransport(Transport):
         """For a request that is about to be sent. The observer may forbid its payload."""
         progress = _Progress(raw=raw, opens_session=b'"initialize"' in data)
         self.endpoint.observed.sessions += progress.opens_session  # even if we never read the response
+        self.endpoint.observed.unread_openings += progress.opens_session
         exchange = HttpExchange(method, lambda exchange: self._report(exchange, progress))
         if payload is not None:
             self.observer.sending(payload, exchange)
@@ -161,6 +162,7 @@ class HttpTransport(Transport):
     def _report(self, exchange: HttpExchange, progress: _Progress) -> None:
         if exchange.status is not None and not progress.head:
             progress.head = True
+            self.endpoint.observed.unread_openings -= progress.opens_session
             self._streamed |= exchange.method == "GET" and exchange.is_stream
             if self.names_new_session(exchange) and not progress.opens_session:
                 self.endpoint.observed.sessions += 1
@@ -177,6 +179,8 @@ class HttpTransport(Transport):
             else:
                 self.on_event(event, exchange)
         if exchange.failure:
+            if exchange.failure.startswith("cannot connect"):
+                self.endpoint.observed.unread_openings -= progress.opens_session
             self.observer.note("received", f"({exchange.failure})")
             self.observer.request_health_check()
             if exchange.failure.startswith("invalid HTTP") and not (progress.head or progress.raw):
