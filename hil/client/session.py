@@ -9,7 +9,7 @@ from typing import Any
 
 from hil.client.connection import Connection
 from hil.client.dispatcher import INITIALIZED, NOTIFICATION_IGNORED
-from hil.client.finding import Finding
+from hil.client.pagination import walk_pages
 from hil.client.reply import Reply, Sent, objects
 from hil.client.rules.messages import declares
 from hil.client.subscriptions import Subscription
@@ -22,12 +22,10 @@ from hil.transports.base import Delivery, Endpoint, Transport
 from hil.transports.http.exchange import HttpExchange
 from hil.transports.http.transport import HttpTransport
 from hil.transports.streamable_http import StreamableHttp
-from hil.wire.jsonrpc import Json, dig, encode, notification
+from hil.wire.jsonrpc import Json, dig, notification
 from hil.wire.revisions import HANDSHAKE_REVISIONS, LAST_HANDSHAKE, OLDEST
 
-MAX_PAGES = 200
 MAX_LISTED = 10_000
-MAX_LIST_BYTES = 8 * 2**20  # all pages of one list together
 CLIENT_INFO = {"name": "pytest-mcp-hil", "version": version("pytest-mcp-hil")}
 
 # For each list: its capability, the member that holds the items, and the member that identifies one.
@@ -305,28 +303,7 @@ class ClientSession(Connection):
 
     def pages(self, method: str) -> list[Json]:
         """The result of each page. A walk that breaks off is recorded, and returns what it has."""
-        pages = [self._first_page(method)]
-        size = 0
-        cursors: list[str] = []
-        problem = None
-        while isinstance(cursor := pages[-1].get("nextCursor"), str):
-            if len(pages) >= MAX_PAGES or (cursor in cursors and pages[-1] in pages[:-1]):
-                problem = f"{method} never reaches a last page."
-                break
-            if (size := size + len(encode(pages[-1]))) > MAX_LIST_BYTES:
-                problem = f"{method} passes the tester's limit of {MAX_LIST_BYTES >> 20} MiB for a list."
-                break
-            reply = self.request(method, {"cursor": cursor})
-            if not cursor and (cursor in cursors or reply.is_error or reply.result in pages):
-                break  # it is meant as the end, which has a check of its own
-            cursors.append(cursor)
-            if reply.is_error:
-                problem = f"{method} refuses its own nextCursor with {reply.summary}."
-                break
-            pages.append(reply.result)
-        if cursors:
-            self.transcript.judge("pagination.ends", method, problem)
-        return [page for index, page in enumerate(pages) if page not in pages[:index]]
+        return walk_pages(self, method)
 
     def _was_ended_unused(self, sent: Sent) -> bool:
         """Whether the first request after the handshake got 404, on another connection than that had."""
@@ -369,19 +346,6 @@ class ClientSession(Connection):
         super()._start_over()
         if self._greeted:
             self.initialize(self.revision, self.client_capabilities)
-
-    def _first_page(self, method: str) -> Json:
-        requirement = f"{method.partition('/')[0]}.list"
-        sent = self.start(method)
-        try:
-            reply = self.reply_to(sent)
-        except NoReply as error:
-            raise Blocked(Finding(str(error), sent), requirement="jsonrpc.request-answered") from None
-        if reply.is_error and method == "resources/templates/list":
-            return {}  # nothing obliges a server to have templates
-        if reply.is_error:
-            raise Blocked(Finding(f"{method} got {reply.summary}.", reply), requirement=requirement)
-        return reply.result
 
 
 def _says_it_is_full(opening: Sent) -> bool:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from enum import IntEnum
 from typing import NamedTuple
 
-from hil.client.tool_policy import NO_SUCH_TOOL
+from hil.client.tool_policy import NO_SUCH_TOOL, is_marked_read_only
 from hil.fuzz.edges import inside
 from hil.fuzz.steps import ID, MAIN, UNFRAMED, Case, Step
 from hil.fuzz.surface import Surface, Tool
@@ -109,7 +109,7 @@ def call_of(step: Step, surface: Surface) -> Call:
 
 
 def _call_to(tool: Tool) -> Call:
-    return Call.READ if dig(tool.listing, "annotations", "readOnlyHint") is True else Call.WRITE
+    return Call.READ if is_marked_read_only(tool.listing) else Call.WRITE
 
 
 def _has_odd_id(payload: bytes) -> bool:

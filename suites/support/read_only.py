@@ -20,7 +20,8 @@ from hil.errors import NoReply, SkipCheck, Violation
 from hil.wire import jsonrpc
 from hil.wire.jsonrpc import Json, dig
 from suites.support.durations import briefest, time_units
-from suites.support.tool_survey import SLOW_S, full_client
+from suites.support.full_client import full_client
+from suites.support.tool_survey import SLOW_S
 from suites.support.variations import slightly_changed
 
 QUICK_TOOLS, NIGHTLY_TOOLS = 16, 100

@@ -9,18 +9,15 @@ import contextlib
 import time
 from dataclasses import dataclass, field
 
-from hil.arguments.generate import valid_arguments
-from hil.client.reply import Reply
 from hil.client.session import LISTS, ClientSession
-from hil.client.transcript import Entry
 from hil.device.context import CheckContext
-from hil.errors import CheckPrevented, NoReply, SkipCheck, Violation
-from hil.transports.http.exchange import HttpExchange
-from hil.wire.jsonrpc import INVALID_PARAMS, INVALID_REQUEST, Json, dig
+from hil.errors import CheckPrevented, SkipCheck, Violation
+from hil.wire.jsonrpc import Json, dig
 from suites.support.durations import briefest
+from suites.support.full_client import ask_for_notifications, full_client
 from suites.support.listening import why_unheard
+from suites.support.tool_effect import Effect, attempt
 
-MAX_SUBSCRIPTIONS = 8
 MAX_FAILURES_IN_A_ROW = 3
 MAX_RESUMPTIONS = 2
 MAX_TRACES = 3
@@ -28,41 +25,7 @@ REPEATS_AMID_TIMERS = 5
 SLOW_S = 1.0
 ANNOUNCEMENT_S = 2.0  # firmware may gather changes before it announces them
 PROGRESS = "notifications/progress"
-ROOTS = {"roots": [{"uri": "file:///mcp-hil", "name": "mcp-hil"}]}
-SAMPLE = {"role": "assistant", "content": {"type": "text", "text": "Fine."}, "model": "mcp-hil"}
-_BAD_REQUEST = (INVALID_REQUEST, INVALID_PARAMS)
 _MARGIN_S = 0.02  # a message on another stream may trail a reply that was written after it
-
-
-@dataclass(eq=False)
-class Effect:
-    """One call of one tool."""
-
-    tool: Json
-    arguments: Json
-    reply: Reply | None = None
-    failure: str | None = None  # why there is no reply
-    broke: str | None = None  # the rule that made its reply unreadable
-    dropped: bool = False  # its event stream ended in good order, with no reply
-    traffic: list[Entry] = field(default_factory=list)
-    seconds: float = 0.0
-    messages: list[Json] = field(default_factory=list)  # the notifications and requests that came with it
-    causes: set[str] = field(default_factory=set)  # the methods that calling it again brings again
-    changed_lists: list[str] = field(default_factory=list)  # of those declared with listChanged, by method
-    unheard: str | None = None  # the broken requirement that may have kept an announcement from us
-    started: float = 0.0
-    ended: float = 0.0  # when we stopped gathering its messages
-
-    @property
-    def name(self) -> str:
-        return str(self.tool["name"])
-
-    @property
-    def succeeded(self) -> bool:
-        return self.reply is not None and not self.reply.refused
-
-    def sent(self, method: str) -> list[Json]:
-        return [message for message in self.messages if message["method"] == method]
 
 
 @dataclass
@@ -109,44 +72,6 @@ def await_late_messages(context: CheckContext, mcp: ClientSession) -> None:
         mcp.wait(lambda: False, silence)
 
 
-def full_client(context: CheckContext, **more: Json) -> ClientSession:
-    """A session that declares roots, sampling and elicitation, and answers them. Not yet listening.
-
-    If the device takes no such client, it is a plain session, so that its tools are still tried.
-    """
-    capabilities: Json = {"roots": {} if context.stateless else {"listChanged": True}, "sampling": {}, **more}
-    if context.revision >= "2025-06-18":
-        capabilities["elicitation"] = {}
-    mcp = context.connect(capabilities if takes_capabilities(context) else None)
-    mcp.handlers["roots/list"] = lambda _: {"result": ROOTS}
-    mcp.handlers["sampling/createMessage"] = lambda _: {"result": SAMPLE}
-    mcp.handlers["elicitation/create"] = fill_in_form
-    return mcp
-
-
-def takes_capabilities(context: CheckContext) -> bool:
-    """Whether a new session can declare any. lifecycle.initialize reports a device that refuses them."""
-    return context.stateless or context.once(_try_capabilities)
-
-
-def ask_for_notifications(mcp: ClientSession) -> bool:
-    """Listens, turns logging up and subscribes to resources. False if the device offers no way to listen."""
-    listening = mcp.listen()
-    if mcp.declares("logging") or mcp.stateless:
-        with contextlib.suppress(Violation):  # each of these has a check of its own
-            mcp.set_log_level("debug")
-    if mcp.declares("resources", "subscribe"):
-        with contextlib.suppress(Violation):
-            mcp.subscribe([resource["uri"] for resource in mcp.resources()[:MAX_SUBSCRIPTIONS]])
-    return listening
-
-
-def fill_in_form(request: Json) -> Json:
-    schema = dig(request, "params", "requestedSchema")
-    content = valid_arguments({"inputSchema": schema})
-    return {"result": {"action": "decline"} if content is None else {"action": "accept", "content": content}}
-
-
 def untried(context: CheckContext, mcp: ClientSession) -> list[Effect]:
     """A call for each allowed tool. Listed anew, as some are offered only to clients that can serve them."""
     tools = {tool["name"]: tool for tool in mcp.tools()}
@@ -158,40 +83,6 @@ def untried(context: CheckContext, mcp: ClientSession) -> list[Effect]:
         if mcp.may_call(name) and dig(tool, "execution", "taskSupport") != "required"
         if (arguments := briefest(context, tool)) is not None
     ]
-
-
-def attempt(mcp: ClientSession, tool: Json, arguments: Json) -> Effect:
-    """Calls a tool and gathers what came up to one round trip later. An unanswered call is cancelled."""
-    effect = Effect(tool, arguments, started=time.monotonic())
-    mcp.take_calls()
-    params = {"name": effect.name, "arguments": arguments}
-    sent = mcp.start("tools/call", params | {"_meta": {"progressToken": effect.name}})
-    try:
-        reply = mcp.reply_to(sent)
-        if dig(reply.message, "error", "code") in _BAD_REQUEST and not mcp.calls:  # the token may be why
-            reply = mcp.reply_to(sent := mcp.start("tools/call", params))
-        effect.reply, effect.seconds = reply, time.monotonic() - effect.started
-        mcp.fence()
-    except Violation as error:
-        effect.failure, effect.broke = error.findings[0], error.requirement
-        if effect.reply is None:
-            effect.seconds = time.monotonic() - effect.started
-        if not sent.replies:
-            if isinstance(stream := sent.delivery, HttpExchange):
-                effect.dropped = stream.is_stream and stream.finished and not stream.failure
-            mcp.cancel(sent)
-    effect.messages, effect.traffic, effect.ended = mcp.take_calls(), sent.traffic, time.monotonic()
-    return effect
-
-
-def _try_capabilities(context: CheckContext) -> bool:
-    mcp = context.open()
-    try:
-        return not mcp.initialize(context.revision, {"roots": {"listChanged": True}, "sampling": {}}).is_error
-    except NoReply:
-        return False
-    finally:
-        context.release(mcp)
 
 
 def _list_now(mcp: ClientSession, method: str) -> dict[str, Json]:

@@ -13,7 +13,8 @@ from hil.errors import NoReply, SkipCheck
 from hil.plugin import requirement
 from hil.wire.jsonrpc import Json, dig, is_integer
 from suites.support.checks import expect_none
-from suites.support.tool_survey import ANNOUNCEMENT_S, SLOW_S, Effect, effects
+from suites.support.tool_effect import Effect
+from suites.support.tool_survey import ANNOUNCEMENT_S, SLOW_S, effects
 
 pytestmark = pytest.mark.conformance
 

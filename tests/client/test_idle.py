@@ -3,7 +3,7 @@
 import pytest
 
 from hil.client.idle import choose_idle_method
-from hil.client.session import MAX_LIST_BYTES
+from hil.client.pagination import MAX_LIST_BYTES
 from hil.client.tool_policy import ToolPolicy
 from hil.errors import CheckPrevented
 from tests.client.test_session import broken, talking_to

@@ -11,7 +11,8 @@ from tests.support.runs import run_pytest
 pytestmark = pytest.mark.slow
 
 REPORT_EFFECTS = """
-from suites.support.tool_survey import effects, messages_seen
+from suites.support.tool_survey import effects
+from suites.support.tool_survey import messages_seen
 
 def test_report(mcp_context):
     mcp_context.data["causes"] = {effect.name: sorted(effect.causes) for effect in effects(mcp_context)}

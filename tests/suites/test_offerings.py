@@ -4,7 +4,7 @@ import pytest
 
 from hil.client.reply import Reply
 from suites.protocol.server.support.offerings import was_not_found
-from suites.support.tool_survey import Effect
+from suites.support.tool_effect import Effect
 
 
 @pytest.mark.parametrize(

@@ -15,6 +15,7 @@ from hil.wire.jsonrpc import Json, dig
 from hil.wire.stateless import CAPABILITIES, TASKS
 from suites.perf.support import workload
 from suites.support import tool_survey
+from suites.support.full_client import ask_for_notifications
 
 _NOTIFICATIONS = ("notifications/resources/updated", "notifications/message")
 _CALLS_A_ROUND = 3
@@ -38,7 +39,7 @@ def notification_delay(context: CheckContext) -> Measurements:
     method, effect = causing[0]
     operation = Operation(effect.name, "tools/call", {"name": effect.name, "arguments": effect.arguments})
     mcp = context.connect()
-    tool_survey.ask_for_notifications(mcp)
+    ask_for_notifications(mcp)
 
     def once() -> Timing | None:
         timing = operation.run(caller)

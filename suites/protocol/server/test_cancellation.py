@@ -23,7 +23,7 @@ from suites.protocol.server.support.slow_calls import (
 )
 from suites.support.checks import expect_none
 from suites.support.durations import briefest, moment
-from suites.support.tool_survey import full_client
+from suites.support.full_client import full_client
 
 pytestmark = pytest.mark.conformance
 

@@ -22,7 +22,7 @@ from suites.protocol.server.support.asking import (
 from suites.protocol.server.support.leaks import names_a_secret
 from suites.protocol.server.support.other_clients import expect_not_asked
 from suites.support.checks import expect, expect_none
-from suites.support.tool_survey import fill_in_form
+from suites.support.full_client import fill_in_form
 
 pytestmark = pytest.mark.conformance
 

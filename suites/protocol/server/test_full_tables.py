@@ -21,7 +21,7 @@ from suites.protocol.server.tasks.support.calls import TOOL_TASKS, created_id, g
 from suites.protocol.server.tasks.support.survey import quickest, start
 from suites.support.checks import expect, requires
 from suites.support.filling import entries, fill_seconds, send_together
-from suites.support.tool_survey import full_client
+from suites.support.full_client import full_client
 
 # Last, since a table may stay full for a while.
 pytestmark = [pytest.mark.conformance, pytest.mark.mcp_may_kill]

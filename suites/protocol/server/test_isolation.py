@@ -21,7 +21,7 @@ from suites.protocol.server.support.other_clients import has_separate_sessions
 from suites.protocol.server.tasks.support.calls import wind_up
 from suites.protocol.server.tasks.support.survey import start
 from suites.support.checks import expect_none
-from suites.support.tool_survey import full_client
+from suites.support.full_client import full_client
 
 pytestmark = pytest.mark.conformance
 

@@ -21,7 +21,8 @@ from suites.protocol.server.support.probing import (
     was_served,
 )
 from suites.support.checks import expect_none
-from suites.support.tool_survey import effects, full_client
+from suites.support.full_client import full_client
+from suites.support.tool_survey import effects
 
 pytestmark = pytest.mark.conformance
 

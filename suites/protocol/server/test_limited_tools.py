@@ -7,7 +7,7 @@ from hil.device.context import CheckContext
 from hil.plugin import requirement
 from suites.protocol.server.support.offerings import doubts_our_arguments
 from suites.support.checks import expect_none, some
-from suites.support.tool_survey import attempt
+from suites.support.tool_effect import attempt
 
 pytestmark = [pytest.mark.conformance, pytest.mark.mcp_once, pytest.mark.mcp_capability("tools")]
 

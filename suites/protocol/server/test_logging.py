@@ -17,7 +17,8 @@ from hil.wire.stateless import LOG_LEVEL
 from suites.protocol.server.support.leaks import holds_secret
 from suites.protocol.server.support.offerings import require_declarations
 from suites.support.checks import expect, expect_none, requires
-from suites.support.tool_survey import SLOW_S, await_late_messages, effects, full_client, messages_seen
+from suites.support.full_client import full_client
+from suites.support.tool_survey import SLOW_S, await_late_messages, effects, messages_seen
 from suites.support.variations import with_value
 
 pytestmark = pytest.mark.conformance

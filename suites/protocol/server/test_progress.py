@@ -17,7 +17,8 @@ from suites.protocol.server.support.probing import require_params
 from suites.protocol.server.support.slow_calls import Call, HeldQuestions, questions, slow_call
 from suites.support.checks import expect_none
 from suites.support.durations import moment
-from suites.support.tool_survey import effects, full_client
+from suites.support.full_client import full_client
+from suites.support.tool_survey import effects
 
 pytestmark = pytest.mark.conformance
 

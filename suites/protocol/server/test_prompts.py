@@ -31,7 +31,7 @@ from suites.protocol.server.support.prompting import (
     likely_arguments,
 )
 from suites.support.checks import expect_none, requires, some
-from suites.support.tool_survey import full_client
+from suites.support.full_client import full_client
 
 pytestmark = pytest.mark.conformance
 

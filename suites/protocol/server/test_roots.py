@@ -16,7 +16,7 @@ from suites.protocol.server.support.asking import (
 )
 from suites.protocol.server.support.other_clients import expect_not_asked
 from suites.support.checks import expect_none
-from suites.support.tool_survey import ROOTS, full_client
+from suites.support.full_client import ROOTS, full_client
 
 pytestmark = pytest.mark.conformance
 

@@ -18,7 +18,7 @@ from suites.protocol.server.support.asking import (
 )
 from suites.protocol.server.support.other_clients import expect_not_asked, with_sampling_tools
 from suites.support.checks import expect, expect_none
-from suites.support.tool_survey import SAMPLE
+from suites.support.full_client import SAMPLE
 
 pytestmark = pytest.mark.conformance
 

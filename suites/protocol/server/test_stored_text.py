@@ -13,6 +13,7 @@ from hil.client.connection import next_id
 from hil.client.finding import Finding
 from hil.client.reply import Sent
 from hil.client.session import ClientSession
+from hil.client.tool_policy import is_marked_read_only
 from hil.device.context import CheckContext
 from hil.errors import SkipCheck, Violation
 from hil.plugin import requirement
@@ -20,7 +21,8 @@ from hil.wire import jsonrpc
 from hil.wire.jsonrpc import Json, dig
 from suites.protocol.server.support.reading import read_listed
 from suites.support.checks import expect_none, requires, some
-from suites.support.tool_survey import SLOW_S, Effect, effects
+from suites.support.tool_effect import Effect
+from suites.support.tool_survey import SLOW_S, effects
 
 # Last, since a device may keep the text.
 pytestmark = [pytest.mark.conformance, pytest.mark.mcp_may_kill, requires("tools")]
@@ -93,7 +95,7 @@ def _reads(context: CheckContext, usable: list[Effect]) -> list[Read]:
 
 
 def _only_reads(effect: Effect) -> bool:
-    is_marked = dig(effect.tool, "annotations", "readOnlyHint") is True
+    is_marked = is_marked_read_only(effect.tool)
     return is_marked or bool(_READS.search(effect.name) and not effect.arguments)
 
 

@@ -12,8 +12,9 @@ from suites.protocol.server.support.offerings import silent_about
 from suites.protocol.server.support.other_clients import has_separate_sessions
 from suites.protocol.server.support.watching import MAX_WATCHED, announced, read, updates, watch
 from suites.support.checks import expect_none, requires
+from suites.support.full_client import full_client
 from suites.support.listening import require_acknowledged
-from suites.support.tool_survey import await_late_messages, effects, full_client
+from suites.support.tool_survey import await_late_messages, effects
 
 pytestmark = pytest.mark.conformance
 

@@ -14,7 +14,8 @@ from hil.plugin import requirement
 from hil.wire.jsonrpc import dig
 from suites.protocol.server.support.offerings import call, require_a_working_tool, success
 from suites.support.checks import expect_none, some
-from suites.support.tool_survey import Effect, effects
+from suites.support.tool_effect import Effect
+from suites.support.tool_survey import effects
 
 pytestmark = [pytest.mark.conformance, pytest.mark.mcp_may_kill]
 

@@ -23,7 +23,8 @@ from suites.protocol.server.support.offerings import (
     was_not_found,
 )
 from suites.support.checks import expect_none, some
-from suites.support.tool_survey import SLOW_S, Effect, all_were_tried, effects
+from suites.support.tool_effect import Effect
+from suites.support.tool_survey import SLOW_S, all_were_tried, effects
 
 pytestmark = pytest.mark.conformance
 

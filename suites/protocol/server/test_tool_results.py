@@ -19,7 +19,9 @@ from hil.wire.jsonrpc import Json
 from suites.protocol.server.support.media import mime_findings
 from suites.protocol.server.support.offerings import ask, call, success
 from suites.support.checks import expect, expect_none, some
-from suites.support.tool_survey import SLOW_S, Effect, effects, full_client
+from suites.support.full_client import full_client
+from suites.support.tool_effect import Effect
+from suites.support.tool_survey import SLOW_S, effects
 from suites.support.variations import small_ranges
 
 pytestmark = pytest.mark.conformance

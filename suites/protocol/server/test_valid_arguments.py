@@ -20,7 +20,9 @@ from hil.wire import jsonrpc
 from hil.wire.jsonrpc import INVALID_REQUEST, METHOD_NOT_FOUND, PARSE_ERROR, Json, dig
 from suites.protocol.server.support.offerings import success
 from suites.support.checks import expect_none, requires, some
-from suites.support.tool_survey import SLOW_S, Effect, effects, full_client
+from suites.support.full_client import full_client
+from suites.support.tool_effect import Effect
+from suites.support.tool_survey import SLOW_S, effects
 
 pytestmark = [pytest.mark.conformance, requires("tools")]
 

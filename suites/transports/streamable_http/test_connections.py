@@ -13,7 +13,7 @@ from hil.errors import SkipCheck
 from hil.plugin import requirement
 from hil.transports.http.exchange import HttpExchange
 from hil.wire import jsonrpc
-from suites.support.tool_survey import full_client
+from suites.support.full_client import full_client
 from suites.transports.streamable_http.support.exchanges import (
     ANY_HTTP,
     answer_to,

@@ -22,8 +22,8 @@ from suites.protocol.server.support.client_state import (
 )
 from suites.support.checks import expect, expect_none, requires, some
 from suites.support.filling import entries, most_entries, send_together
+from suites.support.full_client import ask_for_notifications, full_client
 from suites.support.listening import carried
-from suites.support.tool_survey import ask_for_notifications, full_client
 from suites.transports.streamable_http.support.exchanges import (
     STREAMABLE,
     get_stream,
@@ -32,12 +32,7 @@ from suites.transports.streamable_http.support.exchanges import (
     streamable,
     succeeded,
 )
-from suites.transports.streamable_http.support.watching import (
-    DELIVERY_LAG_S,
-    messages,
-    notifying,
-    watched,
-)
+from suites.transports.streamable_http.support.watching import DELIVERY_LAG_S, messages, notifying, watched
 
 # Last, since a table may stay full for a while.
 pytestmark = [*STREAMABLE, pytest.mark.mcp_may_kill]

@@ -7,8 +7,9 @@ from hil.plugin import requirement
 from hil.transports.http.exchange import HttpExchange
 from hil.wire.sse import Event
 from suites.support.checks import some
+from suites.support.full_client import full_client
 from suites.support.listening import carried
-from suites.support.tool_survey import PROGRESS, full_client
+from suites.support.tool_survey import PROGRESS
 from suites.transports.streamable_http.support.exchanges import STREAMABLE, get_stream, streamable
 from suites.transports.streamable_http.support.watching import (
     DELIVERY_LAG_S,

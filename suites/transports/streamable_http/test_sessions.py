@@ -17,7 +17,8 @@ from hil.transports.streamable_http import SESSION_HEADER, VERSION_HEADER
 from hil.wire import jsonrpc
 from suites.protocol.server.support.probing import answered_list
 from suites.support.checks import expect_none, some
-from suites.support.tool_survey import PROGRESS, ask_for_notifications
+from suites.support.full_client import ask_for_notifications
+from suites.support.tool_survey import PROGRESS
 from suites.transports.streamable_http.support.exchanges import (
     RAW_POSTS,
     STREAMABLE,

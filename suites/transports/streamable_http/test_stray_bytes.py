@@ -17,7 +17,7 @@ from hil.errors import SkipCheck, Violation
 from hil.plugin import requirement
 from hil.transports.http.exchange import HttpExchange
 from suites.support.checks import some
-from suites.support.tool_survey import ask_for_notifications, full_client
+from suites.support.full_client import ask_for_notifications, full_client
 from suites.transports.streamable_http.support.exchanges import (
     STREAMABLE,
     USUAL_HEARTBEAT_S,
@@ -27,12 +27,7 @@ from suites.transports.streamable_http.support.exchanges import (
     streamable,
     succeeded,
 )
-from suites.transports.streamable_http.support.watching import (
-    DELIVERY_LAG_S,
-    notifying,
-    start_call,
-    watched,
-)
+from suites.transports.streamable_http.support.watching import DELIVERY_LAG_S, notifying, start_call, watched
 
 # Last, since a stream that is still written to harms whichever check comes next.
 pytestmark = [*STREAMABLE, pytest.mark.mcp_may_kill]

@@ -9,7 +9,7 @@ from hil.errors import SkipCheck
 from hil.plugin import requirement
 from hil.transports.http.exchange import HttpExchange
 from suites.support.checks import some
-from suites.support.tool_survey import ask_for_notifications, full_client
+from suites.support.full_client import ask_for_notifications, full_client
 from suites.transports.streamable_http.support.exchanges import (
     STREAMABLE,
     USUAL_HEARTBEAT_S,
@@ -23,11 +23,7 @@ from suites.transports.streamable_http.support.exchanges import (
     streamable,
     succeeded,
 )
-from suites.transports.streamable_http.support.watching import (
-    notifying,
-    start_call,
-    watched,
-)
+from suites.transports.streamable_http.support.watching import notifying, start_call, watched
 
 pytestmark = STREAMABLE
 

@@ -17,15 +17,10 @@ from hil.wire.stateless import ACKNOWLEDGED, FILTERS, LISTEN
 from suites.protocol.server.stateless.support.basics import stateless
 from suites.protocol.server.support.arrivals import pause
 from suites.support.checks import expect_none, some
+from suites.support.full_client import MAX_SUBSCRIPTIONS, full_client
 from suites.support.listening import require_acknowledged, why_unreadable
-from suites.support.tool_survey import (
-    ANNOUNCEMENT_S,
-    MAX_SUBSCRIPTIONS,
-    Effect,
-    await_late_messages,
-    effects,
-    full_client,
-)
+from suites.support.tool_effect import Effect
+from suites.support.tool_survey import ANNOUNCEMENT_S, await_late_messages, effects
 
 pytestmark = pytest.mark.conformance
 

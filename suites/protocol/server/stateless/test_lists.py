@@ -10,7 +10,8 @@ from hil.plugin import requirement
 from hil.wire.stateless import CLIENT
 from suites.protocol.server.stateless.support.basics import declared_lists, listed_names
 from suites.support.checks import expect_none, requires, some
-from suites.support.tool_survey import SLOW_S, effects, full_client
+from suites.support.full_client import full_client
+from suites.support.tool_survey import SLOW_S, effects
 
 pytestmark = pytest.mark.conformance
 

@@ -22,7 +22,9 @@ from suites.protocol.server.stateless.support.basics import (
 from suites.protocol.server.support.probing import fresh_request, harmless_call, probe, was_served
 from suites.protocol.server.support.slow_calls import questions
 from suites.support.checks import expect_none, some
-from suites.support.tool_survey import Effect, effects, full_client
+from suites.support.full_client import full_client
+from suites.support.tool_effect import Effect
+from suites.support.tool_survey import effects
 
 pytestmark = pytest.mark.conformance
 

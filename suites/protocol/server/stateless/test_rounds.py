@@ -16,7 +16,8 @@ from suites.protocol.server.stateless.support.rounds import (
     with_state,
 )
 from suites.support.checks import expect_none
-from suites.support.tool_survey import Effect, full_client
+from suites.support.full_client import full_client
+from suites.support.tool_effect import Effect
 from suites.support.variations import slightly_changed
 
 pytestmark = pytest.mark.conformance

@@ -10,7 +10,9 @@ from hil.device.context import CheckContext
 from hil.errors import CheckPrevented, SkipCheck, Violation
 from hil.wire.jsonrpc import Json
 from suites.support.durations import SEGMENT_GAP_S
-from suites.support.tool_survey import Effect, attempt, effects, full_client, messages_seen
+from suites.support.full_client import full_client
+from suites.support.tool_effect import Effect, attempt
+from suites.support.tool_survey import effects, messages_seen
 
 ROOTS_LIST = "roots/list"
 SAMPLING = "sampling/createMessage"

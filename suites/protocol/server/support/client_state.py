@@ -12,7 +12,8 @@ from hil.transports.streamable_http import StreamableHttp
 from suites.protocol.server.support.watching import Trigger, announced, watch
 from suites.protocol.server.tasks.support.calls import get, status_of
 from suites.protocol.server.tasks.support.survey import quickest, start
-from suites.support.tool_survey import ANNOUNCEMENT_S, causing, full_client
+from suites.support.full_client import full_client
+from suites.support.tool_survey import ANNOUNCEMENT_S, causing
 
 SESSION, STREAM, TASK, SUBSCRIPTION, LOG_LEVEL = "session", "stream", "task", "subscription", "log level"
 LOG = "notifications/message"

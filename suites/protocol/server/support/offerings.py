@@ -13,7 +13,8 @@ from hil.transports.http.transport import WELL_FORMED
 from hil.wire.jsonrpc import INVALID_PARAMS, METHOD_NOT_FOUND, Json, dig
 from hil.wire.stateless import DISCOVER, MISSING_CAPABILITY
 from suites.support.checks import expect_none, some
-from suites.support.tool_survey import Effect, effects
+from suites.support.tool_effect import Effect
+from suites.support.tool_survey import effects
 
 MAX_SILENCES = 3
 URL_ELICITATION_REQUIRED = -32042

@@ -11,15 +11,9 @@ from hil.device.context import UNANSWERED, CheckContext
 from hil.errors import Blocked
 from hil.wire.jsonrpc import Json, dig
 from suites.protocol.server.support.asking import ELICITATION, ROOTS_LIST, SAMPLING, asker
-from suites.support.tool_survey import (
-    SAMPLE,
-    Effect,
-    attempt,
-    await_late_messages,
-    effects,
-    full_client,
-    untried,
-)
+from suites.support.full_client import SAMPLE, full_client
+from suites.support.tool_effect import Effect, attempt
+from suites.support.tool_survey import await_late_messages, effects, untried
 
 _SEPARATE_SESSIONS = ("streamable-http", "sse", "websocket")
 

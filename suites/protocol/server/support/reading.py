@@ -8,7 +8,7 @@ from hil.device.context import CheckContext
 from hil.errors import Blocked
 from hil.wire.jsonrpc import Json, dig
 from suites.protocol.server.support.offerings import ask_each, wants_more
-from suites.support.tool_survey import full_client
+from suites.support.full_client import full_client
 
 QUICK_READS = 40
 NIGHTLY_READS = 1000

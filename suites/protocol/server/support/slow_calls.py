@@ -9,7 +9,8 @@ from hil.device.context import CheckContext
 from hil.errors import NoReply, SkipCheck
 from hil.wire.jsonrpc import Json, dig
 from suites.support.durations import lasting, moment, takes_a_duration
-from suites.support.tool_survey import Effect, effects
+from suites.support.tool_effect import Effect
+from suites.support.tool_survey import effects
 
 MAX_TRIED = 4
 QUESTIONS = ("sampling/createMessage", "elicitation/create", "roots/list")

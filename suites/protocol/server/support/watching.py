@@ -9,16 +9,10 @@ from hil.device.context import CheckContext
 from hil.errors import CheckPrevented, SkipCheck
 from hil.wire.jsonrpc import Json, dig
 from suites.protocol.server.support.reading import read_listed
+from suites.support.full_client import full_client
 from suites.support.listening import why_unheard
-from suites.support.tool_survey import (
-    ANNOUNCEMENT_S,
-    SLOW_S,
-    Effect,
-    await_late_messages,
-    effects,
-    full_client,
-    messages_seen,
-)
+from suites.support.tool_effect import Effect
+from suites.support.tool_survey import ANNOUNCEMENT_S, SLOW_S, await_late_messages, effects, messages_seen
 from suites.support.variations import slightly_changed
 
 UPDATED = "notifications/resources/updated"

@@ -12,7 +12,7 @@ from suites.protocol.server.support.slow_calls import HeldQuestions
 from suites.protocol.server.tasks.support.calls import ENDED, TOOL_TASKS, poll, status_of, wind_up
 from suites.protocol.server.tasks.support.survey import start, survey
 from suites.support.checks import expect, requires
-from suites.support.tool_survey import full_client
+from suites.support.full_client import full_client
 
 pytestmark = [pytest.mark.conformance, requires(*TOOL_TASKS)]
 

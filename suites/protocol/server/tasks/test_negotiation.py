@@ -15,7 +15,8 @@ from suites.protocol.server.tasks.support.calls import TOOL_TASKS, TTL_MS, creat
 from suites.protocol.server.tasks.support.survey import survey
 from suites.support.checks import expect, expect_none, requires
 from suites.support.durations import briefest
-from suites.support.tool_survey import Effect, effects
+from suites.support.tool_effect import Effect
+from suites.support.tool_survey import effects
 
 pytestmark = pytest.mark.conformance
 

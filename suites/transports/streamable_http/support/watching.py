@@ -10,16 +10,10 @@ from hil.device.context import CheckContext
 from hil.errors import SkipCheck, Violation
 from hil.transports.http.exchange import HttpExchange
 from hil.wire.jsonrpc import Json, dig
+from suites.support.full_client import ask_for_notifications, full_client
 from suites.support.listening import carried
-from suites.support.tool_survey import (
-    PROGRESS,
-    SLOW_S,
-    Effect,
-    ask_for_notifications,
-    await_late_messages,
-    effects,
-    full_client,
-)
+from suites.support.tool_effect import Effect
+from suites.support.tool_survey import PROGRESS, SLOW_S, await_late_messages, effects
 from suites.transports.streamable_http.support.exchanges import leave, pause, streamable, succeeded
 
 DELIVERY_LAG_S = 0.12  # firmware may empty a stream's queue on a timer

@@ -11,7 +11,9 @@ from hil.wire.stateless import input_requests
 from suites.protocol.server.stateless.support.basics import stateless
 from suites.protocol.server.support.slow_calls import questions
 from suites.support.checks import some
-from suites.support.tool_survey import Effect, effects, full_client, untried
+from suites.support.full_client import full_client
+from suites.support.tool_effect import Effect
+from suites.support.tool_survey import effects, untried
 
 MAX_ASKERS = 4
 

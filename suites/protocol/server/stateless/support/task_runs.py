@@ -21,7 +21,9 @@ from suites.protocol.server.tasks.support.calls import (
 )
 from suites.support.checks import some
 from suites.support.durations import lasting, moment, takes_a_duration
-from suites.support.tool_survey import SLOW_S, Effect, effects, full_client, untried
+from suites.support.full_client import full_client
+from suites.support.tool_effect import Effect
+from suites.support.tool_survey import SLOW_S, effects, untried
 
 UNKNOWN_TASK = "mcp-hil-no-such-task"
 UNASKED = {"mcp-hil-unasked": {"action": "decline"}}

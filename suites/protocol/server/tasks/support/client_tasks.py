@@ -10,7 +10,8 @@ from hil.wire.jsonrpc import INVALID_PARAMS, Json, dig
 from suites.protocol.server.support.slow_calls import questions
 from suites.protocol.server.tasks.support.calls import RELATED_TASK, STATUS, TTL_MS, task_support
 from suites.support.durations import ROUND_TRIPS_IN_A_MOMENT, briefest, moment, round_trip
-from suites.support.tool_survey import effects, full_client, takes_capabilities
+from suites.support.full_client import full_client, takes_capabilities
+from suites.support.tool_survey import effects
 
 MAX_TOOLS = 3
 SHORTEST_POLL_MS, LONGEST_POLL_MS = 100, 1000

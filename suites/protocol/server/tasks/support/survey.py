@@ -16,7 +16,8 @@ from suites.protocol.server.support.slow_calls import QUESTIONS, questions
 from suites.protocol.server.tasks.support import calls
 from suites.protocol.server.tasks.support.calls import ENDED, RUNNING, STATUS, TOOL_TASKS, TTL_MS, status_of
 from suites.support.durations import briefest, lasting, moment, takes_a_duration
-from suites.support.tool_survey import effects, full_client
+from suites.support.full_client import full_client
+from suites.support.tool_survey import effects
 
 MAX_TOOLS = 8
 
