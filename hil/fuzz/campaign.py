@@ -19,6 +19,7 @@ NOT_ALLOWED = "saved cases that need a tool that is not allowed"
 _UNNAMED = (NOT_REPRODUCED, OVERLAP, IN_FLIGHT)
 _MAX_PUT_OFF = 1000
 _NEAR_S = 0.02  # if a case takes less, overlap saves too little to be worth any doubt about a hang
+_TIMED_CASES = 12
 _HAZARDS_ALONE = 25  # of each kind, where there is no reset
 _MAX_SKIPS_IN_A_ROW = 20_000
 
@@ -92,8 +93,7 @@ class Campaign:
             ):
                 self.investigator.send(plain)
         driver.learning = False
-        is_near = min((each for each in self.investigator.round_trips if each), default=0) < _NEAR_S
-        overlaps_last = is_near and not driver.target.can_reset
+        overlaps_last = not driver.target.can_reset and self._is_near()
         self._sender.overlap = None if alone or overlaps_last else self._sender.new_overlap()
         self.investigator.leaks.has_fallen()
         for case in cases:
@@ -117,6 +117,15 @@ class Campaign:
         if overlaps_last and not (alone or self.investigator.cut_short):
             self._sender.overlap_what_went_well()
         self.investigator.send((Step("send", driver.surface.idle),))
+
+    def _is_near(self) -> bool:
+        """By the quickest of several cases, as a busy computer delays most."""
+        for _ in range(_TIMED_CASES):
+            if min(filter(None, self.investigator.round_trips), default=0) < _NEAR_S:
+                return True
+            if self.investigator.send((Step("send", self._driver.surface.idle),)):
+                break
+        return False
 
     def _is_spent(self) -> bool:
         return self._budget.is_spent(self.investigator.tally["cases"], self.investigator.seconds)
