@@ -47,18 +47,33 @@ def _compare_sets(noun: str, kind: str, old: list[str], new: list[str]) -> Itera
 def renames(old: Items, new: Items) -> dict[str, str]:
     """Each item that is gone, to a new one that is like it."""
     found: dict[str, str] = {}
+    gone = [name for name in old if name not in new]
     added = [name for name in new if name not in old][:100]
-    for name, before in old.items():
-        alike = (other for other in added if _identity(new[other]) == _identity(before))
-        if before and name not in new and (renamed := next(alike, None)):
-            added.remove(renamed)
-            found[name] = renamed
+    # A new name often comes with new words in the description, or with other arguments.
+    for likeness in (_identity, _description, _arguments):
+        for name in list(gone):
+            if not (old[name] and (mark := likeness(old[name]))):
+                continue
+            heirs = [other for other in added if likeness(new[other]) == mark]
+            is_only_pair = len(heirs) == 1 and sum(likeness(old[other]) == mark for other in gone) == 1
+            if is_only_pair or (heirs and likeness is _identity):
+                found[name] = heirs[0]
+                gone.remove(name)
+                added.remove(heirs[0])
     return found
 
 
 def _identity(item: Item) -> object:
     """The other members of a tool differ between revisions."""
     return (item.get("description"), item["inputSchema"]) if "inputSchema" in item else item
+
+
+def _description(item: Item) -> object:
+    return item.get("description")
+
+
+def _arguments(item: Item) -> object:
+    return as_object(item.get("inputSchema")).get("properties")
 
 
 def _compare_items(kind: str, old: Items, new: Items) -> Iterator[ApiChange]:

@@ -1,6 +1,6 @@
 import pytest
 
-from hil.api.changes import api_changes
+from hil.api.changes import api_changes, renames
 from hil.api.snapshot import Api, capability_paths, load_api
 from hil.errors import ConfigError
 
@@ -112,6 +112,16 @@ def test_what_is_gone_renamed_and_new():
         ("The capability tools is new.", False),
         ("The tool d is new.", False),
     ]
+
+
+def test_a_rename_is_known_by_the_description_or_the_arguments_alone():
+    def named(description, argument):
+        return {"description": description, "inputSchema": {"properties": {argument: {}} if argument else {}}}
+
+    old = {"a": named("A", "x"), "b": named("B", "y"), "c": named("C", None)}
+    new = {"d": named("D", None), "e": named("B", "x"), "f": named("F", "x")}
+    assert renames(old, new) == {"a": "f", "b": "e"}
+    assert renames(old | {"g": named("G", "x")}, new) == {"b": "e"}  # f could be either
 
 
 def test_what_varies_is_left_out():
