@@ -14,9 +14,9 @@ DEFAULT_PROFILE = "device.toml"
 
 
 def init(arguments: list[str]) -> int:
-    """`arguments` is the profile's path, which may be left out, and then the device options."""
-    named = bool(arguments) and not arguments[0].startswith("-")
-    path, options = Path(arguments[0] if named else DEFAULT_PROFILE).expanduser(), arguments[named:]
+    """`arguments` are the device options. The profile's path may come before or after them."""
+    name, options = _split(arguments)
+    path = Path(name).expanduser()
     if path.exists() or path.is_symlink():
         raise ConfigError(
             f"{path} exists, and is left as it is. Name a new file: mcp-hil init NEW.toml OPTIONS"
@@ -38,3 +38,13 @@ def init(arguments: list[str]) -> int:
     print("Allow the safe ones in it, and then:")
     print(" ", "mcp-hil run", *shown_options, f"--mcp-profile={shlex.quote(str(path))}")
     return 0
+
+
+def _split(arguments: list[str]) -> tuple[str, list[str]]:
+    if arguments and not arguments[0].startswith("-"):
+        return arguments[0], arguments[1:]
+    if arguments and arguments[-1].endswith(".toml"):
+        is_a_value = any(each.startswith("-") and "=" not in each for each in arguments[-2:-1])
+        if not (is_a_value or arguments[-1].startswith("-")):
+            return arguments[-1], arguments[:-1]
+    return DEFAULT_PROFILE, arguments

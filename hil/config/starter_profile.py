@@ -84,21 +84,21 @@ def _endpoints(survey: Survey) -> Iterator[str]:
 
 def _limits(survey: Survey) -> Iterator[str]:
     yield "[limits]"
-    for key, found, what in (
-        ("sockets", survey.sockets, "connections"),
-        ("sessions", survey.sessions, "sessions"),
+    for key, found, usual, what in (
+        ("sockets", survey.sockets, 7, "connections"),
+        ("sessions", survey.sessions, 64, "sessions"),
     ):
         yield (
             f"{key} = {found}  # {what} at once, as found"
             if found
-            else f"# {key} = 8  # {what} at once; no limit was met"
+            else f"# {key} = {usual}  # {what} at once, if you know; only a few were tried"
         )
     yield "# request_bytes = 4096  # the largest request that the firmware is meant to take"
 
 
 def _heap(heap: Heap | None) -> Iterator[str]:
     if heap is None:
-        yield "# No figure for the free heap was seen. Leak checks need one, from a tool or from the console:"
+        yield "# Neither the console nor an allowed tool told the free heap. Leak checks need it, as in:"
         yield from ("# [perf.heap]", '# tool = "system_info"', '# free = "free_heap"')
         return
     source = {"tool": heap.tool, "free": heap.member} if heap.tool else {"console": heap.console}

@@ -68,6 +68,24 @@ def test_init_writes_a_profile_and_overwrites_none(tmp_path):
     assert (tmp_path / "device.toml").read_text("utf-8") == written
 
 
+@pytest.mark.parametrize(
+    ("arguments", "written"),
+    [
+        ("mine.toml --mcp-timeout 1", "mine.toml"),
+        ("--mcp-timeout 1 mine.toml", "mine.toml"),
+        ("--mcp-timeout=1 mine.toml", "mine.toml"),
+        ("--mcp-bench mine.toml", "device.toml"),
+        ("--mcp-timeout 1 --mcp-bench=mine.toml", "device.toml"),
+    ],
+)
+def test_init_takes_its_file_before_or_after_the_options(arguments, written, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    for name in ("mine.toml", "device.toml"):
+        (tmp_path / name).touch()
+    assert main(["init", *arguments.split()]) == 4
+    assert capsys.readouterr().err.startswith(f"ERROR: {written} exists")
+
+
 def test_a_devices_text_stays_in_the_comments():
     tools = {
         'a"\n]\nx = "*': {"description": 'Hi\nallow_tools = ["*"]\x7f'},
