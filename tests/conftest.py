@@ -1,65 +1,26 @@
-import gc
+"""pytest also loads this for a run of the suites, after an option such as `--port /dev/ttyUSB0`."""
+
 import os
-import signal
+from pathlib import Path
 
 import pytest
 
 from hil.text import SECRETS
 from suites.conftest import _mp_manager, _stdout_lock, close_factory_duts, count, parametrize_fixtures
-from tests.support import forking, order, sampling
+from tests.support import sampling
 
 __all__ = ["_mp_manager", "_stdout_lock", "close_factory_duts", "count", "parametrize_fixtures"]
-
-forking.install()
 
 # It needs a checkout of the spec. `tox -e all` insists on one.
 collect_ignore = [] if sampling.EVERYTHING or "MCP_SPEC_DIR" in os.environ else ["wire/test_spec_links.py"]
 
-# A shell starts background jobs with Ctrl-C ignored, and the runs that tests interrupt would inherit that.
-signal.signal(signal.SIGINT, signal.default_int_handler)
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_cmdline_main(config):
+    if config.getoption("file_or_dir") or config.invocation_params.dir.is_relative_to(Path(__file__).parent):
+        config.pluginmanager.import_plugin("tests.support.plugin")
 
 
 @pytest.fixture(autouse=True)
 def _no_secrets_of_earlier_tests():
     SECRETS.clear()
-
-
-def pytest_report_header():
-    return f"matrices: MCP_TESTS_SAMPLE={sampling.seed()}"
-
-
-def pytest_xdist_auto_num_workers():
-    """The tests wait for about two thirds of their time."""
-    return min(16, 1 + 3 * (os.cpu_count() or 1))
-
-
-def pytest_configure(config):
-    if config.getoption("dist") == "load":
-        config.option.dist = (
-            "loadgroup"  # it hands tests out singly, so no worker is left with many slow ones
-        )
-    config.option.loadscopereorder = False  # it would put large groups before long tests
-    config.option.loadgroup = hasattr(config, "workerinput")
-
-
-@pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(items):
-    """With -n, the tests that share a module's fixture go to one worker."""
-    for item in items:
-        for name, definitions in item._fixtureinfo.name2fixturedefs.items():
-            if definitions[-1].scope == "module":
-                item.add_marker(pytest.mark.xdist_group(f"{item.path.stem}-{name}"))
-                break
-    items.sort(key=order.rank)
-
-
-def pytest_collection_finish():
-    gc.freeze()  # or each full collection would go over all that the test files import
-
-
-@pytest.hookimpl(wrapper=True)
-def pytest_runtest_makereport():
-    report = yield
-    if report.skipped and not hasattr(report, "wasxfail") and os.environ.get("MCP_TESTS_NO_SKIPS"):
-        report.outcome, report.longrepr = "failed", f"{report.longrepr[2]} (MCP_TESTS_NO_SKIPS is set)"
-    return report

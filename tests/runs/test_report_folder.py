@@ -73,3 +73,9 @@ def test_a_rerun_line_leaves_the_full_report(tmp_path):
     again = run_command(*shlex.split(run.outcomes("failed")[0].rerun), cwd=ROOT)
     assert (again.code, load_results(run.folder / "rerun").exit_code) == (1, 1), again.output
     assert (run.folder / "results.json").read_bytes() == before
+
+
+def test_an_existing_folder_after_a_space_brings_in_nothing_of_the_projects_own_tests(tmp_path):
+    run = run_command("pytest", "--collect-only", "--trace-config", "--mcp-report", tmp_path, cwd=ROOT)
+    assert (run.code, "tests.conftest" in run.output) == (0, True)
+    assert "tests.support.plugin" not in run.output
