@@ -72,6 +72,10 @@ class SchemaComparison:
 
     def _compare_members(self, old: Schema, new: Schema, field: str, depth: int) -> Iterator[Difference]:
         before, after = _members(old), _members(new)
+        gone, added = before.keys() - after.keys(), after.keys() - before.keys()
+        if len(gone) == len(added) == 1 and before[lost := gone.pop()] == after[heir := added.pop()]:
+            yield Difference(f"{field}.{lost}" if field else lost, f"was renamed to {heir}", True)
+            del before[lost], after[heir]
         for name in {**before, **after}:
             inner = f"{field}.{name}" if field else name
             was_required, is_required = name in _list(old, "required"), name in _list(new, "required")

@@ -64,6 +64,18 @@ def test_required_cuts_the_other_way_in_results():
         ]
 
 
+def test_a_renamed_argument_is_one_change():
+    def taking(name, schema):
+        return {"tools": {"set": {"inputSchema": {"properties": {name: schema}, "required": [name]}}}}
+
+    old = taking("x", VOLUME)
+    assert changes(old, taking("y", VOLUME)) == [("The argument x of the tool set was renamed to y.", True)]
+    assert [text for text, _ in changes(old, taking("y", {"type": "string"}))] == [
+        "The argument x of the tool set is gone.",
+        "The argument y of the tool set is new, and required.",
+    ]
+
+
 def test_the_values_of_a_map_narrow():
     old, new = ({"additionalProperties": each} for each in (VOLUME, VOLUME | {"maximum": 10}))
     found = changes(tool("inputSchema", old), tool("inputSchema", new))
