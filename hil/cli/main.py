@@ -164,6 +164,7 @@ def _doctor(parsed: argparse.Namespace) -> int:
 def _accept(parsed: argparse.Namespace) -> int:
     from hil.config.profile_editor import ProfileEditor
     from hil.report.api import api_of
+    from hil.report.overview import number
     from hil.report.results import load_results
     from hil.verdict.accept import accept_failures
     from hil.verdict.api_record import record_api
@@ -176,7 +177,7 @@ def _accept(parsed: argparse.Namespace) -> int:
         editor.save()
     except OSError as error:
         raise ConfigError(f"{parsed.profile}: cannot write it ({error.strerror}). Name another.") from None
-    counts = f"{done.added} known failures added, {done.changed} changed, {done.removed} removed"
+    counts = f"{number(done.added, 'known failure')} added, {done.changed} changed, {done.removed} removed"
     print(f"{parsed.profile}: {counts}.")
     if recorded is None:
         print("The API was not recorded, as that run left out its check: run with -m conformance.")

@@ -69,7 +69,7 @@ def rows(cause: Cause, results: Results, *, cut: bool) -> list[Row]:
         ("in", shown(", ".join(cause.subjects)) if is_from_rule else ""),
         *((label, shown(text)) for label, text in cause.exchange[-_MOST["exchange"] if cut else 0 :]),
         *some("backtrace", [_FOLDERS.sub(" at ", frame) for frame in cause.backtrace]),
-        *some("console", cause.console, last=True),
+        *some("console", [line for line in cause.console if line.strip()], last=True),
         ("breaks", clause(cause, results)),
         ("in the SDK", "" if cut else cause.sdk_reason),
         ("fix", cause.hint),

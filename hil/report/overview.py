@@ -28,7 +28,10 @@ def headline(results: Results) -> str:
     failed, fixed, known = (len(results.having(status)) for status in ("failed", "fixed", "known"))
     causes = number(failed, "cause") if failed else ""
     if known or fixed or results.profile:
-        causes = f"{number(failed, 'new cause')}, {fixed} fixed, {known} unchanged"
+        partly = {cause.id for cause in results.having("partly-fixed")}
+        known -= sum(cause.id in partly for cause in results.having("known"))
+        in_part = f" {len(partly)} fixed in part," if partly else ""
+        causes = f"{number(failed, 'new cause')}, {fixed} fixed,{in_part} {known} unchanged"
     if word == "Incomplete" and incomplete:
         return f"{incomplete} {causes}." if causes else incomplete
     return " ".join(filter(None, [f"{word}: {causes}." if causes else f"{word}.", incomplete]))

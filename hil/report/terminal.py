@@ -81,7 +81,7 @@ def _warnings(screen: Screen) -> Lines:
 
 def _known(screen: Screen) -> Lines:
     if screen.verbose and (known := screen.results.having("known")):
-        yield "Unchanged, and known from the profile:", None
+        yield "Still there, and known from the profile:", None
         yield from ((block[0], None) for block in blocks(known, screen.results, 0))
 
 

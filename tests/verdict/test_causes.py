@@ -312,3 +312,14 @@ def test_a_broken_rule_shows_its_own_exchange_and_not_what_led_to_it():
     traffic = [("sent", "server/discover"), ("received", "HTTP 400"), ("sent", "initialize")]
     [cause] = run_of(rule("http.reply-content-type", "text/html", "It came as that.", traffic=traffic)).causes
     assert cause.exchange == traffic[2:]
+
+
+def test_a_blank_console_line_does_not_take_the_label():
+    lines = [line.split() for line, _ in summary(run_of(crash("a", console=["", "abort"])), Path())]
+    assert ["console", "abort"] in lines
+
+
+@pytest.mark.parametrize("requirement", ["perf.no-regression", "perf.budget"])
+def test_a_slow_device_is_not_said_to_answer_wrongly(requirement):
+    [cause] = run_of(check(requirement, "latency", "latency went up.")).causes
+    assert ("memory to spare" in cause.effect, cause.findings) == (True, ["latency went up."])

@@ -5,6 +5,7 @@ import re
 import pytest
 
 from hil.config.profile import load_profile
+from hil.report.overview import headline
 from hil.verdict.collector import ResultCollector
 from hil.verdict.judge import Verdict
 from hil.verdict.known_failures import apply_known, fatal_in, fatal_inputs
@@ -163,6 +164,12 @@ def test_a_fix_is_reported_once_all_its_checks_have_run(profile):
     accept(profile, passes[0], second)
     assert statuses(profile, first, second) == ["failed", "known"]
     assert (accept(profile, *passes).removed, load_profile(str(profile)).known_failures) == (1, ())
+
+
+def test_a_cause_that_is_fixed_in_part_is_not_counted_as_unchanged(profile):
+    accept(profile, wrong_type("fan", "led"), wrong_id("ping"))
+    results = run_of(wrong_type("led"), wrong_id("ping"), profile=profile)
+    assert headline(results) == "Passed: 0 new causes, 0 fixed, 1 fixed in part, 1 unchanged."
 
 
 def test_a_tool_that_is_no_longer_allowed_is_not_fixed(profile):
