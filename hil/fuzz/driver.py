@@ -175,7 +175,8 @@ class Driver:
         self.examined[UNANSWERED] += owed
         target.transcript.only_rules = oracles.rules_for(step.payload, plain=owed)
         in_time = self._await(mcp, sent, owed=owed)
-        if sent.delivery.status == 429 and mcp.transport.endpoint.capacity.rate_limit.over_budget:
+        limit = mcp.transport.endpoint.capacity.rate_limit
+        if limit.refused(sent.delivery.status) and limit.over_budget:
             raise CheckPrevented(RATE_LIMITED)
         if sent.delivery.status == 404 and step.client == MAIN and ordinary and not (again or mcp.stateless):
             # A device may end a session at any time, but with no console this is also how a reboot looks.

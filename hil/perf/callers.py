@@ -97,7 +97,7 @@ class HttpCaller(Caller):
         self._await_reply(exchange, timing)
         if not new_connection:
             timing.sent = exchange.written_at or started
-        if exchange.status == 429:
+        if self._transport.endpoint.capacity.rate_limit.refused(exchange.status):
             raise CheckPrevented(RATE_LIMITED)
         return timing
 

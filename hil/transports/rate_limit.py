@@ -1,4 +1,4 @@
-"""Waiting as a device's status 429 asks, within the time that a run has for that."""
+"""Waiting as a device's status 429 or 503 asks, within the time that a run has for that."""
 
 import contextlib
 import time
@@ -20,10 +20,26 @@ class RateLimit:
     budget_s: float = QUICK_BUDGET_S
     waited_s: float = 0.0
     over_budget: int = 0  # requests that stayed refused, for lack of time to wait
+    # Whether 503 with Retry-After is its rate limit too. A full table gets that status, and stays full.
+    uses_503: bool | None = None
 
     def clock(self) -> float:
         """For deadlines. It stands still while we wait, as that is no delay of the device."""
         return time.monotonic() - self.waited_s
+
+    def wait_out(self, status: int | None, retry_after: str, retries: int) -> bool:
+        """Whether it has waited, so that a request with this answer is to be sent again."""
+        if status != 503 or not retry_after or self.uses_503 is False:
+            return status == 429 and self.wait(retry_after)
+        if retries:
+            self.uses_503 = False
+        elif self.uses_503 or self.waited_s + _seconds(retry_after) <= self.budget_s:
+            self.uses_503 = True
+            return self.wait(retry_after)
+        return False
+
+    def refused(self, status: int | None) -> bool:
+        return status == 429 or (status == 503 and bool(self.uses_503))
 
     def wait(self, retry_after: str) -> bool:
         """False, at once, if the wait that this Retry-After header asks for is over the budget."""

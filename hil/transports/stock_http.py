@@ -100,13 +100,10 @@ class StockHttp(StreamableHttp):
 
     async def _post(self, exchange: HttpExchange, payload: bytes) -> None:
         try:
-            for retries_left in reversed(range(MAX_RETRIES + 1)):
+            for retries in range(MAX_RETRIES + 1):
                 async with contextlib.aclosing(await self._response_to(payload)) as response:
-                    limited = retries_left and response.status_code == 429
-                    if not (
-                        limited
-                        and self.endpoint.capacity.rate_limit.wait(response.headers.get("retry-after", ""))
-                    ):
+                    asked, limit = response.headers.get("retry-after", ""), self.endpoint.capacity.rate_limit
+                    if retries == MAX_RETRIES or not limit.wait_out(response.status_code, asked, retries):
                         await self._read(exchange, response)
                         return
         except httpx.DecodingError:

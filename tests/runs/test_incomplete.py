@@ -109,13 +109,13 @@ def test_a_tool_that_always_returns_is_error_shows_nothing(tmp_path, working, co
     )
 
 
-def limited(retry_after, refusals):
+def limited(retry_after, refusals, status=429):
     """After 12 requests, it refuses that many."""
     numbers = itertools.count()
 
     def answer(message, _):
         if 12 <= next(numbers) < 12 + refusals:
-            return http(b"", 429, **{"Retry-After": retry_after})
+            return http(b"", status, **{"Retry-After": retry_after})
         return minimal_mcp(message)
 
     return answer
@@ -131,6 +131,18 @@ PINGS = """
 def test_a_rate_limit_is_waited_for_even_past_the_deadline_of_a_reply(run):
     done = run(PINGS, limited(3, 1), "--mcp-timeout=2")
     assert (done.code, sum(not o.rule for o in done.outcomes("passed"))) == (0, 6), done.output
+
+
+def test_status_503_is_waited_for_if_it_says_for_how_long(run):
+    done = run(PINGS, limited(1, 1, 503))
+    assert (done.code, sum(not o.rule for o in done.outcomes("passed"))) == (0, 6), done.output
+
+
+def test_status_503_is_no_rate_limit_once_waiting_has_not_helped(monkeypatch):
+    monkeypatch.setattr("time.sleep", Mock())
+    limit = RateLimit()
+    assert [limit.wait_out(503, "1", retries) for retries in (0, 1, 0)] == [True, False, False]
+    assert (limit.refused(503), RateLimit().wait_out(503, "600", 0), limit.over_budget) == (False, False, 0)
 
 
 def test_a_rate_limit_that_outlasts_the_budget_makes_the_run_incomplete(run):

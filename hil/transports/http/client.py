@@ -207,11 +207,11 @@ class HttpClient:
                 client.poll(0.02)
 
     def _retry_later(self, exchange: HttpExchange, data: bytes) -> bool:
-        """After status 429, which the spec's demand for a rate limit allows at any time."""
-        asked = exchange.headers.get("retry-after", "")
-        if exchange.method == "GET" and not asked:  # it has no room for another stream
-            return False
-        if not self._endpoint.capacity.rate_limit.wait(asked):
+        """The spec's demand for a rate limit allows a refusal at any time."""
+        asked, limit = exchange.headers.get("retry-after", ""), self._endpoint.capacity.rate_limit
+        if exchange.method == "GET" and not (asked and limit.refused(exchange.status)):
+            return False  # it has no room for another stream
+        if not limit.wait_out(exchange.status, asked, exchange.retries):
             return False
         self._open.remove(exchange)
         exchange.rewind()

@@ -39,7 +39,7 @@ class HttpExchange(Delivery):
         self.borrowed = False  # that was another client's
         self.reusable = False
         self.resend: Callable[[], None] | None = None  # called if the connection ends before any response
-        self.retry: Callable[[], bool] | None = None  # called on status 429; true if it has sent it again
+        self.retry: Callable[[], bool] | None = None  # called on 429 or 503; true if it has sent it again
         self.retries = 0
         self.quick_ack = hasattr(socket, "TCP_QUICKACK")
         self.timed = (
@@ -151,7 +151,7 @@ class HttpExchange(Delivery):
         except InvalidHttp as error:
             self.fail(f"invalid HTTP ({printable(str(error), 120)})" if data else "the connection closed")
             return
-        if self.status == 429 and self.retry is not None and self.retry():
+        if self.status in (429, 503) and self.retry is not None and self.retry():
             return
         if excess := self.excess():
             self.fail(excess)
