@@ -139,24 +139,6 @@ class Transcript:
             start -= 1
         return recent[start:]
 
-    def last_before_outage(self) -> list[Entry]:
-        """The request whose connection broke just before the device refused new ones, if there is one."""
-        entries = list(self.entries)
-        refusals = (at for at, entry in enumerate(entries) if entry.text.startswith("(cannot connect"))
-        del entries[next(refusals, 0) :]
-        while entries and entries[-1].label == "sent":
-            entries.pop()
-        if not (entries and entries[-1].text.startswith("(the connection")):
-            return []
-        return _last_exchange(entries)
-
-    def last_unanswered(self) -> list[Entry]:
-        """The latest request after which the link ended or a deadline passed, if there is one."""
-        entries = list(self.entries)
-        while entries and not entries[-1].text.startswith(("(the ", "(nothing for")):
-            entries.pop()
-        return exchange if len(exchange := _last_exchange(entries)) > 1 else []
-
     def last_work(self) -> list[Entry]:
         """The latest exchange that is no handshake, ping, list or bare HTTP, even in a preamble."""
         entries = list(self.entries)
@@ -175,12 +157,6 @@ class Transcript:
             else:
                 entries += getattr(source, "traffic", ())
         return entries
-
-
-def _last_exchange(entries: list[Entry]) -> list[Entry]:
-    """The last entry, and what was sent straight before it."""
-    sent = itertools.takewhile(lambda entry: entry.label == "sent", reversed(entries[:-1]))
-    return entries[-1 - len(list(sent)) :]
 
 
 def _joined(exchanges: Iterable[list[Entry]]) -> list[Entry]:

@@ -44,6 +44,7 @@ from hil.transports.rate_limit import RATE_LIMITED
 from hil.verdict.baseline import read_baseline
 from hil.verdict.dead_ends import keep_from_dead_ends
 from hil.verdict.judge import Attempt, Verdict, judge, known_to_kill, without_device
+from hil.verdict.second_try import SecondTry
 from hil.verdict.transcripts import Transcripts
 from hil.wire.requirements import catalogue
 
@@ -202,10 +203,11 @@ class Runner:
     ) -> tuple[list[pytest.TestReport], Verdict]:
         """A test that something else has spoiled gets another try, once that is out of the way."""
         item.ihook.pytest_runtest_logstart(nodeid=item.nodeid, location=item.location)
-        obstacles, causes = {""}, list[Outcome]()
+        obstacles, causes, second = {""}, list[Outcome](), SecondTry(context.device)
         while True:
-            phases, verdict, removed = self._try(item, nextitem, pool, context, replace(attempt))
+            phases, verdict, removed = self._try(item, nextitem, pool, context, replace(attempt), second)
             if removed in obstacles or pool.abort_reason:
+                causes += second.settle(verdict.outcome, verdict.breaches)
                 return phases, verdict.model_copy(update={"breaches": causes + verdict.breaches})
             obstacles.add(removed)
             causes += [each for each in verdict.breaches if each.broke in (CRASH, HANG, TABLE_RECOVERS)]
@@ -218,6 +220,7 @@ class Runner:
         pool: DevicePool,
         context: CheckContext,
         attempt: Attempt,
+        second: SecondTry,
     ) -> tuple[list[pytest.TestReport], Verdict, str]:
         item.stash[CONTEXT], item.stash[_ATTEMPT] = context, attempt
         device, rate_limit = context.device, context.device.capacity.rate_limit
@@ -261,6 +264,9 @@ class Runner:
         may_repeat = attempt.is_packaged or all(report.when != "call" for report in phases)
         is_spoiled = verdict.outcome.status == "not-run" and not after.revived
         reports.restate(item, phases, verdict, attempt.error, after.console)
+        is_check = attempt.is_packaged and item.get_closest_marker("conformance") is not None
+        if is_check and not pool.abort_reason and second.is_due(verdict.outcome, after):
+            return phases, verdict, "a restart that may be chance"
         return phases, verdict, after.removed if may_repeat and is_spoiled else ""
 
     def _keeps_device(self, item: pytest.Item, pool: DevicePool) -> bool:

@@ -9,7 +9,7 @@ from hil.text import printable
 from hil.verdict.advice import advice_for, effect_of, harm_of
 from hil.verdict.review import Review
 from hil.verdict.sdks import sdk_defect
-from hil.verdict.sightings import CRASH, HANG, OWN, Sighting, last_request, sightings
+from hil.verdict.sightings import CRASH, HANG, NOT_REPRODUCED, OWN, Sighting, last_request, sightings
 
 _MAX_FINDINGS = 100
 _MAX_TITLE = 140
@@ -162,8 +162,10 @@ def _occasion(seen: Sighting, kind: str) -> str:
         return kind
     if not seen.outcome.transport:
         return "before it serves"
+    if seen.outcome.case == NOT_REPRODUCED:
+        return "during fuzzing" if seen.is_fuzzed else "now and then, on input that it otherwise survives"
     if seen.outcome.rule and seen.outcome.case != seen.outcome.seen_in:  # the case names an input
-        return "during fuzzing" if seen.outcome.case == "not reproduced" else f"on {seen.outcome.case}"
+        return f"on {seen.outcome.case}"
     request = last_request(seen.exchange)
     return f"on {request}" if request else f"in the check {seen.outcome.case}"
 

@@ -18,8 +18,11 @@ _BATCH = "on a batch"
 _NO_METHOD = "on a message with no method name"
 _NO_VERSION = "on a message with no version string"
 _ODD_ID = "on an id that is no string or integer"
+_STRING_ID = "on an id that is a string"
 _UNKNOWN_METHOD = "on a method that it does not have"
+_LONG = "on a long message"
 _WITH_ADVICE = {
+    f"robustness.no-crash/{_LONG}": "robustness.no-crash/long-message",
     f"robustness.no-crash/{_NOT_JSON}": "robustness.no-crash/not-json",
     f"robustness.no-crash/{_NO_VERSION}": "robustness.no-crash/version-not-a-string",
     f"robustness.no-hang/{_NO_VERSION}": "robustness.no-crash/version-not-a-string",
@@ -43,7 +46,9 @@ _NEEDED_STRING = {
     "resources/read": "uri",
     "logging/setLevel": "level",
 }
+_TAKE_NO_TEXT = ("ping", "tools/list")  # so no buffer of theirs can be what is too small
 _MADE_UP_METHOD = re.compile(r"(notifications/)?mcp-hil/[\w-]+")
+_PLAIN_ID = re.compile(r"[a-z0-9]{1,8}")
 _REMARK = re.compile(r"^\([^)]*\) ?")
 _NOTE = re.compile(r"HTTP [A-Z]|\((?!an empty message)")
 _CUT_OFF = re.compile(r"\.\.\. \(\d+ in all\)$")
@@ -88,7 +93,9 @@ def _kinds(text: str, methods: list[str]) -> tuple[str, tuple[str, ...]]:
     """The one that names it, if any does, and all that it belongs to."""
     if _CUT_OFF.search(text):
         start = re.search(r'"method":"([^"]*)', text)
-        return "", (_UNKNOWN_METHOD,) * bool(start and start[1] not in methods)
+        if start and start[1] not in methods:
+            return "", (_UNKNOWN_METHOD, _LONG)
+        return (_LONG, (_LONG,)) if start and start[1] in _TAKE_NO_TEXT else ("", ())
     try:
         message = json.loads(text)
     except RecursionError:
@@ -100,17 +107,19 @@ def _kinds(text: str, methods: list[str]) -> tuple[str, tuple[str, ...]]:
         return _BATCH, (_BATCH, *_UNREADABLE[1:])
     if not isinstance(message, dict):
         return _NO_OBJECT, _UNREADABLE[1:]
-    method, tool = message.get("method"), dig(message, "params", "name")
+    method, tool, id_ = message.get("method"), dig(message, "params", "name"), message.get("id", 0)
     needed = _NEEDED_STRING.get(str(method), "")
     lacks_needed = bool(needed) and not isinstance(dig(message, "params", needed), str)
     flaws = {
         _NO_METHOD: not isinstance(method, str),
         _NO_VERSION: not isinstance(message.get("jsonrpc"), str),
-        _ODD_ID: not is_request_id(message.get("id", 0)),
+        _ODD_ID: not is_request_id(id_),
+        _STRING_ID: isinstance(id_, str) and bool(_PLAIN_ID.fullmatch(id_)),
         _UNKNOWN_METHOD: bool(_MADE_UP_METHOD.fullmatch(str(method))),
         f"on {method} with no string for {needed}": lacks_needed and method in methods,
     }
     own = [kind for kind, applies in flaws.items() if applies]
     subjects = [f"on {name}" for name in (tool, method) if isinstance(name, str)]
     subjects += [_UNKNOWN_METHOD] * (isinstance(method, str) and method not in methods)
+    subjects += [_STRING_ID] * isinstance(id_, str)
     return next(iter(own), ""), (*own, *subjects, *(_UNREADABLE if _DOUBTFUL.search(text) else ()))

@@ -9,7 +9,7 @@ from hil.client.transcript import MAX_ENTRY_CHARS, Entry
 from hil.config.profile import KnownFailure
 from hil.device.after_test import HealthCheck
 from hil.device.console_signs import console_excerpt
-from hil.device.context import CheckContext
+from hil.device.context import UNANSWERED, CheckContext
 from hil.device.delete_trial import ON_DELETE
 from hil.device.device import Device
 from hil.device.health import CRASH, HANG, Health
@@ -33,6 +33,7 @@ from hil.verdict import breaches
 from hil.verdict.compatibility import fail_for_clients
 from hil.verdict.known_failures import applies, apply_known, fatal_in, is_about
 from hil.verdict.marks import cite, mark_failed, traffic_of
+from hil.verdict.outages import telling_outage
 from hil.verdict.renames import known_failures_of
 from hil.verdict.sightings import sightings
 from hil.verdict.tested import describe, sdk_of
@@ -142,7 +143,11 @@ def judge(attempt: Attempt, context: CheckContext, after: HealthCheck) -> Verdic
         cite(outcome, outcome.requirement)
     if after.health.state != "lost":
         verdict.examined |= context.transcript.examined
-        verdict.breaches += breaches.broken_rules(outcome, context)
+        # A device that is down answers nothing, which is no defect of its own.
+        explained = UNANSWERED if after.broke and not after.survived else None
+        verdict.breaches += [
+            each for each in breaches.broken_rules(outcome, context) if each.requirement != explained
+        ]
     verdict.breaches += breaches.discovered(outcome, discoveries, context)
     if context.device.health.gone:
         _mark_last_crash([outcome, *verdict.breaches])
@@ -195,7 +200,7 @@ def _blame(outcome: Outcome, error: BaseException) -> str | None:
         return error.requirement
     own = catalogue().get(outcome.requirement or "")
     if isinstance(error, NoReply) and (own is None or own.level_in(outcome.revision) not in FAILING_LEVELS):
-        return "jsonrpc.request-answered"
+        return UNANSWERED
     return outcome.requirement
 
 
@@ -204,15 +209,13 @@ def _before_going_down(context: CheckContext, after: HealthCheck) -> list[Entry]
     first = first_unanswered(list(context.transcript.entries)) if after.broke == HANG else []
     if first and not is_harmless(first[0].text):
         return first
-    # A device that dials refuses no connection, and the test goes on once it has dialled again.
-    if context.settings.listen and after.health.crash is None:
-        return context.transcript.last_unanswered()
-    # One that restarts in silence refuses none either, and then answers whatever the test sends next.
-    is_back_unseen = after.broke == CRASH and after.health.crash is None
-    broken = context.transcript.last_before_outage()
-    if broken and broken[0].label != "sent":  # it overlapped with another request
-        return context.transcript.last_work() or broken
-    return broken or context.transcript.last_unanswered() * is_back_unseen
+    outage = telling_outage(context.transcript.entries)
+    is_unseen = after.health.crash is None and (after.broke == CRASH or bool(context.settings.listen))
+    if outage is None or outage.began_with_a_refusal or not (outage.is_evident or is_unseen):
+        return []
+    if len(outage.exchange) == 1:  # it overlapped with another request
+        return context.transcript.last_work()
+    return outage.exchange
 
 
 def _last_sent(attempt: Attempt, context: CheckContext) -> list[Entry]:

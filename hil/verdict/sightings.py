@@ -16,6 +16,7 @@ from hil.verdict.crash_inputs import input_kind
 
 FUZZ_CASE = "generated_inputs"
 CRASH, HANG = "robustness.no-crash", "robustness.no-hang"
+NOT_REPRODUCED = "not reproduced"  # the case of a crash that did not come again
 OWN = "own"  # stands for the requirement of a user's test
 
 _FATAL = {CRASH: CRASH, HANG: HANG, "fuzz.no-crash": CRASH, "fuzz.no-hang": HANG}
@@ -135,6 +136,8 @@ def _of_crash(outcome: Outcome, finding: str) -> Sighting:
     requirement, fuzzed = _FATAL[str(outcome.broke)], outcome.seen_in == FUZZ_CASE
     text = finding.removeprefix(f"{outcome.case}: ")
     crash = signature(text, outcome.backtrace)
+    if outcome.case == NOT_REPRODUCED and not fuzzed:  # its input has been cleared
+        return Sighting(outcome, finding, outcome.traffic, f"{requirement}/{NOT_REPRODUCED}", str(crash))
     exchange = outcome.traffic if fuzzed else _last_delivered(_exchanges(outcome.traffic))
     seen, advice = _recognised(
         Sighting(outcome, finding, exchange, requirement, str(crash)), requirement, text
