@@ -10,10 +10,10 @@ from hil.config.addresses import parse_url
 from hil.device.context import CheckContext
 from hil.fuzz.investigator import Finding
 from hil.fuzz.request_meta import stamped
-from hil.fuzz.steps import MAIN, STRANGER, TASK, Case, Step
+from hil.fuzz.steps import ID, MAIN, STRANGER, TASK, Case, Step
 from hil.fuzz.surface import Surface
 from hil.fuzz.target import ACCEPTED
-from hil.report.results import Outcome
+from hil.report.results import Outcome, Traffic
 from hil.text import MASK, printable
 from hil.transports.http.client import merge_headers
 from hil.verdict.sightings import FUZZ_CASE
@@ -21,6 +21,7 @@ from hil.wire import jsonrpc, mcp_headers
 
 _MAX_STEPS = 12
 _MAX_CURL_BYTES = 5000
+_FRESH_ID = re.compile(r'(?:(?<="id":)|(?<="id": ))\d{6}\b')
 _RUN = re.compile(r"(.)\1{39,}")
 
 
@@ -30,7 +31,7 @@ def outcome_of(
     symptom = finding.symptom
     label = "input" if finding.confirmed else "last sent"
     traffic = [(label, printable(_described(step), 2000)) for step in shown_steps(finding.case)]
-    traffic += [entry for entry in symptom.traffic if entry[0] == "received"][-1:] * (not symptom.is_fatal)
+    traffic += [] if symptom.is_fatal else shown_reply(symptom.traffic)
     if saved is not None:
         traffic.append(
             (
@@ -58,6 +59,16 @@ def outcome_of(
 def shown_steps(case: Case) -> Case:
     """The last ones, and any odd answer, which takes effect whenever the device next asks."""
     return (*(step for step in case[:-_MAX_STEPS] if step.action == "answer"), *case[-_MAX_STEPS:])
+
+
+def shown_reply(traffic: Traffic) -> Traffic:
+    """The last one. A case is shown with one fixed id, so that stands for the fresh one that was sent."""
+    sent = {found for label, text in traffic if label == "sent" for found in _FRESH_ID.findall(text)}
+    return [
+        (label, _FRESH_ID.sub(lambda found: str(ID) if found[0] in sent else found[0], text))
+        for label, text in traffic
+        if label == "received"
+    ][-1:]
 
 
 def _described(step: Step) -> str:

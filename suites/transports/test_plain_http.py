@@ -1,5 +1,6 @@
 """Plain HTTP. What it shares with Streamable HTTP is checked in that folder."""
 
+from hil.client.dispatcher import INITIALIZED
 from hil.client.session import ClientSession
 from hil.errors import CheckPrevented
 from hil.plugin import requirement
@@ -12,7 +13,8 @@ pytestmark = only_on("http")
 
 @requirement("plain.notification-accepted")
 def test_notification_gets_a_success_status(mcp: ClientSession) -> None:
-    delivery = mcp.notify("notifications/cancelled", {"requestId": "mcp-hil-none"}).delivery
+    """The one that clients need in order to connect. Firmware may know no other."""
+    delivery = mcp.notify(INITIALIZED).delivery
     assert 200 <= (delivery.status or 0) < 300, f"A notification got {delivery.describe()}."
 
 

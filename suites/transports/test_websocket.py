@@ -76,15 +76,18 @@ def test_close_frame_is_answered(mcp: ClientSession) -> None:
 
 
 @requirement("websocket.bad-frames")
-@pytest.mark.parametrize("frame", BAD_FRAMES.values(), ids=BAD_FRAMES)
-def test_bad_frame_ends_the_connection(mcp: ClientSession, frame: bytes) -> None:
+@pytest.mark.parametrize("flaw", BAD_FRAMES)
+def test_bad_frame_ends_the_connection(mcp: ClientSession, flaw: str) -> None:
     socket = transport_of(mcp, WebSocket)
-    socket.write_unusual("an invalid frame", frame)
+    socket.write_unusual(f"an invalid frame: {flaw}", BAD_FRAMES[flaw])
     still_answers(mcp)
     assert socket.ended, "The connection stayed open after an invalid frame."
 
 
 @requirement("websocket.origin-checked")
 def test_foreign_origin_is_refused(mcp_context: CheckContext) -> None:
-    opened = transport_of(mcp_context.open(), WebSocket).open(FOREIGN_ORIGIN)
+    socket = transport_of(mcp_context.open(), WebSocket)
+    mcp_context.transcript.note("sent", f"HTTP GET, Upgrade: websocket, Origin: {FOREIGN_ORIGIN['Origin']}")
+    if opened := socket.open(FOREIGN_ORIGIN):
+        mcp_context.transcript.note("received", f"HTTP {socket.status}")
     assert not opened, "A handshake from a foreign Origin was accepted."

@@ -50,6 +50,33 @@ def test_errors_over_plain_http_have_status_400(tmp_path):
     assert findings(run) == ["An error came with status 400, which clients take for a broken connection."]
 
 
+def test_a_refused_cancellation_is_one_warning_and_keeps_no_client_from_connecting(tmp_path):
+    def answer(message, _):
+        if message and message.get("method") == "notifications/cancelled":
+            return http(b"", 400)
+        return minimal_mcp(message).replace(b"2025-11-25", b"2024-11-05")
+
+    with scripted(answer) as url:
+        run = run_pytest(tmp_path, f"--mcp-url={url}", "-k", "plain.notification or no_running_request")
+    assert (run.broken(), "cannot connect" in run.output) == ({"cancellation.invalid-ignored"}, False)
+
+
+def test_a_first_tool_that_fails_hides_nothing(tmp_path):
+    tools = [{"name": name, "inputSchema": {"type": "object"}} for name in ("no_camera", "led")]
+
+    def answer(message, _):
+        if not message or message.get("method") != "tools/call":
+            return minimal_mcp(message, tools)
+        name = message["params"].get("name") or message["params"].get("NAME")
+        return http(result(message, {"content": [], "isError": name != "led"}))
+
+    with scripted(answer) as url:
+        checks = ["-k", "params-case or with_params_are_served_in_any_spelling"]
+        run = run_pytest(tmp_path, f"--mcp-url={url}", "--mcp-allow-tool=*", *checks)
+    assert findings(run) == ["tools/call took NAME for name."], run.output
+    assert not any("refuses a plain" in outcome.reason for outcome in run.outcomes("skipped"))
+
+
 def test_string_ids_are_dropped_whatever_they_hold(tmp_path):
     def answer(message, _):
         return minimal_mcp(message if message and isinstance(message.get("id"), int) else None)

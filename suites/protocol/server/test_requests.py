@@ -18,13 +18,13 @@ from suites.protocol.server.support.probing import (
     expect_served_or_refused,
     expect_usable_after,
     fresh_request,
-    harmless_call,
     probe,
     require_params,
     skip_on_a_line,
     takes_meta,
     was_served,
     with_param,
+    working_call,
 )
 from suites.protocol.server.support.reading import readable_uri
 from suites.support.checks import expect, expect_none, requires
@@ -163,7 +163,7 @@ def test_letter_case_of_params_matters(mcp: ClientSession, mcp_context: CheckCon
     if uri := readable_uri(mcp_context, mcp):
         method, params = "resources/read", {"uri": uri}
     else:
-        method, params = "tools/call", harmless_call(mcp, mcp_context)
+        method, params = "tools/call", working_call(mcp, mcp_context)
     name = NEEDED_PARAM[method]
     value = params.pop(name)
     if success(probe(mcp, fresh_request(method, params))):

@@ -10,10 +10,11 @@ from hil.errors import Blocked, CheckPrevented, NoReply, SkipCheck
 from hil.transports.http.transport import HttpTransport
 from hil.wire import jsonrpc
 from hil.wire.jsonrpc import Json, dig
-from suites.support.checks import expect
+from suites.support.checks import expect, some
 
 NO_SUCH_METHOD = "mcp-hil/no-such-method"
 _LINE_TRANSPORTS = ("stdio", "uart")
+_MAX_CONTROLS = 5
 
 
 def fresh_request(method: str, params: object = None) -> Json:
@@ -78,12 +79,26 @@ def answered_list(context: CheckContext) -> str:
 
 def harmless_call(mcp: ClientSession, context: CheckContext) -> Json:
     """The params of a call to an allowed tool, a read-only one if there is any."""
-    tools = sorted(mcp.allowed_tools(), key=lambda tool: not is_marked_read_only(tool))
-    for tool in tools:
-        arguments = context.arguments(tool)
-        if arguments is not None and dig(tool, "execution", "taskSupport") != "required":
-            return {"name": tool["name"], "arguments": arguments}
-    raise SkipCheck("no allowed tool has arguments that we can build: give some in the profile's hints")
+    return _calls(mcp, context)[0]
+
+
+def working_call(mcp: ClientSession, context: CheckContext) -> Json:
+    """As `harmless_call`, for a control: one that has just succeeded, if any of the first few does."""
+    calls = _calls(mcp, context)[:_MAX_CONTROLS]
+    for call in calls if len(calls) > 1 else ():
+        if any(not reply.refused for reply in probe(mcp, fresh_request("tools/call", call)).replies):
+            return call
+    return calls[0]
+
+
+def _calls(mcp: ClientSession, context: CheckContext) -> list[Json]:
+    calls = [
+        {"name": tool["name"], "arguments": arguments}
+        for tool in sorted(mcp.allowed_tools(), key=lambda tool: not is_marked_read_only(tool))
+        if dig(tool, "execution", "taskSupport") != "required"
+        if (arguments := context.arguments(tool)) is not None
+    ]
+    return some(calls, "no allowed tool has arguments that we can build: give some in the profile's hints")
 
 
 def was_served(sent: Sent) -> bool:

@@ -12,7 +12,7 @@ from hil.device.context import CheckContext
 from hil.errors import SkipCheck
 from hil.plugin import requirement
 from hil.wire import jsonrpc
-from suites.protocol.server.support.probing import before_handshake, fresh_request, harmless_call, was_served
+from suites.protocol.server.support.probing import before_handshake, fresh_request, was_served, working_call
 from suites.support.checks import expect_none
 from suites.transports.streamable_http.support.exchanges import (
     RAW_POSTS,
@@ -125,7 +125,7 @@ def test_requests_with_params_are_served_in_any_spelling(mcp_context: CheckConte
     shared = None if method == "initialize" else mcp_context.connect()
     if shared:
         shared.require("tools")
-    call = harmless_call(shared, mcp_context) if shared and method == "tools/call" else None
+    call = working_call(shared, mcp_context) if shared and method == "tools/call" else None
 
     def refusal(spell: Callable[[object], str]) -> str | None:
         mcp = shared or before_handshake(mcp_context)
