@@ -257,7 +257,7 @@ class ClientSession(Connection):
 
     def tools(self) -> list[Json]:
         tools = self.listing("tools/list")
-        self.policy.learn(tools)
+        self.policy.learn(tools, in_oldest_revision=self.revision == OLDEST)
         return tools
 
     def resources(self) -> list[Json]:
@@ -298,7 +298,7 @@ class ClientSession(Connection):
         items = [item for page in self.pages(method) for item in objects(page.get(member))]
         items = [item for item in items if isinstance(item.get(key), str)][:MAX_LISTED]
         if method == "tools/list":
-            self.policy.learn(items)
+            self.policy.learn(items, in_oldest_revision=self.revision == OLDEST)
         return items
 
     def pages(self, method: str) -> list[Json]:

@@ -4,7 +4,7 @@ import contextlib
 import glob
 import re
 import shlex
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase
 
 from hil.errors import SkipCheck
@@ -71,6 +71,7 @@ class ToolPolicy:
         self._is_deliberate = False
         self._destructive: set[str] = set()
         self._fatal: set[str] = set()
+        self._may_write: set[str] = set()
         self._read_only: dict[str, bool] = {}
         self.listed: dict[str, Json] = {}
         self.output_schemas: dict[tuple[str, str], Json] = {}  # as listed to any session, for the rules
@@ -127,18 +128,23 @@ class ToolPolicy:
             return reason
         return _ALLOW_ADVICE.sub(lambda advice: ": " if advice[1] else "", reason)
 
-    def learn(self, tools: Iterable[Json]) -> None:
+    def learn(self, tools: Sequence[Json], *, in_oldest_revision: bool = False) -> None:
+        """That revision has no annotations, so a list that lacks them all takes back no hint."""
+        has_hints = not in_oldest_revision or any("annotations" in tool for tool in tools)
         for tool in tools:
             if isinstance(name := tool.get("name"), str):
                 self.listed[name] = tool
                 # Of two tools with one name, either might be the one that runs.
-                self._read_only[name] = is_marked_read_only(tool) and self._read_only.get(name, True)
+                if has_hints and not is_marked_read_only(tool):
+                    self._may_write.add(name)
+                self._read_only[name] = name not in self._may_write and (has_hints or self.only_reads(name))
                 if looks_destructive(tool):
                     self._destructive.add(name)
 
     def distrust(self, name: str) -> None:
         """The tool has been seen to change something, so its readOnlyHint no longer allows it."""
         self._read_only[name] = False
+        self._may_write.add(name)
         self._destructive.add(name)
 
     def withdraw(self, name: str) -> None:

@@ -64,6 +64,9 @@ def test_init_writes_a_profile_and_overwrites_none(tmp_path):
     assert '"self.audio_speaker.set_volume",' in written
     assert load_profile(str(tmp_path / "device.toml")).perf.heap.tool == "hil.memory"
     assert '\ntool = "hil.memory"' in written
+    # These list the tools in every revision, which must not cost the read-only ones their permission.
+    run = run_command("mcp-hil", "run", "--mcp-profile=device.toml", "-k", "api.compatible", cwd=tmp_path)
+    assert (run.code, "not allowed" in run.output) == (0, False), run.output
     assert run_command("mcp-hil", "init", cwd=tmp_path).code == 4
     assert (tmp_path / "device.toml").read_text("utf-8") == written
 

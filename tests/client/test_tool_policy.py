@@ -61,3 +61,13 @@ def test_a_tool_that_was_found_to_write_is_not_suggested():
     (policy := ToolPolicy()).learn([{"name": "read", "annotations": {"readOnlyHint": True}}])
     policy.distrust("read")
     assert (policy.allows("read"), policy.suggested) == (False, [])
+
+
+@pytest.mark.parametrize("is_oldest", [True, False])
+@pytest.mark.parametrize("order", [1, -1])
+def test_only_a_revision_with_annotations_takes_a_hint_back(order, is_oldest):
+    policy = ToolPolicy()
+    lists = [({"annotations": {"readOnlyHint": True}}, False), ({}, is_oldest)]
+    for members, in_oldest_revision in lists[::order]:
+        policy.learn([{"name": "read", **members}, {"name": "led"}], in_oldest_revision=in_oldest_revision)
+    assert (policy.allows("read"), policy.allows("led")) == (is_oldest, False)
