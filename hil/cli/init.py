@@ -35,7 +35,7 @@ def init(arguments: list[str]) -> int:
     except OSError as error:
         raise ConfigError(f"{path}: cannot write it ({error.strerror}). Name another.") from None
     print(f"Wrote {path}. Of {len(survey.tools)} tools, {len(survey.allowed)} may be called.")
-    print("Allow the safe ones in it, and then:")
+    print("Allow the safe ones in it, and then:" if len(survey.allowed) < len(survey.tools) else "Next:")
     print(" ", "mcp-hil run", *shown_options, f"--mcp-profile={shlex.quote(str(path))}")
     return 0
 
