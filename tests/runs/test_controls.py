@@ -23,7 +23,7 @@ def error(message, code):
 
 def greeting(message):
     asked = message["params"]["protocolVersion"]
-    if asked == "1.0.0":
+    if asked == "1999-01-01":
         return error(message, -32602)
     agreed = asked if asked == "2025-03-26" else "2025-06-18"
     declared = {"capabilities": {"tools": {}, "resources": {}}, "serverInfo": {"name": "a", "version": "1"}}
@@ -98,7 +98,7 @@ def test_checks_that_a_defect_stops_are_not_run(run):
         ("jsonrpc.any-id", '"id":-', "3f2b8c1e"),
         ("jsonrpc.invalid-params", '"params":{}', '"name":null'),
         ("http.refusal-status", "notifications/mcp-hil/unknown", '"code":-1,'),
-        ("lifecycle.version-fallback", '"1.0.0"', "2025-01-01"),
+        ("lifecycle.version-fallback", "1999-01-01", "2025-01-01"),
         ("jsonrpc.request-answered", "dev://large", "dev://small"),
         ("schema.result", "no_text", NO_SUCH_TOOL),
     ],

@@ -36,6 +36,16 @@ def error(request_id, code, **more):
     return {"jsonrpc": "2.0", "id": request_id, "error": {"code": code, "message": "No", **more}}
 
 
+def test_an_error_for_a_version_that_is_no_date(tmp_path):
+    def answer(message, _):
+        is_no_date = message and message.get("params", {}).get("protocolVersion") == "1.0.0"
+        return http(error(message["id"], -32602)) if is_no_date else minimal_mcp(message)
+
+    with scripted(answer) as url:
+        run = run_pytest(tmp_path, f"--mcp-url={url}", *only("version-fallback"))
+    assert (run.code, statuses(run)) == (0, {("lifecycle.version-fallback", "passed")}), run.output
+
+
 def test_versions_listed_in_an_error_and_an_error_on_a_resumed_stream(tmp_path):
     def answer(message, headers):
         if headers["Last-Event-ID"]:

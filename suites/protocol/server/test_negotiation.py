@@ -71,6 +71,7 @@ def test_unsupported_version_gets_a_supported_one(mcp_context: CheckContext) -> 
         for asked, sent in answers.items()
         if (asked in MADE_UP or asked not in supported) and not _exists(_version(sent))
         if not _lists_others(sent, asked)
+        if not (asked == NO_DATE and any(reply.is_error for reply in sent.replies))
         for got in [_version(sent) or sent.summary]
     )
 
