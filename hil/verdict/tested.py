@@ -17,6 +17,7 @@ def describe(device: Device, sdk: str | None = None) -> Tested:
     forbidden = [printable(name, 128) for name in device.policy.untested]
     board, endpoint = device.board, device.endpoints.get(device.primary)
     has_printed = board is not None and bool(board.console.mark())
+    is_command = board is not None and board.info.kind == "command"  # whose end is always seen
     return Tested(
         **(vars(board.info) if board else {"kind": "url"}),
         address=device.address,
@@ -25,7 +26,7 @@ def describe(device: Device, sdk: str | None = None) -> Tested:
         power_save=(printable(board.network.announced.get("power_save", ""), 20) or None) if board else None,
         sdk=sdk,
         silent_console=board is not None and board.info.port is not None and not has_printed,
-        hides_restarts=not (device.health.sees_restarts or device.health.gone or has_printed),
+        hides_restarts=not (device.health.sees_restarts or device.health.gone or has_printed or is_command),
         idle_method=endpoint.idle_method if endpoint else None,
         untested_tools=forbidden,
         withdrawn_tools=[printable(name, 128) for name in device.policy.listed if name in device.withdrawn],

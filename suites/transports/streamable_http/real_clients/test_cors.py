@@ -60,7 +60,7 @@ def _allowed_origin(mcp: ClientSession, needed: list[str], *, is_required: bool)
         if not own and len(origins) == len(ORIGINS):
             origins += re.findall(r"https?://[\w.:\[\]-]{1,100}", " ".join(named), re.ASCII)[:1]
     if not is_required:
-        raise SkipCheck("the device allows no other origin, which only browsers need")
+        raise SkipCheck("the device sends no CORS headers, which only browsers need")
     if own:
         raise Violation(f"A request from the given Origin gets no {ALLOW_ORIGIN} for it: allow that origin.")
     raise CheckPrevented(
