@@ -3,10 +3,11 @@
 import time
 from dataclasses import dataclass, field
 
+from hil.device import session_overflow
 from hil.device.context import CheckContext, Route
 from hil.device.health import CONSOLE_LAG_S, CRASH, HANG, DeviceGone, Health
 from hil.device.late_crashes import Culprit, Tracer, crash_window, delayed_call, was_survived
-from hil.device.late_hangs import answered_before_hang
+from hil.device.late_hangs import answered_before_hang, was_heard
 from hil.device.pool import DevicePool
 from hil.device.shared_requests import confirm, take_suspects
 from hil.errors import BenchError, ConfigError, DeviceError, NoRoomForSession, SessionEnded, SkipCheck
@@ -113,9 +114,13 @@ def _recover(context: CheckContext, check: HealthCheck, started: float, suspects
     tracer = Tracer(device, check.health, own_since=started)
     check.survived = was_survived(check.health, check.console)
     guess = answered_before_hang(context, started, suspects) if check.health.is_down else None
+    overflow = session_overflow.take_suspect(context)
     try:
         check.health = device.health.recover(check.health)
-        if check.broke:
+        if check.broke and overflow:
+            check.culprit = session_overflow.confirm(device, overflow)
+            check.abort_reason = session_overflow.abort_reason(device)
+        if check.broke and check.culprit is None:
             check.culprit = next(filter(None, (confirm(device, each) for each in suspects)), None)
         if check.broke == CRASH and check.culprit is None:
             check.culprit = (
@@ -124,7 +129,8 @@ def _recover(context: CheckContext, check: HealthCheck, started: float, suspects
         elif check.broke == HANG and check.culprit is None and guess:
             check.culprit = delayed_call(device, up_since, started, HANG)
     except DeviceGone as gone:
-        check.abort_reason, check.culprit = str(gone), guess or next(iter(suspects), None)
+        likeliest = [guess, None if was_heard(context) else overflow, *suspects]
+        check.abort_reason, check.culprit = str(gone), next(filter(None, likeliest), None)
     except BenchError as error:
         check.bench_error = error
     if culprit := check.culprit:

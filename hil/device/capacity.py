@@ -29,14 +29,14 @@ def measure_capacity(mcp: ClientSession, another: Callable[[], ClientSession]) -
     if isinstance(transport, StreamableHttp) and not mcp.stateless:
         if sockets in (0, 1):  # it may serve requests one by one, and still keep streams beside them
             sockets = _sockets_with_a_stream(mcp) or sockets
-        if transport.session_id is not None:
+        if transport.session_id is not None and not capacity.overflow:
             capacity.sessions = count_sessions(mcp, another, ENOUGH_SESSIONS)
     capacity.sockets = sockets if 0 < sockets < ENOUGH_SOCKETS else None
     has_sessions = isinstance(transport, StreamableHttp) and transport.session_id is not None
     if has_sessions and sockets == ENOUGH_SOCKETS and capacity.sessions is None:
         capacity.takes_spare = True
         capacity.takes_spare = _keeps_sessions_apart(mcp, another)
-    if has_sessions and not capacity.takes_spare:
+    if has_sessions and not (capacity.takes_spare or capacity.overflow):
         capacity.binds_sessions = _binds_sessions(mcp, another)
     mcp.transcript.needs_health_check = needed_check
 

@@ -49,6 +49,9 @@ class DeleteTrial:
         if self.harm:
             with contextlib.suppress(BenchError, DeviceError, DeviceGone):
                 self.harm = self._recover(self.harm)
+                if trouble and self._look():  # the control: our look is a handshake, which may be why
+                    self.harm, observed.avoid_delete, capacity.keeps_sessions = None, False, False
+                    del observed.first_requests.fatal[DELETE]
 
 
 def _delete_restarts(greeter: Greeter, pause: float) -> bool:

@@ -25,7 +25,7 @@ from hil.device.spare_session import SpareSession
 from hil.errors import BenchError, Blocked, ConfigError, SkipCheck
 from hil.text import SECRETS
 from hil.transports.base import Endpoint
-from hil.transports.first_requests import DELETE, EITHER, TOOL_CALL
+from hil.transports.first_requests import DELETE, EITHER, SESSION_OVERFLOW, TOOL_CALL
 from hil.transports.rate_limit import NIGHTLY_BUDGET_S
 from hil.wire.jsonrpc import Json
 
@@ -77,6 +77,7 @@ class Device:
         self.flooded = False
         self.spare_session: SpareSession | None = None
         self.stalls = 0  # tests in a row after which not even an ordinary request was answered
+        self.overflows = 0  # crashes and hangs on one session too many
         self._out_of_reach: dict[str, str] = {}
         SECRETS.add(*self.credentials.console_settings().values())
         self.capacity.postponed = []  # a DELETE that takes the device down would pass for a failed boot
@@ -157,6 +158,11 @@ class Device:
 
     def avoid(self, name: str, requirement: str) -> None:
         """Keeps later tests from a request that takes the device down, named as in `FirstTry`."""
+        if name == SESSION_OVERFLOW:
+            self.capacity.overflow, self.capacity.measured = requirement, False
+            self.capacity.sessions, self.capacity.takes_spare = self.capacity.sessions or 1, False
+            self.negotiations = {}
+            return
         # What they hold was cut short by it. But a probe that kills must not come again, and only the
         # signs of a restart send anything before it.
         probes = {key: cache for key, cache in self.negotiations.items() if discover in cache.memos}
@@ -195,7 +201,10 @@ class Device:
                     self.avoid(DELETE, broken)
                 # A user's test may be named ping, but no test has a slash in its name.
                 elif (
-                    occasion == f"on {name}" or name.startswith(TOOL_CALL) or (name in SHARED and "/" in name)
+                    name == SESSION_OVERFLOW
+                    or occasion == f"on {name}"
+                    or name.startswith(TOOL_CALL)
+                    or (name in SHARED and "/" in name)
                 ):
                     self.avoid(name, broken)
 

@@ -17,9 +17,9 @@ from hil.config.profile import Profile
 from hil.config.settings import Settings
 from hil.device.locator import USUAL_PORTS, Finding, Locator
 from hil.device.probe import POSTING, explain, probe, probe_plainly, recognise, suits
-from hil.device.scan import WITH_PATHS
+from hil.device.scan import WITH_PATHS, Attempt
 from hil.device.serial_lines import Lines
-from hil.errors import BenchError
+from hil.errors import BenchError, DeviceError
 from hil.text import SECRETS
 from hil.transports import TRANSPORTS
 from hil.transports.base import Endpoint, StreamSlots
@@ -32,6 +32,7 @@ _SLOW_TRIES = 2  # after so many in a row that took that long, the device may be
 _ROUTES_APPEAR_S = 5.0  # an HTTP server may answer a moment before the firmware registers its paths
 _ANNOUNCEMENT_S = 2.0  # how long mDNS gets to name the port or path of a running device
 _MAX_PROOFS = 6
+_MAY_BE_OURS = "It had just taken a connection with an initialize request, which may be the cause."
 
 
 class _NotYet(Exception):
@@ -72,6 +73,7 @@ class EndpointTable:
         self._unproven: Finding | None = None
         self._likely_path: str | None = None
         self._slow_tries = 0
+        self._has_connected = False
 
     @property
     def address(self) -> str:
@@ -160,9 +162,14 @@ class EndpointTable:
 
     @contextlib.contextmanager
     def explaining(self) -> Iterator[None]:
-        """The bench knows only that a boot ran out of time. The search may know why."""
+        """The bench knows only that a boot crashed or ran out of time. The search may know why."""
         try:
             yield
+        except DeviceError as error:
+            if not self._has_connected:
+                raise
+            first, _, rest = str(error).partition("\n")
+            raise DeviceError(f"{first} {_MAY_BE_OURS}\n{rest}") from None
         except Unreachable as error:
             if self._failure is None:
                 raise
@@ -205,9 +212,9 @@ class EndpointTable:
             )
         found = self._search(transport, address, min(timeout, self._probe_s))
         if transport and isinstance(address, NetworkAddress):
-            self._connect(transport, found.address, timeout)
+            self._connect(transport, found.address, timeout, seen=found.attempt)
             return
-        name = self._connect(found.attempt.result.transport, found.address, timeout, replacing=transport)
+        name = self._connect(found.attempt.result.transport, found.address, timeout, transport, found.attempt)
         self._progress(f"Found MCP at {found.url}. To skip the search: {self._option_for(name, found)}")
 
     def _needs_search(self, transport: str, address: Address) -> bool:
@@ -237,6 +244,7 @@ class EndpointTable:
         found = self._locator.find(
             None if recognises and not paths else transport, port, paths, timeout, first
         )
+        self._has_connected |= found is not None and not found.attempt.result.unreachable
         option = "--mcp-url" if isinstance(address, Url) else "--mcp-endpoint"
         self._failure = self._locator.failure(found, option, searched_paths=not paths)
         self._unproven = found if found and found.may_be_mcp and not found.shown else None
@@ -248,12 +256,26 @@ class EndpointTable:
             )
         raise _NotYet(self._failure, wrong_answer=bool(found and found.is_wrong_answer))
 
-    def _connect(self, transport: str, address: Address, timeout: float, replacing: str | None = None) -> str:
-        """Keeps the endpoint if it speaks MCP. Returns the name of the transport that it serves."""
+    def _connect(
+        self,
+        transport: str,
+        address: Address,
+        timeout: float,
+        replacing: str | None = None,
+        seen: Attempt | None = None,
+    ) -> str:
+        """Keeps the endpoint if it speaks MCP. Returns the name of the transport that it serves.
+
+        What a search has `seen` is not asked again: a crash on that would pass for a failed boot.
+        """
         settings, endpoint = self._settings, self._endpoint(transport, address)
         declared = transport in self.known() and transport not in self._given
         ask = probe if declared else recognise
-        result = ask(transport, endpoint, timeout)
+        is_settled = (
+            seen and seen.is_ordinary and not settings.transports and seen.result.transport == transport
+        )
+        result = seen.result if seen and is_settled else ask(transport, endpoint, timeout)
+        self._has_connected |= endpoint.line is None and not result.unreachable
         if plainer := probe_plainly(result, endpoint, timeout):
             endpoint.post_headers = plainer
             result = ask(transport, endpoint, timeout)

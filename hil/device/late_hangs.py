@@ -33,6 +33,11 @@ def is_harmless(sent: str) -> bool:
     return _HARMLESS.match(sent) is not None
 
 
+def was_heard(context: CheckContext) -> bool:
+    """Whether the device answered anything in this test."""
+    return _start_of_silence(list(context.transcript.entries)) > 0
+
+
 def answered_before_hang(context: CheckContext, started: float, suspects: list[Culprit]) -> Culprit | None:
     """The call that the device answered, if what it then left unanswered has done no harm before.
 

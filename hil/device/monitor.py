@@ -104,11 +104,16 @@ class HealthMonitor:
         """Call it while the device is well, before it is sent anything."""
         self._waited_s = 0.0
         endpoint = self._device.endpoints.get(transport := self._device.primary)
-        if endpoint and transport == "streamable-http":
+        has_room = endpoint is not None and not endpoint.capacity.overflow
+        if endpoint:
+            endpoint.observed.first_requests.take_lost_handshake()
+        if endpoint and has_room and transport == "streamable-http":
             self.delete_trial.run(Greeter(transport, endpoint, self._device.policy))
         if not (self.gone or self.console.vouches or endpoint is None or endpoint.line):
             greeter = Greeter(transport, endpoint, self._device.policy)
-            if transport == "streamable-http" or (transport == "websocket" and may_hold_a_connection):
+            if has_room and (
+                transport == "streamable-http" or (transport == "websocket" and may_hold_a_connection)
+            ):
                 self._witness = self._witness or SessionWitness(greeter)
                 self._witness.arm()
             self._uptime = self._uptime or Uptime(greeter)

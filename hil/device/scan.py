@@ -33,6 +33,11 @@ class Attempt:
 
     path: str
     result: ProbeResult
+    needs_plainer_headers: bool = False
+
+    @property
+    def is_ordinary(self) -> bool:
+        return self.result.has_result and not self.needs_plainer_headers
 
     @property
     def merit(self) -> tuple[bool, ...]:
@@ -89,5 +94,7 @@ def _scan(
         plain = endpoint(attempt.result.transport, attempt.path)
         if headers := probe_plainly(attempt.result, plain, timeout):
             plain.post_headers = headers
-            return Attempt(attempt.path, recognise(attempt.result.transport, plain, timeout))
+            return Attempt(
+                attempt.path, recognise(attempt.result.transport, plain, timeout), needs_plainer_headers=True
+            )
     return best

@@ -4,6 +4,7 @@ import contextlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
+from hil.errors import CheckPrevented
 from hil.transports.idle_connection import IdleConnection
 from hil.transports.rate_limit import RateLimit
 
@@ -14,6 +15,7 @@ class Capacity:
 
     sockets: int | None = None
     sessions: int | None = None
+    overflow: str | None = None  # the requirement that one session more breaks, by a crash or hang
     measured: bool = False
     kept_sockets: int = 0  # that it was seen to serve side by side, if that is enough for every check
     stream_blocks: bool | None = None  # requests wait while a GET stream is open. None until one has been.
@@ -36,11 +38,17 @@ class Capacity:
             delete()
         return bool(waiting)
 
+    def require_no_overflow(self) -> None:
+        """For a check that opens more sessions than the device may have room for."""
+        if self.overflow:
+            raise CheckPrevented(blocked_by=self.overflow)
+
     @contextlib.contextmanager
     def exceeded(self) -> Iterator[None]:
         """For a check of what the device does past its limits."""
         limits = self.sockets, self.sessions, self.stream_blocks
-        self.sockets, self.sessions, self.stream_blocks = None, None, False
+        self.sockets, self.stream_blocks = None, False
+        self.sessions = self.sessions if self.overflow else None
         try:
             yield
         finally:

@@ -12,6 +12,7 @@ GET, DELETE = "GET", "DELETE"
 GET_PAYLOAD = b"HTTP GET"  # stands for it where a payload is due
 TOOL_CALL = "tools/call "  # before the name of a tool
 EITHER = " or "  # between the names of tools, if one of them is to blame
+SESSION_OVERFLOW = "one session too many"
 
 _MAX_TRIES = 200
 
@@ -39,6 +40,8 @@ class FirstRequests:
         self.screen: Callable[[bytes], None] | None = None  # raises for other input that is known to be fatal
         self._answered: set[str] = set()
         self._tries: deque[FirstTry] = deque(maxlen=_MAX_TRIES)
+        self._latest: _Delivery | None = None
+        self._handshake: tuple[bytes, _Delivery] | None = None  # the earliest that has no response yet
 
     def guard(self, name: str) -> None:
         """Raises for a method that is known to take the device down."""
@@ -60,6 +63,18 @@ class FirstRequests:
         self._note_answers()
         if name not in self._answered:
             self._tries.append(FirstTry(name, payload, delivery))
+
+    def follow(self, payload: bytes, delivery: _Delivery, *, is_handshake: bool) -> None:
+        """Call it with every payload."""
+        was_heard = self._latest is not None and self._latest.status is not None
+        if is_handshake and was_heard and not (self._handshake and self._handshake[1].status is None):
+            self._handshake = payload, delivery
+        self._latest = delivery
+
+    def take_lost_handshake(self) -> bytes | None:
+        """Since the last call: one that got no HTTP response, though the request before it did."""
+        handshake, self._handshake = self._handshake, None
+        return handshake[0] if handshake and handshake[1].status is None else None
 
     def take_unanswered(self) -> list[FirstTry]:
         """Since the last call, the earliest first: one of each kind that may have reached the device."""

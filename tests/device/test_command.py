@@ -273,3 +273,13 @@ def test_a_boot_line_that_is_read_late_is_no_restart(device, monkeypatch):
     monkeypatch.setattr(board.feed, "feed", lambda data: (served.wait(20), time.sleep(0.03), feed(data)))
     board.reset()
     assert board.crashes(board.console.mark(), wait=0.3) == []
+
+
+def test_a_crash_on_the_first_handshake_is_not_laid_to_the_boot_alone(device):
+    program = (
+        "import os, socket, sys; server = socket.create_server(('127.0.0.1', int(sys.argv[1])))\n"
+        "while not server.accept()[0].recv(9): pass\n"
+        "os.abort()"
+    )
+    with pytest.raises(DeviceError, match="initialize request, which may be the cause"):
+        device(mcp_command=shlex.join([sys.executable, "-c", program, "{port}"]))

@@ -49,6 +49,7 @@ def test_full_session_table_ends_no_session_in_secret(mcp_context: CheckContext)
         raise SkipCheck("the device issues no session ids")
     if endpoint.capacity.keeps_sessions or endpoint.observed.avoid_delete:
         raise SkipCheck("the device does not let a client end its session, so its table would stay full")
+    endpoint.capacity.require_no_overflow()
     some([part for part in first.parts if part != STREAM], "a session holds no state that we can see")
     crowd = mcp_context.open()
     mcp_context.device.health.excuse_lost_sessions()

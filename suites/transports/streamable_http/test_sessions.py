@@ -214,6 +214,8 @@ def test_session_works_on_a_new_connection(mcp: ClientSession) -> None:
 @RAW_POSTS
 def test_sessions_work_side_by_side(mcp: ClientSession, mcp_context: CheckContext) -> None:
     _id_of(mcp)
+    if mcp_context.device.capacity.sessions == 1:
+        mcp_context.device.capacity.require_no_overflow()
     assert mcp_context.device.capacity.sessions != 1, "The device keeps only one session at a time."
     body = jsonrpc.encode(jsonrpc.request(next_id(), mcp.carrier))
     post(mcp, body=body)
@@ -251,6 +253,7 @@ def test_messages_stay_in_their_session(mcp_context: CheckContext) -> None:
 @requirement("session.table-recovers")
 def test_full_session_table_recovers(mcp_context: CheckContext) -> None:
     mcp_context.require_nightly()
+    mcp_context.device.capacity.require_no_overflow()
     _delete(mcp := mcp_context.connect())
     opening = initialize_params(mcp.revision)
 
