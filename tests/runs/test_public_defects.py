@@ -8,8 +8,9 @@ import threading
 
 import pytest
 
+from hil.arguments.generate import valid_arguments
 from tests.support.runs import run_pytest
-from tests.support.scripted_http import http, minimal_mcp, result, scripted
+from tests.support.scripted_http import SSE_HEAD, http, minimal_mcp, result, scripted
 from tests.support.suite_index import only
 
 pytestmark = pytest.mark.slow
@@ -75,6 +76,36 @@ def test_a_first_tool_that_fails_hides_nothing(tmp_path):
         run = run_pytest(tmp_path, f"--mcp-url={url}", "--mcp-allow-tool=*", *checks)
     assert findings(run) == ["tools/call took NAME for name."], run.output
     assert not any("refuses a plain" in outcome.reason for outcome in run.outcomes("skipped"))
+
+
+def test_an_unannounced_change_is_found_whatever_the_setting_was_before(tmp_path):
+    fan, schema = {"on": False}, {"type": "object", "properties": {"on": {"type": "boolean"}}}
+    tools = [{"name": "fan", "inputSchema": schema | {"required": ["on"]}}]
+
+    def answer(message, _):
+        if message is None:
+            yield SSE_HEAD
+            done.wait(30)
+            return
+        method, params = message.get("method"), message.get("params", {})
+        if method == "tools/call":
+            fan.update(params["arguments"])
+        elif method == "resources/subscribe":  # to what the first of the two calls will set
+            fan["on"] = not valid_arguments(tools[0])["on"]
+        results = {
+            "resources/list": {"resources": [{"uri": "home://fan", "name": "fan"}]},
+            "resources/read": {"contents": [{"uri": "home://fan", "text": str(fan)}]},
+        }
+        declared = {"tools": {}, "resources": {"subscribe": True}}
+        info = {"protocolVersion": "2025-11-25", "serverInfo": {"name": "a", "version": "1"}}
+        results["initialize"] = info | {"capabilities": declared}
+        yield http(result(message, results[method])) if method in results else minimal_mcp(message, tools)
+
+    done = threading.Event()
+    with scripted(answer) as url:
+        run = run_pytest(tmp_path, f"--mcp-url={url}", "--mcp-allow-tool=*", *only("changes_are_announced"))
+        done.set()
+    assert findings(run) == ["fan changes home://fan, but its subscriber is not told."], run.output
 
 
 def test_string_ids_are_dropped_whatever_they_hold(tmp_path):

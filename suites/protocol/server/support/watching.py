@@ -110,6 +110,8 @@ class _Watcher:
         calls = [slightly_changed(effect.tool, effect.arguments) or effect.arguments, effect.arguments]
         self._mcp.take_calls()
         missed = [self._call(effect.name, arguments) for arguments in calls]
+        if missed[1] - missed[0]:  # the first call may have set what was set already
+            missed = [self._call(effect.name, arguments) for arguments in calls]
         for uri in sorted(missed[0] & missed[1]):
             text = f"{effect.name} changes {uri}, but its subscriber is not told."
             self.found.unannounced.append(Finding(text, effect))
