@@ -2,6 +2,7 @@
 
 import re
 import time
+from dataclasses import replace
 from itertools import dropwhile
 
 from hil.client.transcript import MAX_ENTRY_CHARS, Entry
@@ -26,6 +27,13 @@ def first_unanswered(entries: list[Entry]) -> list[Entry]:
             break
         exchange.append(entry)
     return exchange
+
+
+def answered_just_before(entries: list[Entry], unanswered: list[Entry]) -> list[Entry]:
+    """The tool call before it, if that was so recent that it may be the cause instead."""
+    since, until = unanswered[0].seconds - _AT_ONCE_S, unanswered[0].seconds
+    calls = [each for each in entries if each.label == "sent" and '"tools/call"' in each.text]
+    return [replace(each, label="earlier") for each in calls if since <= each.seconds < until][-1:]
 
 
 def is_harmless(sent: str) -> bool:
@@ -62,7 +70,7 @@ def answered_before_hang(context: CheckContext, started: float, suspects: list[C
         if log.first_calls[tool] >= max(started, silent_at - late_window(context.device))
     }
     if first_calls:
-        return Culprit(next(iter(first_calls.values())), False, TOOL_CALL + EITHER.join(first_calls))
+        return Culprit([*first_calls.values()][-1], False, TOOL_CALL + EITHER.join(first_calls))
     return Culprit(calls[-1], confirmed=False) if is_at_once else None
 
 

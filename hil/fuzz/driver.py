@@ -141,7 +141,8 @@ class Driver:
             self.target.hurry(before)
 
     def _steps(self, case: Case) -> Symptom | None:
-        for step in case:
+        for count, step in enumerate(case, 1):
+            self.history[-1] = case[:count]  # what is never sent must not be blamed
             for _ in range(step.repeat):
                 self.target.transcript.only_rules = ()
                 if symptom := self._take(self.clients.get(step.client), step):

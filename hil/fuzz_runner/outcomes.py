@@ -2,12 +2,14 @@
 
 import re
 import shlex
+import time
 from collections.abc import Iterator
 from pathlib import Path
 
 from hil.client.session import initialize_params
 from hil.config.addresses import parse_url
 from hil.device.context import CheckContext
+from hil.device.late_crashes import does_work
 from hil.fuzz.investigator import Finding
 from hil.fuzz.request_meta import stamped
 from hil.fuzz.steps import ID, MAIN, STRANGER, TASK, Case, Step
@@ -16,7 +18,7 @@ from hil.fuzz.target import ACCEPTED
 from hil.report.results import Outcome, Traffic
 from hil.text import MASK, printable
 from hil.transports.http.client import merge_headers
-from hil.verdict.sightings import FUZZ_CASE
+from hil.verdict.sightings import FUZZ_CASE, NOT_REPRODUCED
 from hil.wire import jsonrpc, mcp_headers
 
 _MAX_STEPS = 12
@@ -31,6 +33,8 @@ def outcome_of(
     symptom = finding.symptom
     label = "input" if finding.confirmed else "last sent"
     traffic = [(label, printable(_described(step), 2000)) for step in shown_steps(finding.case)]
+    if symptom.is_fatal and context.device.health.gone and _only_idles(finding.case, surface):
+        return _of_late_end(finding, context)
     traffic += [] if symptom.is_fatal else shown_reply(symptom.traffic)
     if saved is not None:
         traffic.append(
@@ -51,6 +55,28 @@ def outcome_of(
         count=finding.count,
         findings=[*map(printable, [first, *sorted(finding.others - {first})])],
         traffic=traffic,
+        console=symptom.console,
+        backtrace=symptom.backtrace,
+    )
+
+
+def _only_idles(case: Case, surface: Surface) -> bool:
+    return all(step == Step("send", surface.idle, step.client) for step in case)
+
+
+def _of_late_end(finding: Finding, context: CheckContext) -> Outcome:
+    """The device has answered that request many times, so an earlier one took it down after its reply."""
+    symptom, sent = finding.symptom, context.device.requests.between(0, time.monotonic())
+    return Outcome(
+        requirement=symptom.requirement,
+        case=NOT_REPRODUCED,
+        status="failed",
+        rule=True,
+        seen_in=FUZZ_CASE,
+        findings=[printable(f"{NOT_REPRODUCED}: {symptom.text}")],
+        traffic=[("last sent", printable(each.payload, 2000)) for each in filter(does_work, sent)][
+            -_MAX_STEPS:
+        ],
         console=symptom.console,
         backtrace=symptom.backtrace,
     )

@@ -13,7 +13,7 @@ from hil.device.context import UNANSWERED, CheckContext
 from hil.device.delete_trial import ON_DELETE
 from hil.device.device import Device
 from hil.device.health import CRASH, HANG, Health
-from hil.device.late_hangs import first_unanswered, is_harmless
+from hil.device.late_hangs import answered_just_before, first_unanswered, is_harmless
 from hil.errors import (
     BenchError,
     Blocked,
@@ -208,7 +208,7 @@ def _before_going_down(context: CheckContext, after: HealthCheck) -> list[Entry]
     """The request behind it, where the test went on to send others."""
     first = first_unanswered(list(context.transcript.entries)) if after.broke == HANG else []
     if first and not is_harmless(first[0].text):
-        return first
+        return answered_just_before(list(context.transcript.entries), first) + first
     outage = telling_outage(context.transcript.entries)
     is_unseen = after.health.crash is None and (after.broke == CRASH or bool(context.settings.listen))
     if outage is None or outage.began_with_a_refusal or not (outage.is_evident or is_unseen):

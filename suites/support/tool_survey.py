@@ -8,6 +8,7 @@ as its cause only if calling the tool again brings it again.
 import contextlib
 import time
 from dataclasses import dataclass, field
+from itertools import islice
 
 from hil.client.session import LISTS, ClientSession
 from hil.device.context import CheckContext
@@ -25,6 +26,7 @@ REPEATS_AMID_TIMERS = 5
 SLOW_S = 1.0
 ANNOUNCEMENT_S = 2.0  # firmware may gather changes before it announces them
 PROGRESS = "notifications/progress"
+_AFTER_REPLY_S = 0.3  # firmware often answers first, and leaves the work to its main loop
 _MARGIN_S = 0.02  # a message on another stream may trail a reply that was written after it
 
 
@@ -139,6 +141,7 @@ class _Search:
             self.found.effects.append(effect)
             failures = failures + 1 if effect.failure and effect.seconds > SLOW_S else 0
             if not effect.failure:
+                self._await_a_late_hang(effect)
                 self._compare_lists(effect)
             elif failures < MAX_FAILURES_IN_A_ROW and self.context.device.health.answers(
                 self.context.transport
@@ -146,6 +149,12 @@ class _Search:
                 self._start_over()
             else:
                 raise Violation(effect.failure)
+
+    def _await_a_late_hang(self, effect: Effect) -> None:
+        """With no reset there is no second try, so a hang has to show before the next tool is called."""
+        if not self.context.device.health.can_reset:
+            self.mcp.wait(lambda: False, min(self.mcp.quiet_period, _AFTER_REPLY_S))
+            self.mcp.fence()
 
     def _start_over(self) -> None:
         """What a call still sends must not pass for the next tool's, and the session may be gone."""
@@ -211,9 +220,10 @@ class _Search:
             if holder.started - suspect.ended > self.mcp.quiet_period:
                 return
             patience = min(self.mcp.quiet_period, holder.ended - suspect.started) + 5 * _MARGIN_S
-            # Two of three, since a tool that starts a timer may stop it when called again.
-            tries = (self._brings(suspect, method, patience) for _ in range(3))
-            if not suspect.failure and suspect.seconds < SLOW_S and next(tries) and any(tries):
+            # A tool that starts a timer may stop it when called again, and the holder has been repeated.
+            tries = (self._brings(suspect, method, patience) for _ in range(4))
+            first, later = islice(tries, 1 + (suspect is holder)), islice(tries, 2)
+            if not suspect.failure and suspect.seconds < SLOW_S and any(first) and any(later):
                 moved = holder.sent(method)
                 holder.messages = [m for m in holder.messages if m["method"] != method]
                 suspect.messages += moved

@@ -7,7 +7,9 @@ import threading
 import pytest
 
 from hil.cli.main import main
+from hil.client.transcript import Entry
 from hil.device.health import CRASH, HANG
+from hil.device.late_hangs import answered_just_before
 from tests.support.fragile_server import FragileServer, short_waits
 from tests.support.runs import run_pytest
 from tests.support.suite_index import only
@@ -77,8 +79,18 @@ def test_what_ends_a_run_is_laid_to_its_input_and_keeps_all_of_that_kind_away(tm
     assert (second.code, len(second.outcomes("known")) > 1) == (0, True), second.output
 
 
-@pytest.mark.parametrize(("can_reset", "tools"), [(False, "poke or peek"), (True, "poke")])
-def test_a_hang_a_while_after_the_reply_names_the_tools_that_it_may_be(tmp_path, can_reset, tools):
+def test_a_hang_on_a_call_shows_the_one_that_was_answered_just_before():
+    call = '{"method":"tools/call","params":{"name":"%s"}}'
+    old, recent, lost = (Entry(at, "sent", call % name) for at, name in [(0, "a"), (4.9, "b"), (5, "c")])
+    assert answered_just_before([old, recent, lost], [lost]) == [Entry(4.9, "earlier", recent.text)]
+    assert answered_just_before([old, lost], [lost]) == []
+
+
+@pytest.mark.parametrize(
+    ("can_reset", "guilty", "tools"),
+    [(False, b"poke", "poke"), (False, b"peek", "poke or peek"), (True, b"poke", "poke")],
+)
+def test_a_hang_a_while_after_the_reply_names_the_tools_that_it_may_be(tmp_path, can_reset, guilty, tools):
     was_reset = tmp_path / "reset"
 
     class Resettable(FragileServer):
@@ -90,9 +102,14 @@ def test_a_hang_a_while_after_the_reply_names_the_tools_that_it_may_be(tmp_path,
 
     (profile := tmp_path / "device.toml").write_text("[limits]\nwatchdog_s = 0.5\nquiet_s = 0.4\n")
     reset = f"--mcp-reset-command='{sys.executable}' -c \"open('{was_reset}', 'w')\""
-    react = after_poke(lambda server: threading.Timer(0.25, server.hang).start())
+
+    def react(server, _, body):
+        if b'"name":"%b"' % guilty in body:
+            threading.Timer(0.25, server.hang).start()
+
     with Resettable(react, down_s=0) as server:
         done = run_pytest(
             tmp_path, server.url, CALLS, SHORT, f"--mcp-profile={profile}", *[reset] * can_reset
         )
     assert causes(done) == [f"{HANG}/on {tools}"], done.output
+    assert guilty.decode() in done.results.having("failed")[0].exchange[0][1]
