@@ -117,11 +117,14 @@ class StockHttp(StreamableHttp):
 
     async def _response_to(self, payload: bytes) -> httpx.Response:
         """A kept connection that the device has closed unannounced is another check's to report."""
-        if self._used:
-            with contextlib.suppress(*_DROPPED):
-                return await self._pool.handle_async_request(self._request(payload))
-        self._used = True
-        return await self._pool.handle_async_request(self._request(payload))
+        was_used, self._used = self._used, True
+        try:
+            return await self._pool.handle_async_request(self._request(payload))
+        except _DROPPED:
+            if was_used:
+                with contextlib.suppress(httpx.ConnectError):  # the first try may be what closed the port
+                    return await self._pool.handle_async_request(self._request(payload))
+            raise
 
     def _request(self, payload: bytes) -> httpx.Request:
         async def pieces() -> AsyncIterator[bytes]:

@@ -51,6 +51,7 @@ _MADE_UP_METHOD = re.compile(r"(notifications/)?mcp-hil/[\w-]+")
 _PLAIN_ID = re.compile(r"[a-z0-9]{1,8}")
 _REMARK = re.compile(r"^\([^)]*\) ?")
 _NOTE = re.compile(r"HTTP [A-Z]|\((?!an empty message)")
+_LONG_RUN = re.compile(r"<\d{4,} times \w>")  # as the fuzzer shows one
 _CUT_OFF = re.compile(r"\.\.\. \(\d+ in all\)$")
 # Parsers differ on these. A transcript shows a raw tab or newline as its escape.
 _DOUBTFUL = re.compile(r"\\[tnr]|\\u0000|\\ud[89a-f]|\de\d{3}", re.I)
@@ -117,6 +118,7 @@ def _kinds(text: str, methods: list[str]) -> tuple[str, tuple[str, ...]]:
         _STRING_ID: isinstance(id_, str) and bool(_PLAIN_ID.fullmatch(id_)),
         _UNKNOWN_METHOD: bool(_MADE_UP_METHOD.fullmatch(str(method))),
         f"on {method} with no string for {needed}": lacks_needed and method in methods,
+        _LONG: method in _TAKE_NO_TEXT and bool(_LONG_RUN.search(text)),
     }
     own = [kind for kind, applies in flaws.items() if applies]
     subjects = [f"on {name}" for name in (tool, method) if isinstance(name, str)]

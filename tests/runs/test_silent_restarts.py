@@ -6,6 +6,7 @@ import time
 import pytest
 
 from hil.device.health import CRASH
+from hil.verdict.crash_inputs import input_kind
 from tests.support.fragile_server import FragileServer, short_waits
 from tests.support.runs import run_pytest
 
@@ -46,6 +47,11 @@ def test_long_messages_of_any_size_are_one_cause(tmp_path):
     with restarting_on(lambda body: len(body) > 2000) as server:
         done = run_pytest(tmp_path, server.url, "-k", "5-kB or long-method", short_waits(tmp_path))
     assert list(causes(done)) == [f"{CRASH}/long-message"], done.output
+
+
+def test_the_fuzzers_long_text_is_a_long_message_too():
+    sent = '{"jsonrpc":"2.0","id":1,"method":"ping","a":"<1943 times a>"}'
+    assert input_kind(CRASH, [("input", sent)], ()).cause == f"{CRASH}/long-message"
 
 
 def test_a_restart_that_does_not_come_again_is_not_laid_to_the_input(tmp_path):

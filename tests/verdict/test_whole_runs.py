@@ -45,6 +45,9 @@ def test_verbose_shows_each_failure(tmp_path):
         tmp_path, "-vv", f"{SERVER}/test_ids.py", "-k", "exact", "--mcp-sim-fault=id-kept-in-int32"
     )
     assert "= FAILURES =" in run.output
+    for name in ("summary.md", "report.html"):
+        text = (run.folder / name).read_text("utf-8")
+        assert ("the simulator (not a board)" in text, "on esp32" in text) == (True, False)
     assert run.results.command.endswith(f" -k exact {SERVER}/test_ids.py")
 
 

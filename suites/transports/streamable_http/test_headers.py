@@ -8,6 +8,7 @@ import pytest
 from hil.client.finding import Finding
 from hil.client.session import ClientSession
 from hil.plugin import requirement
+from hil.text import printable
 from hil.transports.http.client import Headers
 from suites.support.checks import expect_none
 from suites.support.durations import SEGMENT_GAP_S
@@ -113,8 +114,12 @@ def test_other_methods_and_paths_are_not_left_waiting(mcp: ClientSession) -> Non
 
 def _survive(mcp: ClientSession, what: str, requests: list[bytes]) -> None:
     """Any answer will do, and so will none: the device may be waiting for more."""
+    usual = head_for(mcp, idle_request(mcp)).split(b"\r\n")
     for data in requests:
         exchange = send_raw(mcp, data)
+        for line in data.partition(b"\r\n\r\n")[0].split(b"\r\n"):
+            if line and line not in usual:
+                mcp.note(f"with {printable(line, 80)}", mcp.sent_as(exchange))
         mcp.wait(lambda: exchange.finished, SEGMENT_GAP_S)  # noqa: B023
         exchange.close()
         expect_recovery(mcp, what)
