@@ -2,10 +2,13 @@
 
 import contextlib
 import re
+from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import groupby
 from time import monotonic, sleep
 
+from hil.client.session import ClientSession
 from hil.device.console_signs import without_numbers
 from hil.device.context import CheckContext, Route
 from hil.device.device import Device
@@ -162,8 +165,7 @@ def delayed_call(device: Device, up_since: float, own_since: float, broke: str =
 
     def restarts(requests: list[SentRequest], patience: float = window) -> bool:
         monitor.watch()
-        for request in requests:
-            send_again(device, request)
+        send_again(device, *requests)
         health = monitor.await_restart(patience)
         return health.state != "alive" and monitor.recover(health).broke == broke
 
@@ -190,13 +192,26 @@ def _bisect(suspects: list[SentRequest], crashes: Callable[[list[SentRequest]], 
     return suspects[0] if shown or crashes(suspects) else None
 
 
-def send_again(device: Device, request: SentRequest) -> None:
-    context = CheckContext(device, Route(request.transport, request.revision))
-    with contextlib.suppress(Violation, SkipCheck):
-        context.begin(None)
-        mcp = context.connect()
-        _ = mcp.listen() if request.payload == GET_PAYLOAD else mcp.probe(request.payload)
-    context.close_sessions()
+def send_again(device: Device, *requests: SentRequest) -> None:
+    """In one session while that lasts, as after many new ones a lost session is no sign of a restart."""
+    for route, group in groupby(requests, lambda each: Route(each.transport, each.revision)):
+        waiting = deque(each.payload for each in group)
+        while waiting:
+            context, payload = CheckContext(device, route), waiting.popleft()
+            with contextlib.suppress(Violation, SkipCheck):
+                context.begin(None)
+                mcp = context.connect()
+                while _session_outlasts(mcp, payload) and waiting:
+                    payload = waiting.popleft()
+            context.close_sessions()
+
+
+def _session_outlasts(mcp: ClientSession, payload: bytes) -> bool:
+    if payload == GET_PAYLOAD:
+        mcp.listen()
+        return False
+    delivery = mcp.probe(payload).delivery
+    return not (delivery.failure or delivery.status == 404 or mcp.transport.endpoint.capacity.binds_sessions)
 
 
 def _watchdog_s(device: Device) -> float:

@@ -18,11 +18,6 @@ class Budget:
     def __str__(self) -> str:
         return f"{self.seconds:g} s" if self.cases is None else f"{self.cases} cases"
 
-    def seconds_left(self, cases: int, seconds: float) -> float:
-        """At the pace so far."""
-        whole = (self.seconds or 0) if self.cases is None else seconds * self.cases / max(cases, 1)
-        return max(whole - seconds, 0)
-
     def seconds_for_a_finding(self, round_trip: float) -> float:
         """Longer on a slow link, so that as much is found and it shrinks as far."""
         return self.seconds_per_finding * min(1 + round_trip / _DOUBLES_THE_TIME_S, _MOST_TIMES)

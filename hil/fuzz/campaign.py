@@ -116,6 +116,7 @@ class Campaign:
             self.investigator.check_heap()
         if overlaps_last and not (alone or self.investigator.cut_short):
             self._sender.overlap_what_went_well()
+        self._sender.overlap_reads_with_themselves()
         self.investigator.send((Step("send", driver.surface.idle),))
 
     def _is_near(self) -> bool:

@@ -116,8 +116,9 @@ class Investigator:
             self._driver, self._budget, symptom, self.is_avoided, statistics.median(self.round_trips)
         )
         try:
-            if symptom.is_late and (late := self._late_case()):
-                triage.best = Reproduction(late, symptom, late)
+            is_prompt = symptom.may_be_late and triage.repeat(history[-1])  # only that can be shrunk
+            if not is_prompt and (late := self.trace_late(symptom)):
+                triage.best = late
             elif (found := triage.reproduce(history)) and not self._is_known_after_all(found):
                 triage.shrink(found)
             self._driver.revive()
@@ -128,10 +129,15 @@ class Investigator:
         if triage.worse and not self.is_avoided(triage.worse.case):
             self.send(triage.worse.case)
 
-    def _late_case(self) -> Case | None:
+    def trace_late(self, symptom: Symptom) -> Reproduction | None:
+        """The request that was answered, and took the device down seconds later."""
+        if not (symptom.is_late or symptom.may_be_late):
+            return None
         self._driver.restart()
-        payload = self._driver.target.late_input()
-        return None if payload is None else (Step("send", _FILLED_ID.sub(b"%d" % ID, payload)),)
+        if (payload := self._driver.target.late_input()) is None:
+            return None
+        case = (Step("send", _FILLED_ID.sub(b"%d" % ID, payload)),)
+        return Reproduction(case, symptom, case)
 
     def _is_known_after_all(self, found: Reproduction) -> bool:
         traits = self.describer.traits(found.original)
@@ -142,7 +148,7 @@ class Investigator:
             cause = self.describer.cause(found.case, found.original)
             cause = replace(cause, label=symptom.cause or cause.label)
             self.add(Finding(found.symptom, cause, found.case, confirmed=True), found.original)
-        elif symptom.is_fatal and self._driver.target.is_gone:
+        elif symptom.is_fatal and self._driver.target.is_gone and not symptom.overlapped:
             # There is no second try, but the device was shown to be well right before this case.
             case = history[-1]
             self.add(Finding(symptom, self.describer.unshrunk_cause(case), case, confirmed=True), case)

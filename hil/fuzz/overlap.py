@@ -114,7 +114,7 @@ class Overlap:
         jobs: list[Job],
         batch: Batch,
         slow_s: float,
-        on_progress: Callable[[int], None] = lambda _: None,
+        on_progress: Callable[[], None] = lambda: None,
     ) -> None:
         """Fills in `batch`. Stops at the first sign of trouble, such as a request that takes `slow_s`."""
         driver = self._driver
@@ -128,6 +128,9 @@ class Overlap:
         driver.history.extend(batch.started)
         first = min(map(batch.ended.index, batch.disturbed), default=len(batch.ended))
         recent = set(batch.ended[max(first - _RECENT, 0) :])
+        if batch.dropped and not batch.disturbed:  # a restart may be over so soon that the rest went on
+            first = batch.ended.index(batch.dropped[0])
+            recent.update(batch.ended[max(first - _RECENT, 0) : first + len(lanes)])
         batch.recent = [case for case in batch.started if case in recent]
         if batch.disturbed:
             batch.fatal = driver.examine()
@@ -143,13 +146,13 @@ class Overlap:
         schedule: Schedule,
         batch: Batch,
         slow_s: float,
-        on_progress: Callable[[int], None],
+        on_progress: Callable[[], None],
     ) -> None:
         with ThreadPoolExecutor(len(lanes)) as pool:
             workers = [pool.submit(self._work, schedule, batch, slow_s) for _ in lanes]
             try:
                 while wait(workers, _GLANCE_S).not_done and not self._driver.target.crash():
-                    on_progress(len(batch.ended))
+                    on_progress()
             finally:  # also on Ctrl-C
                 schedule.stop()
                 if not all(worker.done() for worker in workers):

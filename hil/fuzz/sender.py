@@ -9,6 +9,7 @@ from hil.fuzz.driver import MAX_HISTORY, Driver
 from hil.fuzz.investigator import LAST_CASES, Finding, Investigator
 from hil.fuzz.overlap import Batch, Overlap
 from hil.fuzz.overlap_triage import reproduce_together
+from hil.fuzz.pace import Pace
 from hil.fuzz.schedule import longest_first
 from hil.fuzz.steps import Case, Step, requests_in
 from hil.fuzz.target import MALFORMED, LaneMaker, Symptom
@@ -19,11 +20,9 @@ IN_FLIGHT = "one of several requests in flight"
 _HEAP_EVERY = 150  # cases
 _LONGEST_BLOCK = 3000  # for as long as all goes well
 _PROGRESS_S = 15.0
+_COPIES = 12  # of one plain request, in flight together
 _SHOWS_A_PACE = 50  # cases
-_ALONE_NEXT_TIME = (
-    " The last one shown is the likeliest. Restart it and run again: cases are then sent one at a time, "
-    "which finds the input."
-)
+_ALONE_NEXT_TIME = " The last is the likeliest. Restart it and run again, which then finds the input."
 
 
 class Sender:
@@ -42,7 +41,7 @@ class Sender:
         self._budget, self._progress = budget, progress
         self._block: list[Case] = []
         self._longest_block = _LONGEST_BLOCK  # at the end of each, sockets are idle
-        self._sent = 0
+        self._sent, self._pace = 0, Pace(budget)
         self._reported = time.monotonic()
 
     def new_overlap(self) -> Overlap | None:
@@ -76,7 +75,14 @@ class Sender:
         if self.overlap:
             self._send_together(self.overlap, latest, went_well_alone=True)
 
+    def overlap_reads_with_themselves(self) -> None:
+        """Generated cases seldom meet in one handler, which is where a shared buffer shows."""
+        if (overlap := self.overlap) and not self._investigator.must_stop():
+            reads = filter(self._driver.allows, ((step,) for step in self._driver.surface.reads))
+            self._send_together(overlap, [case for case in reads for _ in range(_COPIES)])
+
     def add(self, case: Case) -> None:
+        self._pace.drawn(case)
         self._block.append(case)
         if self.overlap is None or len(self._block) >= self._block_size():
             self.flush()
@@ -97,7 +103,9 @@ class Sender:
         if self._investigator.must_stop() or self._investigator.is_skipped(case):
             self._investigator.tally.update({"cases": -1, "skipped": 1})
             return
-        self._investigator.send(case)
+        started = time.monotonic()
+        went_well = self._investigator.send(case) is None
+        self._pace.sent([case], (time.monotonic() - started) * went_well)
         self._investigator.since_heap.append(case)
         self._sent += 1
         self._show_progress()
@@ -109,7 +117,7 @@ class Sender:
         if self._budget.cases is not None:
             return self._longest_block
         seconds = investigator.seconds
-        in_time = int(self._sent / seconds * self._budget.seconds_left(self._sent, seconds))
+        in_time = int(self._sent / seconds * self._pace.seconds_left(seconds))
         return min(max(in_time, _HEAP_EVERY), self._longest_block)
 
     def _send_together(
@@ -121,8 +129,17 @@ class Sender:
         if len(jobs := longest_first(itertools.islice(overlap.jobs(wanted), self._longest_block))) < 2:
             return []
         batch = Batch(ends_at_a_symptom=len(jobs) > MAX_HISTORY)
+        counted, counted_at = 0, time.monotonic()
+
+        def on_progress() -> None:
+            nonlocal counted, counted_at
+            ended, now = batch.ended[counted:], time.monotonic()
+            self._pace.sent(ended, now - counted_at)
+            counted, counted_at = counted + len(ended), now
+            self._show_progress(counted)
+
         try:
-            overlap.run(jobs, batch, investigator.slow_s, self._show_progress)
+            overlap.run(jobs, batch, investigator.slow_s, on_progress)
             if not went_well_alone:
                 investigator.since_heap += batch.started
                 self._sent += len(batch.started)
@@ -183,24 +200,35 @@ class Sender:
         if symptom.is_late:
             self._investigator.investigate(symptom, history)
             return
+        investigator, known = self._investigator, len(self._investigator.findings)
         try:
             driver.restart()
+            if self._is_fatal_alone(batch.recent) or investigator.must_stop():
+                return
+            if late := investigator.trace_late(symptom):
+                investigator.conclude(symptom, late, history)
+                return
+            if self._blame_overlap(symptom, batch.recent):
+                return
         finally:
-            if driver.target.is_gone:  # so there is no second try
+            is_reported = any(each.symptom.is_fatal for each in investigator.findings[known:])
+            if driver.target.is_gone and not is_reported:  # so there is no further try
                 # A report shows the last steps, and the first case to go unanswered is the likeliest.
                 steps = tuple(step for case in batch.disturbed[::-1] or batch.recent for step in case)
                 symptom.text += "" if went_well_alone else _ALONE_NEXT_TIME
                 cause = Cause(OVERLAP if went_well_alone else IN_FLIGHT, {})
-                self._investigator.add(Finding(symptom, cause, steps, confirmed=False), steps)
+                investigator.add(Finding(symptom, cause, steps, confirmed=False), steps)
+        investigator.investigate(symptom, history)
+
+    def _is_fatal_alone(self, cases: list[Case]) -> bool:
         # Damage may need further requests to show, which a case that began earlier may have made.
-        is_explained, further = False, (Step("send", driver.surface.idle, repeat=LAST_CASES),)
-        for case in [*batch.recent, further]:
+        is_fatal, further = False, (Step("send", self._driver.surface.idle, repeat=LAST_CASES),)
+        for case in [*cases, further]:
             if not (self._investigator.is_avoided(case) or self._investigator.must_stop()) and (
                 again := self._investigator.send(case)
             ):
-                is_explained |= again.is_fatal
-        if not (is_explained or self._investigator.must_stop() or self._blame_overlap(symptom, batch.recent)):
-            self._investigator.investigate(symptom, history)
+                is_fatal |= again.is_fatal
+        return is_fatal
 
     def _blame_overlap(self, symptom: Symptom, cases: list[Case]) -> bool:
         if self.overlap is None:
@@ -221,7 +249,7 @@ class Sender:
         sent, seconds = self._sent + in_this_batch, self._investigator.seconds
         if sent >= _SHOWS_A_PACE and time.monotonic() - self._reported >= max(_PROGRESS_S, seconds / 2):
             self._reported = time.monotonic()
-            left = self._budget.seconds_left(sent, seconds)
+            left = self._pace.seconds_left(seconds)
             done = f"{sent} cases in {seconds:.0f} s, of {self._budget}, about {left:.0f} s left"
             self._progress(
                 f"fuzz: {done}; {len(self._investigator.findings)} findings, {self._driver.reboots} reboots"

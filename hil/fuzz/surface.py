@@ -14,7 +14,7 @@ from hil.arguments.reserved_hosts import stand_ins
 from hil.client.reply import objects
 from hil.client.rules.messages import declares
 from hil.client.session import LISTS, initialize_params
-from hil.client.tool_policy import NO_SUCH_TOOL
+from hil.client.tool_policy import NO_SUCH_TOOL, is_marked_read_only
 from hil.fuzz.spans import Path
 from hil.fuzz.steps import ID, MAIN, SIDE, STRANGER, TASK, Step
 from hil.json_values import as_object
@@ -25,6 +25,7 @@ MAX_ITEMS = 40  # resources, templates and prompts, of each
 ARGUMENTS: Path = ("params", "arguments")
 VARIABLE = re.compile(r"\{[+#./;?&]?([^{}]*)\}")
 CLIENT_CAPABILITIES: Json = {"roots": {"listChanged": True}, "sampling": {}, "elicitation": {}}
+_MAX_READ = 5  # resources and prompts, of each
 _SUBSCRIBING = ("resources/subscribe", "resources/unsubscribe")
 
 
@@ -136,6 +137,23 @@ class Surface:
     def templates(self) -> list[Template]:
         return [*self._basics(), *self._tools(), *self._resources(), *self._prompts(), *self._utilities()]
 
+    @cached_property
+    def reads(self) -> list[Step]:
+        """A plain request for each list and read-only tool, and for the first resources and prompts."""
+        lists = [method for method, (offer, _, _) in LISTS.items() if declares(self.capabilities, offer)]
+        tools = [t for t in self.tools if is_marked_read_only(t.listing) and t.task_support != "required"]
+        requests = [
+            *map(self.request, lists),
+            *(self.request("resources/read", {"uri": uri}) for uri in self.uris[:_MAX_READ]),
+            *map(self._get_prompt, self.prompts[:_MAX_READ]),
+            *(self.call(tool, tool.arguments) for tool in tools),
+        ]
+        return [Step("send", jsonrpc.encode(request)) for request in requests]
+
+    def _get_prompt(self, prompt: Json) -> Json:
+        arguments = {name: _plain_text(name) for name in _argument_names(prompt)}
+        return self.request("prompts/get", {"name": prompt["name"], "arguments": arguments})
+
     def _basics(self) -> Iterator[Template]:
         yield Template(self.request(self.idle_method, {"_meta": {"progressToken": "a"}}), focus=())
         named = self.request(self.idle_method, {"_meta": {"progressToken": 1}}) | {"id": "a"}
@@ -187,9 +205,8 @@ class Surface:
         yield Template(self.request("prompts/get", {"name": "a", "arguments": {"a": "a"}}))
         references: list[tuple[Json, str]] = []
         for prompt in self.prompts[:MAX_ITEMS]:
-            names = [str(argument.get("name")) for argument in objects(prompt.get("arguments"))[:MAX_ITEMS]]
-            params = {"name": prompt["name"], "arguments": {name: _plain_text(name) for name in names}}
-            yield Template(self.request("prompts/get", params), ARGUMENTS, own=bool(names))
+            names = _argument_names(prompt)
+            yield Template(self._get_prompt(prompt), ARGUMENTS, own=bool(names))
             references += [({"type": "ref/prompt", "name": prompt["name"]}, name) for name in names]
         for pattern in (template["uriTemplate"] for template in self.resource_templates[:MAX_ITEMS]):
             references += [
@@ -222,6 +239,10 @@ class Surface:
             yield Template(jsonrpc.notification(f"notifications/{name}", params))
         yield Template({"jsonrpc": "2.0", "id": 1, "result": {}}, focus=())
         yield Template({"jsonrpc": "2.0", "id": 1, "error": {"code": 1, "message": "a"}}, ("error",))
+
+
+def _argument_names(prompt: Json) -> list[str]:
+    return [str(argument.get("name")) for argument in objects(prompt.get("arguments"))[:MAX_ITEMS]]
 
 
 def _plain_text(name: str) -> str:

@@ -29,6 +29,7 @@ class Symptom:
     certain: bool = False  # it is reported even if it does not happen again
     timed_out: bool = False
     is_late: bool = False  # of a kind that shows seconds after its input
+    may_be_late: bool = False  # there is no console to tell
     overlapped: bool = False  # other cases were in flight
     seconds: float = 0.0  # from the start of its case
     backtrace: list[str] = field(default_factory=list)

@@ -49,14 +49,20 @@ class Triage:
 
     def reproduce(self, history: Sequence[Case]) -> Reproduction | None:
         """`history` is what was sent since the last restart. The symptom showed in its last case."""
-        if self._shows(history[-1], afresh=True):
-            self.best = Reproduction(history[-1], self._latest, history[-1])
-        elif self._symptom.is_fatal or (self._symptom.certain and self._driver.target.can_reset):
+        if self.best or self.repeat(history[-1]):
+            return self.best
+        if self._symptom.is_fatal or (self._symptom.certain and self._driver.target.can_reset):
             with contextlib.suppress(Spent):
                 self._search(history)
                 if self.best is None:  # requests that no case holds, such as handshakes, may have let it show
                     self._search([*history, (Step("send", self._driver.surface.idle, repeat=_FURTHER),)])
         return self.best
+
+    def repeat(self, case: Case) -> bool:
+        """Whether this case alone brings the symptom back at once."""
+        if shows := self._shows(case, afresh=True):
+            self.best = Reproduction(case, self._latest, case)
+        return shows
 
     def shrink(self, found: Reproduction) -> None:
         symptom = found.symptom

@@ -8,7 +8,7 @@ from hil.client.session import ClientSession
 from hil.device.console_signs import console_excerpt
 from hil.device.context import CheckContext, Route
 from hil.device.health import CONSOLE_LAG_S, Health
-from hil.device.late_crashes import Culprit, Tracer, delayed_call, is_starvation
+from hil.device.late_crashes import Culprit, Tracer, delayed_call, does_work, is_starvation
 from hil.errors import BenchError, DeviceError, SkipCheck, Violation
 from hil.fuzz.target import CRASH, HANG, Symptom
 from hil.text import printable
@@ -97,7 +97,10 @@ class DeviceTarget:
         if is_starvation(health):
             self._trace = Tracer(self._device, health, self._case_started).culprit
         elif _may_be_delayed(health):
-            self._trace = partial(delayed_call, self._device, self._monitor.recovered_at, self._case_started)
+            # Cases that overlap have one start, which may lie thousands of calls back.
+            sent = self._device.requests.between(self._case_started, time.monotonic())
+            since = next((each.at for each in reversed(sent) if does_work(each)), self._case_started)
+            self._trace = partial(delayed_call, self._device, self._monitor.recovered_at, since)
         if health.state != "alive":
             self._monitor.recover(health)
             return
@@ -130,7 +133,8 @@ class DeviceTarget:
             health.finding,
             certain=health.is_down or health.by_sign or health.crash is not None,
             timed_out=health.state == "hung",
-            is_late=is_starvation(health) or _may_be_delayed(health),
+            is_late=is_starvation(health),
+            may_be_late=_may_be_delayed(health),
             backtrace=[printable(frame) for frame in health.backtrace],
             console=console_excerpt(health, self._monitor.console.lines()) if health.crash else [],
         )

@@ -1,5 +1,6 @@
 """Several cases in flight."""
 
+import json
 import shlex
 import sys
 from types import SimpleNamespace
@@ -14,6 +15,7 @@ from hil.fuzz.target import CRASH, Symptom
 from hil.fuzz.traits import Cause
 from hil.fuzz_runner.corpus import save_case
 from tests.fuzz.planted import FUZZ, call, saved_steps
+from tests.support.fragile_server import short_waits
 from tests.support.peers import HERE, free_port, serving
 from tests.support.runs import run_command, run_pytest
 
@@ -52,13 +54,42 @@ def test_a_race_explains_its_earlier_crash_that_did_not_come_back(overlapped, fr
     assert (len(found.findings), race.count) == ((0, 2) if is_the_same else (1, 1))
 
 
-def fuzz_until_it_hangs(tmp_path, *faults):
-    """The server is too slow to be near, and has no reset."""
+def test_a_handler_meets_itself_however_few_of_the_cases_are_for_it(tmp_path):
+    run = run_pytest(tmp_path, FUZZ, "--mcp-fuzz-budget=5", *device(tmp_path, "lists-from-one-buffer"))
+    findings = [(each.requirement, each.case) for each in run.outcomes("failed")]
+    assert findings == [("fuzz.well-formed-reply", OVERLAP)], run.output
+
+
+def fuzz_from_afar(tmp_path, requirement, *faults):
+    """The server is too slow to be near, and has neither a console nor a reset."""
     port = free_port()
-    command = [sys.executable, HERE / "racy_server.py", str(port), tmp_path / "log", "hangs", *faults]
+    command = [sys.executable, HERE / "racy_server.py", str(port), tmp_path / "log", *faults]
+    options = [short_waits(tmp_path), "--mcp-timeout=2", "--mcp-fuzz-budget=50"]
     with serving(command, port, "/mcp") as url:
-        run = run_pytest(tmp_path, FUZZ, f"--mcp-url={url}", "--mcp-timeout=2", "--mcp-fuzz-budget=50")
-    (finding,) = [each for each in run.outcomes("failed") if each.requirement == "fuzz.no-hang"]
+        run = run_pytest(tmp_path, FUZZ, f"--mcp-url={url}", *options)
+    (finding,) = [each for each in run.outcomes("failed") if each.requirement == requirement]
+    return run, finding
+
+
+def test_a_reboot_under_overlap_is_named_so_with_no_console(tmp_path):
+    run, finding = fuzz_from_afar(tmp_path, CRASH, "reboots")
+    assert finding.case == OVERLAP, run.output
+
+
+def test_a_reboot_amid_other_cases_is_shrunk_with_no_console(tmp_path):
+    run, finding = fuzz_from_afar(tmp_path, CRASH, "reboots-on-long-text")
+    (step,) = saved_steps(run, finding)
+    assert len(json.loads(step.payload)["params"]["name"]) == 97, run.output
+
+
+def test_a_crash_for_good_under_overlap_is_laid_to_no_single_case(tmp_path):
+    run, finding = fuzz_from_afar(tmp_path, CRASH, "dies")
+    has_the_input = any(rb"\u0001" in step.payload for step in saved_steps(run, finding))
+    assert (finding.case, has_the_input) == (IN_FLIGHT, True), run.output
+
+
+def fuzz_until_it_hangs(tmp_path, *faults):
+    run, finding = fuzz_from_afar(tmp_path, "fuzz.no-hang", "hangs", *faults)
     return run, finding.case, [rb"\u0001" in step.payload for step in saved_steps(run, finding)]
 
 

@@ -13,6 +13,7 @@ TOOLS = [
     {"name": "read", "inputSchema": SCHEMA, "annotations": {"readOnlyHint": True}},
     {"name": "write", "inputSchema": SCHEMA},
 ]
+FAR = {"hangs", "dies", "reboots", "reboots-on-long-text"}
 running, lock, hung = [], threading.Lock(), threading.Event()
 
 
@@ -20,12 +21,16 @@ class Handler(ToolHandler):
     garbles = False
 
     def reply(self, status, headers=None, body=b""):
+        if "lists-from-one-buffer" in FAULTS and b'"tools": [' in body:
+            self.server.buffer = body
+            time.sleep(0.01)
+            body = self.server.buffer
         if self.garbles:
             self.garbles, status, headers = False, 200, {"Content-Type": "application/json"}
             body = b'{"jsonrpc":"2.0","id":null,"error":{"code":1,"message":"\xc3"}}'
         elif hung.is_set():
             threading.Event().wait()
-        if "hangs" in FAULTS:
+        if FAR.intersection(FAULTS):
             time.sleep(0.025)  # at any load, so that its cases overlap from the start
         closing = {"Connection": "close"} if "closes" in FAULTS else {}
         super().reply(status, (headers or {}) | closing, body)
@@ -34,6 +39,10 @@ class Handler(ToolHandler):
         self.garbles = "garbles" in FAULTS and "é" in str(name)
         if "hangs" in FAULTS and "\x01" in str(name):
             hung.set()
+        if "dies" in FAULTS and "\x01" in str(name):
+            os._exit(1)
+        if "reboots-on-long-text" in FAULTS and len(str(name)) >= 97:
+            self.server.sessions.clear()
         if name not in ("read", "write"):
             raise LookupError(name)
         with lock:
@@ -44,6 +53,8 @@ class Handler(ToolHandler):
                 print(*together, file=log)
             if "exits" in FAULTS:
                 os._exit(1)
+            if "reboots" in FAULTS:
+                self.server.sessions.clear()
         time.sleep(0.01)
         with lock:
             running.remove(name)
