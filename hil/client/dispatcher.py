@@ -80,9 +80,6 @@ class Dispatcher:
         self.sent.append(Sent(delivery, requests, regular, unanswered=list(requests), traffic=self._exchange))
         if observed and regular and (name := _shared_request(decoded.value, delivery, self._policy)):
             observed.first_requests.add(name, payload, delivery)
-        if observed:
-            is_handshake = regular and dig(decoded.value, "method") == "initialize"
-            observed.first_requests.follow(payload, delivery, is_handshake=is_handshake)
         if regular and not requests:
             self._one_way[self.sent[-1]] = decoded.value
 

@@ -25,6 +25,7 @@ from hil.device.restart_signs import (
 from hil.errors import BenchError
 from hil.transports.base import Endpoint
 from hil.transports.dialled.channel import DialledChannel
+from hil.transports.first_requests import UNKNOWN_SESSION
 
 _SILENT = "The device stopped answering, on new connections too."
 _CAME_BACK = "The device stopped answering and then came back, as after a reboot."
@@ -111,9 +112,10 @@ class HealthMonitor:
             self.delete_trial.run(Greeter(transport, endpoint, self._device.policy))
         if not (self.gone or self.console.vouches or endpoint is None or endpoint.line):
             greeter = Greeter(transport, endpoint, self._device.policy)
-            if has_room and (
-                transport == "streamable-http" or (transport == "websocket" and may_hold_a_connection)
-            ):
+            has_sessions = transport == "streamable-http" or (
+                transport == "websocket" and may_hold_a_connection
+            )
+            if has_sessions and has_room and UNKNOWN_SESSION not in endpoint.observed.first_requests.fatal:
                 self._witness = self._witness or SessionWitness(greeter)
                 self._witness.arm()
             self._uptime = self._uptime or Uptime(greeter)
@@ -194,7 +196,7 @@ class HealthMonitor:
                 self._has_reset_line = False
                 return False
         self.restarts += 1
-        self._disarm()
+        self._disarm(restarted=True)
         return True
 
     def excuse_lost_sessions(self) -> None:
@@ -298,10 +300,10 @@ class HealthMonitor:
 
     def _start_over(self) -> None:
         self.recovered_at = time.monotonic()
-        self._disarm()
+        self._disarm(restarted=True)
         self.console.start_over()
 
-    def _disarm(self) -> None:
+    def _disarm(self, *, restarted: bool = False) -> None:
         for sign in self._signs:
-            sign.disarm()
+            sign.disarm(restarted=restarted)
         self._refusals = self._count_refusals()

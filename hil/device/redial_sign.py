@@ -19,5 +19,5 @@ class Redial:
         known, self._known = self._known, self._channel.restarts
         return self._known > known
 
-    def disarm(self) -> None:
+    def disarm(self, *, restarted: bool = False) -> None:
         self._known = self._channel.restarts

@@ -16,6 +16,7 @@ from hil.client.transcript import Transcript
 from hil.errors import SkipCheck, Violation
 from hil.transports import TRANSPORTS
 from hil.transports.base import Endpoint
+from hil.transports.first_requests import UNKNOWN_SESSION, UNKNOWN_SESSION_PAYLOAD
 from hil.transports.streamable_http import StreamableHttp
 from hil.wire.jsonrpc import dig
 from hil.wire.revisions import HANDSHAKE_REVISIONS
@@ -45,7 +46,7 @@ class RestartSign(Protocol):
     def restarted(self) -> bool | None:
         """Since `arm`. None if this sign cannot tell."""
 
-    def disarm(self) -> None:
+    def disarm(self, *, restarted: bool = False) -> None:
         """Called after a restart, and at the end."""
 
 
@@ -115,7 +116,7 @@ class SessionWitness:
         if (answer := idle_answer(self._mcp)) == self._usual:
             return False
         sessions, seconds = self._outlived()
-        self.disarm()
+        self.disarm(restarted=answer is not None and answer[0] == 404)
         if answer is None or answer[0] in BUSY:
             return None
         if sessions <= self._outlasts_sessions and seconds <= self._outlasts_s:
@@ -127,8 +128,10 @@ class SessionWitness:
         # The control: as many sessions and as much time, with nothing odd.
         return self._outlasts(sessions, seconds if seconds > self._outlasts_s else 0) or None
 
-    def disarm(self) -> None:
+    def disarm(self, *, restarted: bool = False) -> None:
         if self._mcp is not None:
+            if restarted and isinstance(self._mcp.transport, StreamableHttp):
+                self._mcp.transport.forget_sessions()
             self._mcp.close()
             self._mcp = None
 
@@ -150,7 +153,7 @@ class SessionWitness:
         if self._mcp is None:
             return
         over_http = isinstance(self._mcp.transport, StreamableHttp)
-        if not over_http or _minds_the_id(self._mcp, self._usual):
+        if not over_http or answer_in_unknown_session(self._mcp) not in (self._usual, None):
             for count in _SESSIONS_BESIDE if over_http else _CONNECTIONS_BESIDE:
                 if self._outlasts(count, 0, needs_room=True) is not False:
                     break
@@ -202,7 +205,7 @@ class Uptime:
     def restarted(self) -> bool | None:
         return True if self._reading and self._has_fallen() else None
 
-    def disarm(self) -> None:
+    def disarm(self, *, restarted: bool = False) -> None:
         self._reading, self._read_at = None, 0.0
 
     def _has_fallen(self) -> bool:
@@ -259,17 +262,20 @@ def idle_answer(mcp: ClientSession, *, inherit: bool = False) -> Answer | None:
     return None if sent.delivery.status is None else (sent.delivery.status, bool(sent.replies))
 
 
-def _minds_the_id(mcp: ClientSession, usual: Answer | None) -> bool:
-    """Whether a session that the device does not know gets another answer."""
-    transport = mcp.transport
+def answer_in_unknown_session(mcp: ClientSession) -> Answer | None:
+    """As `idle_answer`, with another id than that of its session. None if it has none."""
+    transport, sent_before = mcp.transport, len(mcp.history)
     assert isinstance(transport, StreamableHttp)
     if not (own := transport.session_id):
-        return False
+        return None
     transport.session_id = own[:-1] + ("y" if own.endswith("z") else "z")
-    try:
-        return idle_answer(mcp) not in (usual, None)
-    finally:
-        transport.session_id = own
+    answer = idle_answer(mcp)
+    transport.session_id = own
+    for sent in mcp.history[sent_before:]:
+        transport.endpoint.observed.first_requests.add(
+            UNKNOWN_SESSION, UNKNOWN_SESSION_PAYLOAD, sent.delivery
+        )
+    return answer
 
 
 def _uptime_tools(mcp: ClientSession) -> list[str]:

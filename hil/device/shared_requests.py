@@ -9,10 +9,13 @@ from hil.device.device import Device
 from hil.device.health import CRASH
 from hil.device.late_crashes import Culprit, send_again
 from hil.device.request_log import SentRequest
+from hil.device.restart_signs import Greeter, answer_in_unknown_session
+from hil.transports.first_requests import UNKNOWN_SESSION
 from hil.wire.stateless import DISCOVER
 
 _MAX_SUSPECTS = 2  # the device may simply ignore the first
-_SENT_FOR_ANY_TEST = (DISCOVER, INITIALIZED, "ping", "tools/list")  # the rest is a user's own doing
+# The rest is a user's own doing.
+_SENT_FOR_ANY_TEST = (DISCOVER, INITIALIZED, UNKNOWN_SESSION, "ping", "tools/list")
 
 
 def take_suspects(context: CheckContext) -> list[Culprit]:
@@ -35,7 +38,11 @@ def confirm(device: Device, suspect: Culprit) -> Culprit | None:
     monitor.watch()
     del tries.fatal[suspect.shared]
     tries.take_unanswered()
-    send_again(device, suspect.request)
+    if suspect.shared != UNKNOWN_SESSION:
+        send_again(device, suspect.request)
+    elif mcp := Greeter(suspect.request.transport, endpoint, device.policy).open():
+        answer_in_unknown_session(mcp)
+        mcp.close()
     unanswered = [each.name for each in tries.take_unanswered()]
     endpoint.idle_method = other_idle_method(idle_method, suspect.shared)
     health = monitor.assess(suspect.request.transport, disturbed=True)

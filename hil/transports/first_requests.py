@@ -12,6 +12,8 @@ GET, DELETE = "GET", "DELETE"
 GET_PAYLOAD = b"HTTP GET"  # stands for it where a payload is due
 TOOL_CALL = "tools/call "  # before the name of a tool
 EITHER = " or "  # between the names of tools, if one of them is to blame
+UNKNOWN_SESSION = "a request in an unknown session"
+UNKNOWN_SESSION_PAYLOAD = b"A harmless request, with a session id that the device never issued"
 SESSION_OVERFLOW = "one session too many"
 
 _MAX_TRIES = 200
@@ -64,11 +66,11 @@ class FirstRequests:
         if name not in self._answered:
             self._tries.append(FirstTry(name, payload, delivery))
 
-    def follow(self, payload: bytes, delivery: _Delivery, *, is_handshake: bool) -> None:
-        """Call it with every payload."""
+    def follow(self, delivery: _Delivery, handshake: bytes | None) -> None:
+        """Call it for every HTTP request, with its payload if that may open a session."""
         was_heard = self._latest is not None and self._latest.status is not None
-        if is_handshake and was_heard and not (self._handshake and self._handshake[1].status is None):
-            self._handshake = payload, delivery
+        if handshake and was_heard and not (self._handshake and self._handshake[1].status is None):
+            self._handshake = handshake, delivery
         self._latest = delivery
 
     def take_lost_handshake(self) -> bytes | None:
@@ -95,4 +97,6 @@ class FirstRequests:
 def _got_an_answer(first: FirstTry) -> bool:
     """In a session, a 404 may mean that a restart has ended it."""
     status = first.delivery.status
-    return first.delivery.answered or (status is not None and (status != 404 or first.name == DISCOVER))
+    return first.delivery.answered or (
+        status is not None and (status != 404 or first.name in (DISCOVER, UNKNOWN_SESSION))
+    )

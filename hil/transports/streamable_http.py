@@ -4,7 +4,7 @@ import contextlib
 
 from hil.errors import SkipCheck
 from hil.transports.base import Delivery, Endpoint, Observer
-from hil.transports.first_requests import GET, GET_PAYLOAD
+from hil.transports.first_requests import DELETE, GET, GET_PAYLOAD
 from hil.transports.http import mcp_c_sdk
 from hil.transports.http.client import Headers
 from hil.transports.http.exchange import HttpExchange
@@ -20,6 +20,7 @@ DELETE_WAIT_S = 3.0
 
 _REPLY_TYPES = ("application/json", "text/event-stream")
 _DEFAULT_RETRY_MS = 100
+_DELETED = (200, 202, 204)
 _NO_DELETE = (405, 501)
 
 
@@ -36,6 +37,7 @@ class StreamableHttp(HttpTransport):
         self.stream: HttpExchange | None = None  # the one that `listen` opened
         self._sessions_seen: dict[str, str | None] = {}  # each with the revision that was agreed in it
         self._sent_delete = False  # a device may still serve the session after it
+        self._deletions: list[tuple[str, HttpExchange]] = []  # each with its session
         self._session_streams: list[tuple[str, HttpExchange]] = []
         self._replaying = False
         self._replays: list[HttpExchange] = []
@@ -65,6 +67,14 @@ class StreamableHttp(HttpTransport):
         exchange = super().start(method, body, headers=headers, target=target)
         if method == GET and not (headers or target):
             self.endpoint.observed.first_requests.add(GET, GET_PAYLOAD, exchange)
+        return exchange
+
+    def new_exchange(
+        self, method: str, data: bytes, payload: bytes | None, *, raw: bool = False
+    ) -> HttpExchange:
+        exchange = super().new_exchange(method, data, payload, raw=raw)
+        if method == DELETE and self.session_id and f": {self.session_id}\r\n".encode("latin-1") in data:
+            self._deletions.append((self.session_id, exchange))
         return exchange
 
     def send(self, payload: bytes) -> HttpExchange:
@@ -169,6 +179,10 @@ class StreamableHttp(HttpTransport):
             problem = None if exchange.media_type in _REPLY_TYPES else f"A reply came with {shown}."
             self.observer.judge("http.reply-content-type", shown, problem)
 
+    def forget_sessions(self) -> None:
+        """The device has lost them, and may not bear a DELETE of what it does not know."""
+        self._sessions_seen.clear()
+
     def close(self) -> None:
         # Some firmware opens a session for any POST without one, and has room for only a few.
         self.poll(0)
@@ -191,7 +205,10 @@ class StreamableHttp(HttpTransport):
     def _delete_sessions(self) -> None:
         capacity, observed = self.endpoint.capacity, self.endpoint.observed
         capacity.keeps_sessions |= observed.avoid_delete
-        sessions = [] if observed.avoid_delete else list(self._sessions_seen)
+        ended = {session for session, deletion in self._deletions if deletion.status in _DELETED}
+        sessions = (
+            [] if observed.avoid_delete else [each for each in self._sessions_seen if each not in ended]
+        )
         for deletion in self.client.overlap(map(self._start_delete, sessions)):
             if deletion.reused and observed.doubts_new_connections and len(sessions) == 1:
                 self.client.prepare_connection()  # for the look at the device that follows

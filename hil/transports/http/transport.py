@@ -147,6 +147,9 @@ class HttpTransport(Transport):
         exchange = HttpExchange(method, lambda exchange: self._report(exchange, progress))
         if payload is not None:
             self.observer.sending(payload, exchange)
+        self.endpoint.observed.first_requests.follow(
+            exchange, payload if progress.opens_session and not raw else None
+        )
         return exchange
 
     def _start(self, method: str, data: bytes, payload: bytes | None, *, fresh: bool) -> HttpExchange:

@@ -12,6 +12,7 @@ from hil.client.session import ClientSession, initialize_params
 from hil.device.context import CheckContext
 from hil.errors import CheckPrevented, SkipCheck, Violation
 from hil.plugin import requirement
+from hil.transports.first_requests import UNKNOWN_SESSION
 from hil.transports.http.exchange import HttpExchange
 from hil.transports.streamable_http import SESSION_HEADER, VERSION_HEADER
 from hil.wire import jsonrpc
@@ -77,6 +78,7 @@ def _delete(mcp: ClientSession) -> None:
 
 def _not_404(context: CheckContext, mcp: ClientSession, session_id: str, what: str) -> list[str]:
     """May end `mcp`. A refusal that a live session gets too is not about the session."""
+    mcp.transport.endpoint.observed.first_requests.guard(UNKNOWN_SESSION)
     header = {SESSION_HEADER: session_id}
     if (answer := post(mcp, header)).exchange.status != 404:
         return [Finding(f"A request in {what} got {answer} instead of 404.")]
@@ -135,6 +137,7 @@ def test_request_without_an_id_gets_400(mcp: ClientSession, mcp_context: CheckCo
 @requirement("session.unknown-404")
 def test_unknown_id_gets_404(mcp: ClientSession, mcp_context: CheckContext) -> None:
     real = _id_of(mcp)
+    mcp.transport.endpoint.observed.first_requests.guard(UNKNOWN_SESSION)
     same_shape = real[:-4] + "".join("1" if each == "0" else "0" for each in real[-4:])
     near_misses = {"half of a session id": real[: len(real) // 2], "a session id and more": f"{real}0"}
     served = [

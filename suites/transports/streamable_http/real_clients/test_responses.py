@@ -11,6 +11,7 @@ import pytest
 from hil.client.session import ClientSession
 from hil.errors import Violation
 from hil.plugin import requirement
+from hil.transports.first_requests import UNKNOWN_SESSION
 from hil.transports.http.exchange import HttpExchange
 from hil.transports.streamable_http import SESSION_HEADER, VERSION_HEADER
 from hil.wire import jsonrpc
@@ -65,6 +66,8 @@ def _wrong_ends(mcp: ClientSession) -> Iterator[str]:
         "a DELETE of an unknown session": transport.head("DELETE", {SESSION_HEADER: "mcp-hil-unknown"}),
         "a DELETE": transport.head("DELETE"),
     }
+    if UNKNOWN_SESSION in transport.endpoint.observed.first_requests.fatal:
+        del requests["a DELETE of an unknown session"]
     for what, data in requests.items():
         method, carried = data.partition(b" ")[0].decode(), b"body: " + data.partition(b"\r\n\r\n")[2]
         transport.endpoint.observed.first_requests.guard(method)

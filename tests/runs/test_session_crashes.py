@@ -1,4 +1,4 @@
-"""Firmware whose session table has no bounds check goes down in whichever test opens one too many."""
+"""Firmware with a careless session table goes down on what the tester sends around every test."""
 
 import pytest
 
@@ -55,3 +55,37 @@ def test_an_accepted_hang_is_not_provoked_again(tmp_path):
     assert main(["accept", str(tmp_path / "report"), str(tmp_path / "device.toml")]) == 0
     done = run()
     assert (done.code, statuses(done)) == (0, {"passed"}), done.output
+
+
+class TrustingServer(FragileServer):
+    """It uses the result of looking up a session, unchecked."""
+
+    verbs = ("POST", "GET", "DELETE")
+
+    def _respond(self, verb, body, session):
+        is_unknown = session and session not in self.sessions and verb in self.verbs
+        return self.reboot() if is_unknown else super()._respond(verb, body, session)
+
+
+def test_a_crash_on_an_unknown_session_is_one_failure(tmp_path):
+    own_check = "suites/transports/streamable_http/test_sessions.py::test_deleted_session_gets_404"
+    with TrustingServer() as server:
+        done = run_pytest(tmp_path, server.url, *CHECKS, own_check, short_waits(tmp_path))
+    assert causes(done) == ["The device crashes on a request in an unknown session"], done.output
+    assert (server.reboots, len(done.outcomes("not-run"))) == (2, 1)
+
+
+def test_no_session_is_deleted_twice_or_after_a_restart(tmp_path):
+    def react(server, _, body):
+        return server.reboot() if b'"poke"' in body else None
+
+    checks = [
+        "suites/transports/streamable_http/test_sessions.py",
+        "suites/protocol/server/test_tool_calls.py",
+    ]
+    with TrustingServer(react) as server:
+        server.verbs = ("DELETE",)
+        done = run_pytest(
+            tmp_path, server.url, *checks, "-kdelete_succeeds or can_be_called", short_waits(tmp_path)
+        )
+    assert (causes(done), statuses(done)) == (["The device crashes on poke"], {"passed"}), done.output
