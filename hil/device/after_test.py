@@ -8,6 +8,7 @@ from hil.device.context import CheckContext, Route
 from hil.device.health import CONSOLE_LAG_S, CRASH, HANG, DeviceGone, Health
 from hil.device.late_crashes import Culprit, Tracer, crash_window, delayed_call, was_survived
 from hil.device.late_hangs import answered_before_hang, was_heard
+from hil.device.outages import seconds_away
 from hil.device.pool import DevicePool
 from hil.device.shared_requests import confirm, take_suspects
 from hil.errors import BenchError, ConfigError, DeviceError, NoRoomForSession, SessionEnded, SkipCheck
@@ -101,7 +102,8 @@ def _assess(context: CheckContext, error: BaseException | None, *, last: bool, a
     if last and not monitor.console.vouches:
         time.sleep(_LAST_REPLY_S)
     disturbed = transcript.needs_health_check
-    health = monitor.assess(context.transport, disturbed=disturbed, answered=answered)
+    away_s = seconds_away(transcript.entries) if disturbed else 0.0
+    health = monitor.assess(context.transport, disturbed=disturbed, answered=answered, away_s=away_s)
     if disturbed and device.board and device.board.has_console and (device.console_lags or error):
         # Firmware can be back from a crash, or from a second one, before the console has shown it.
         time.sleep(max(transcript.last_sent_at + CONSOLE_LAG_S - time.monotonic(), 0))

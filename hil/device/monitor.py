@@ -129,11 +129,18 @@ class HealthMonitor:
         return self.console.health() is None and self._probe(transport)
 
     def assess(
-        self, transport: str | None, *, disturbed: bool, deadlines: int = 1, answered: bool = False
+        self,
+        transport: str | None,
+        *,
+        disturbed: bool,
+        deadlines: int = 1,
+        answered: bool = False,
+        away_s: float = 0.0,
     ) -> Health:
         """Close your connections first. `disturbed` says that one broke, or that a deadline passed.
 
         `answered` says that a session from before the traffic in question has just served a request.
+        `away_s` is an outage that this traffic has sat out, and that a probe therefore no longer sees.
         """
         if health := self.console.health():
             return health
@@ -148,7 +155,8 @@ class HealthMonitor:
             return self._when_down()
         if health := self.console.health():
             return health
-        finding = None if self.console.vouches else self._sign_of_restart(transport, outage * disturbed)
+        outage = max(outage * disturbed, away_s)
+        finding = None if self.console.vouches else self._sign_of_restart(transport, outage)
         self._refusals = self._count_refusals()
         by_sign = finding in (SessionWitness.finding, Uptime.finding)
         return Health("restarted", finding, by_sign=by_sign) if finding else Health()

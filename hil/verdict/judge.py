@@ -14,6 +14,7 @@ from hil.device.delete_trial import ON_DELETE
 from hil.device.device import Device
 from hil.device.health import CRASH, HANG, Health
 from hil.device.late_hangs import answered_just_before, first_unanswered, is_harmless
+from hil.device.outages import telling_outage
 from hil.errors import (
     BenchError,
     Blocked,
@@ -33,7 +34,6 @@ from hil.verdict import breaches
 from hil.verdict.compatibility import fail_for_clients
 from hil.verdict.known_failures import applies, apply_known, fatal_in, is_about
 from hil.verdict.marks import cite, mark_failed, traffic_of
-from hil.verdict.outages import telling_outage
 from hil.verdict.renames import known_failures_of
 from hil.verdict.sightings import sightings
 from hil.verdict.tested import describe, sdk_of

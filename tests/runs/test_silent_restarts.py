@@ -15,7 +15,7 @@ pytestmark = pytest.mark.slow
 IDS = "suites/protocol/server/test_ids.py"
 
 
-def restarting_on(is_fatal):
+def restarting_on(is_fatal, boot_s=0.2, **options):
     """While it boots, it holds each request and then hangs up."""
     back_at = [0]
 
@@ -25,10 +25,10 @@ def restarting_on(is_fatal):
             return b""
         if not is_fatal(body):
             return None
-        back_at[0] = time.monotonic() + 0.2
+        back_at[0] = time.monotonic() + boot_s
         return server.reboot()
 
-    return FragileServer(react, down_s=0)
+    return FragileServer(react, down_s=0, **options)
 
 
 def causes(done):
@@ -68,3 +68,9 @@ def test_the_reply_that_a_restart_cost_is_no_second_finding(tmp_path):
         server._tools = [{**server._tools[0], "inputSchema": {"type": "object", "required": ["pin"]}}]
         done = run_pytest(tmp_path, server.url, "-k", "without_an_arguments_object", short_waits(tmp_path))
     assert list(causes(done)) == [f"{CRASH}/on poke"], done.output
+
+
+def test_a_restart_that_the_check_sat_out_is_seen_with_no_sessions(tmp_path):
+    with restarting_on(lambda body: body.startswith(b"[[["), 0.8, sessions=0) as server:
+        done = run_pytest(tmp_path, server.url, "-k", "120-open-brackets", short_waits(tmp_path))
+    assert done.broken() == {CRASH}, done.output

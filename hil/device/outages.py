@@ -19,6 +19,7 @@ class Outage:
 
     exchange: list[Entry]  # the first failure, and what was sent straight before it
     is_evident: bool  # the device did more than drop one connection
+    seconds: float  # from that failure to the last
 
     @property
     def began_with_a_refusal(self) -> bool:
@@ -30,6 +31,19 @@ def telling_outage(entries: Iterable[Entry]) -> Outage | None:
     """The first that looks like a restart, or else the last."""
     found = list(_outages(list(entries)))
     return next((each for each in found if each.is_evident), found[-1] if found else None)
+
+
+def seconds_away(entries: Iterable[Entry]) -> float:
+    """For how long other requests failed after the device had dropped one. Raw bytes may hold it up."""
+    return max(
+        (
+            each.seconds
+            for each in _outages(list(entries))
+            if each.is_evident and each.exchange[-1].text.startswith("(the connection")
+            if len(each.exchange) > 1 and "raw bytes" not in each.exchange[0].text
+        ),
+        default=0.0,
+    )
 
 
 def _outages(entries: list[Entry]) -> Iterator[Outage]:
@@ -44,5 +58,6 @@ def _outages(entries: list[Entry]) -> Iterator[Outage]:
             was_refused = any(entries[each].text.startswith(_REFUSED) for each in failures)
             lost_its_session = entry.text.startswith("HTTP 404")
             failed_again = any(each.label == "sent" for each in later)
-            yield Outage(exchange, was_refused or lost_its_session or failed_again)
+            seconds = entries[failures[-1]].seconds - entries[failures[0]].seconds
+            yield Outage(exchange, was_refused or lost_its_session or failed_again, seconds)
             failures = []
