@@ -93,7 +93,7 @@ class Triage:
                 return False
             self._spend()
             steps = tuple(step for case in history[-count:] for step in case)
-            if shows := self._shows(steps, afresh=True):
+            if shows := self._shows_late(steps):
                 self.best = Reproduction(steps, self._latest, history[-count], delayed=True)
             return shows
 
@@ -103,9 +103,14 @@ class Triage:
         requests = requests_in(self.best.case)
         for rest in ((Step("send", idle, repeat=2 * requests),), history[-1], (Step("wait", repeat=_WAITS),)):
             self._spend()
-            if self._shows((*culprit, *rest), afresh=True):
+            if self._shows_late((*culprit, *rest)):
                 self.best = Reproduction((*culprit, *rest), self._latest, culprit, delayed=True)
                 return
+
+    def _shows_late(self, case: Case) -> bool:
+        """With no reset, the first crash may have been left pending by an earlier attempt."""
+        tries = 1 if self._driver.target.can_reset else 2
+        return all(self._shows(case, afresh=True) for _ in range(tries))
 
     def _shows(self, case: Case, *, afresh: bool) -> bool:
         if afresh:
