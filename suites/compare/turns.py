@@ -12,7 +12,7 @@ from hil.config.settings import read_settings
 from hil.device.context import CheckContext, Route
 from hil.device.pool import DevicePool
 from hil.errors import BenchError, ConfigError, DeviceError, SkipCheck, Violation
-from hil.perf.callers import open_caller
+from hil.perf.callers import Caller, open_caller
 from hil.perf.load import Round, back_to_back, latency_metric
 from hil.perf.operations import Operation
 from hil.plugin import options
@@ -36,25 +36,31 @@ class Side:
     def __init__(self, pool: DevicePool) -> None:
         self.pool = pool
         self._rounds: dict[str, list[Round]] = {}
-        self._plan: list[Operation] = []
+        self.plan: dict[str, Operation] = {}
         self._left_out: dict[str, float | None] = {}
         self._transport = self._revision = ""
 
-    def measure(self, slices: int) -> None:
+    @contextlib.contextmanager
+    def connected(self, *, after_a_boot: bool = False) -> Iterator[Caller]:
         with self._context() as context:
-            if not self._plan:
+            if not self.plan:
                 operations = workload.ordinary(context)
                 tools = [each for each in operations if each.method == "tools/call"]
-                self._plan = [each for each in operations if each not in tools[workload.QUICK.timed_tools :]]
+                self.plan = {
+                    op.name: op for op in operations if op not in tools[workload.QUICK.timed_tools :]
+                }
                 self._left_out = context.once(workload.left_out)
             mcp = context.connect()
             with contextlib.closing(open_caller(mcp)) as caller:
                 # The first call opens the connection, and after a boot the first of each kind may be slow.
-                for operation in self._plan if slices == _SLICES_AFTER_A_RESTART else [workload.idle(mcp)]:
+                for operation in self.plan.values() if after_a_boot else [workload.idle(mcp)]:
                     operation.run(caller)
-                for operation in self._plan:
-                    measured = back_to_back(caller, operation, slices * _SLICE_S, slices * _SLICE_CALLS)
-                    self._rounds.setdefault(f"latency.{operation.name}", []).append(measured)
+                yield caller
+
+    def measure(self, caller: Caller, name: str, slices: int = 1) -> None:
+        if operation := self.plan.get(name):
+            measured = back_to_back(caller, operation, slices * _SLICE_S, slices * _SLICE_CALLS)
+            self._rounds.setdefault(f"latency.{name}", []).append(measured)
 
     @property
     def series(self) -> Series:
@@ -102,10 +108,7 @@ def _take_turns(old: Side, new: Side, *, progress: Callable[[str], None], both_r
     most, started = _MOST_ROUNDS if both_run else _MOST_ROUNDS_WITH_RESTARTS, time.monotonic()
     shown = started
     for done in range(2, most + 1, 2):
-        for side in (old, new, new, old):
-            if not both_run:
-                (new if side is old else old).pool.close()
-            side.measure(1 if both_run else _SLICES_AFTER_A_RESTART)
+        (_two_rounds_side_by_side if both_run else _two_rounds_with_restarts)(old, new)
         seconds = time.monotonic() - started
         if done >= _FEWEST_ROUNDS and (
             is_precise(old.series, new.series) or (both_run and seconds > _MOST_S)
@@ -115,3 +118,19 @@ def _take_turns(old: Side, new: Side, *, progress: Callable[[str], None], both_r
             shown, left = time.monotonic(), seconds / done * (most - done)
             left = min(left, max(_MOST_S - seconds, 0)) if both_run else left
             progress(f"compare: {done} rounds in {seconds:.0f} s, at most {left:.0f} s left")
+
+
+def _two_rounds_side_by_side(old: Side, new: Side) -> None:
+    """Each operation has turns of its own, so that the delay has little time to drift within a pair."""
+    with old.connected() as to_old, new.connected() as to_new:
+        for name in old.plan | new.plan:
+            for side, caller in ((old, to_old), (new, to_new), (new, to_new), (old, to_old)):
+                side.measure(caller, name)
+
+
+def _two_rounds_with_restarts(old: Side, new: Side) -> None:
+    for side in (old, new, new, old):
+        (new if side is old else old).pool.close()
+        with side.connected(after_a_boot=True) as caller:
+            for name in side.plan:
+                side.measure(caller, name, _SLICES_AFTER_A_RESTART)

@@ -2,8 +2,11 @@
 
 import math
 import random
+import shlex
+import sys
 from urllib.parse import urlsplit
 
+from benchmarks import turns
 from benchmarks.delaying_proxy import DelayingProxy
 from hil.report import results
 from hil.report.compare import compare, compare_turns, is_precise
@@ -58,3 +61,10 @@ def test_a_command_that_does_not_start_is_named(tmp_path):
     run = run_command("mcp-hil", "compare", "--commands", "no-such-build {port}", "b {port}", cwd=tmp_path)
     assert run.code in (4, 10)
     assert "no-such-build" in run.output
+
+
+def test_a_slower_command_is_a_regression(tmp_path):
+    sides = [shlex.join([sys.executable, turns.__file__, "--serve", "{port}", each]) for each in ("1", "1.3")]
+    run = run_command("mcp-hil", "compare", "--commands", *sides, "--mcp-endpoint=/mcp", cwd=tmp_path)
+    (overall,) = [line for line in run.output.splitlines() if "latency.overall" in line]
+    assert (run.code, overall.split()[-1]) == (1, "regressed"), run.output
