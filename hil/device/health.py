@@ -20,7 +20,7 @@ class Health:
     backtrace: list[str] = field(default_factory=list)
     crash: Crash | None = None  # if the console showed it
     is_down: bool = False  # it did not answer at the last try
-    by_sign: bool = False  # a lost session or the uptime shows the restart, and not only connections
+    by_sign: bool = False  # a lost session or a counter shows the restart, and not only connections
 
     @property
     def broke(self) -> str | None:

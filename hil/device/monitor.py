@@ -10,18 +10,13 @@ from hil.bench import Board
 from hil.bench.errors import NoResetLine
 from hil.client.tool_policy import ToolPolicy
 from hil.config.settings import Settings
+from hil.device.boot_counter import BootCounter
 from hil.device.capacity import ENOUGH_SOCKETS
 from hil.device.console_signs import ConsoleSigns
 from hil.device.delete_trial import DeleteTrial
 from hil.device.health import CONSOLE_LAG_S, DeviceGone, Health
 from hil.device.redial_sign import Redial
-from hil.device.restart_signs import (
-    Greeter,
-    RestartSign,
-    SessionWitness,
-    Uptime,
-    closes_port_when_busy,
-)
+from hil.device.restart_signs import Greeter, RestartSign, SessionWitness, closes_port_when_busy
 from hil.errors import BenchError
 from hil.transports.base import Endpoint
 from hil.transports.dialled.channel import DialledChannel
@@ -56,7 +51,7 @@ class Monitored(Protocol):
 
 
 class HealthMonitor:
-    """Weighs the console, connections, sessions and uptime of one device, and brings it back."""
+    """Weighs the console, connections, sessions, uptime and heap of one device, and brings it back."""
 
     def __init__(self, device: Monitored) -> None:
         self._device, self._board = device, device.board
@@ -69,7 +64,7 @@ class HealthMonitor:
         self._waited_s = 0.0  # in vain, since it last answered
         self._signs: list[RestartSign] = []
         self._witness: SessionWitness | None = None
-        self._uptime: Uptime | None = None
+        self._counter: BootCounter | None = None
         self._has_had_a_sign = False
         self._refusals = self._count_refusals()
         channels = (endpoint.line for endpoint in device.endpoints.values())
@@ -94,7 +89,7 @@ class HealthMonitor:
     @property
     def opens_sessions(self) -> bool:
         """Whether it needs room for a new session between any two tests."""
-        return any(isinstance(sign, Uptime) and sign.is_told for sign in self._signs)
+        return any(isinstance(sign, BootCounter) and sign.is_told for sign in self._signs)
 
     @property
     def sees_restarts(self) -> bool:
@@ -118,10 +113,10 @@ class HealthMonitor:
             if has_sessions and has_room and UNKNOWN_SESSION not in endpoint.observed.first_requests.fatal:
                 self._witness = self._witness or SessionWitness(greeter)
                 self._witness.arm()
-            self._uptime = self._uptime or Uptime(greeter)
-            self._signs = [self._witness] if self._witness and self._witness.is_placed else [self._uptime]
+            self._counter = self._counter or BootCounter(greeter)
+            self._signs = [self._witness] if self._witness and self._witness.is_placed else [self._counter]
             self._signs[0].arm()
-            self._has_had_a_sign |= self._signs[0] is self._witness or self._uptime.is_told
+            self._has_had_a_sign |= self._signs[0] is self._witness or self._counter.shows_every_restart
         self._refusals = self._count_refusals()
 
     def answers(self, transport: str | None = None) -> bool:
@@ -158,7 +153,7 @@ class HealthMonitor:
         outage = max(outage * disturbed, away_s)
         finding = None if self.console.vouches else self._sign_of_restart(transport, outage)
         self._refusals = self._count_refusals()
-        by_sign = finding in (SessionWitness.finding, Uptime.finding)
+        by_sign = not self._dialled and any(finding == sign.finding for sign in self._signs)
         return Health("restarted", finding, by_sign=by_sign) if finding else Health()
 
     def await_restart(self, seconds: float) -> Health:

@@ -4,7 +4,6 @@ Each is tried out before it is believed. All their traffic is off the record.
 """
 
 import contextlib
-import re
 import socket
 import time
 from typing import Protocol
@@ -18,7 +17,6 @@ from hil.transports import TRANSPORTS
 from hil.transports.base import Endpoint
 from hil.transports.first_requests import UNKNOWN_SESSION, UNKNOWN_SESSION_PAYLOAD
 from hil.transports.streamable_http import StreamableHttp
-from hil.wire.jsonrpc import dig
 from hil.wire.revisions import HANDSHAKE_REVISIONS
 
 Answer = tuple[int | None, bool]  # the HTTP status, and whether a JSON-RPC result came
@@ -28,11 +26,6 @@ _SESSIONS_BESIDE = (6, 3, 1)  # no check holds more than the first, unless it me
 _CONNECTIONS_BESIDE = (2,)
 _RENEW_AFTER_SESSIONS, _RENEW_AFTER_S = 16, 10.0
 _MAX_TRIAL_SESSIONS, _MAX_TRIAL_S = 40, 30.0
-_UPTIME_EVERY_S = 1.0
-_UPTIME_TOOL = re.compile(r"up_?time|(system|device)[._-]?(status|info)$", re.I)
-# The words around the number are kept, so that "59 s" is never compared with "1 min".
-_UPTIME = re.compile(r"(up[_ ]?time\D{0,20}|^\s*)(\d{1,15}(?:\.\d+)?)([^\d,;}\n]{0,12})(?:[,;}\n]|$)", re.I)
-_WRAPS_AT = (2**31, 2**32)
 
 
 class RestartSign(Protocol):
@@ -182,53 +175,6 @@ class SessionWitness:
         return True
 
 
-class Uptime:
-    """What an allowed tool says of the time since the boot."""
-
-    finding = "The device's uptime went back, as after a reboot."
-
-    def __init__(self, greeter: Greeter) -> None:
-        self._greeter = greeter
-        self._tools: list[str] | None = None  # those that may tell it
-        self._reading: tuple[str, float] | None = None
-        self._read_at = 0.0
-        self._rises = False
-
-    @property
-    def is_told(self) -> bool:
-        return self._tools != []
-
-    def arm(self) -> None:
-        if self.is_told and time.monotonic() - self._read_at > _UPTIME_EVERY_S:
-            self._has_fallen()
-
-    def restarted(self) -> bool | None:
-        return True if self._reading and self._has_fallen() else None
-
-    def disarm(self, *, restarted: bool = False) -> None:
-        self._reading, self._read_at = None, 0.0
-
-    def _has_fallen(self) -> bool:
-        before, self._reading, self._read_at = self._reading, self._read(), time.monotonic()
-        if before is None or self._reading is None or before[0] != self._reading[0]:
-            return False
-        earlier, now = before[1], self._reading[1]
-        self._rises |= now > earlier
-        return self._rises and now < earlier and not any(0.95 < earlier / limit < 1 for limit in _WRAPS_AT)
-
-    def _read(self) -> tuple[str, float] | None:
-        first, self._tools = self._tools is None, self._tools or []
-        if (mcp := self._greeter.open()) is None:
-            return None
-        with contextlib.closing(mcp), contextlib.suppress(Violation, SkipCheck):
-            for name in _uptime_tools(mcp) if first else self._tools:
-                found = _UPTIME.search(mcp.call_tool(name).text[:10_000])
-                if found and (found[1].strip() or "time" in name.lower()):
-                    self._tools = [name]
-                    return found[1] + found[3], float(found[2])
-        return None
-
-
 def closes_port_when_busy(endpoint: Endpoint, connections: int) -> bool:
     """Some network stacks do, and then a refused connection is no sign of a restart."""
     url = urlsplit(endpoint.url)
@@ -276,12 +222,3 @@ def answer_in_unknown_session(mcp: ClientSession) -> Answer | None:
             UNKNOWN_SESSION, UNKNOWN_SESSION_PAYLOAD, sent.delivery
         )
     return answer
-
-
-def _uptime_tools(mcp: ClientSession) -> list[str]:
-    return [
-        tool["name"]
-        for tool in mcp.allowed_tools()
-        if not dig(tool, "inputSchema", "required")
-        and (_UPTIME_TOOL.search(tool["name"]) or "uptime" in str(tool.get("description")).lower())
-    ]

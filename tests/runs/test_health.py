@@ -1,5 +1,6 @@
 """Whether the device restarted or hangs, and whose fault that is, on devices unlike the simulator."""
 
+import itertools
 import secrets
 import threading
 import time
@@ -74,6 +75,23 @@ def test_a_reboot_that_shows_only_in_the_uptime(run):
     with FragileServer(on_poke(FragileServer.reboot), sessions=0, down_s=0, tells_uptime=True) as server:
         done = run(server)
     assert (failures(done), "uptime went back" in done.output) == ([("culprit", CRASH)], True), done.output
+
+
+def test_a_reboot_that_shows_only_in_the_lowest_free_heap(run):
+    def heap(server):
+        lowest = 80000 - len(server.bodies) + 500 * server.reboots
+        return f"Free heap: 90000 bytes\nMin free heap: {lowest} bytes"
+
+    with FragileServer(on_poke(FragileServer.reboot), sessions=0, down_s=0, heap=heap) as server:
+        done = run(server)
+    assert (failures(done), "free heap went up" in done.output) == ([("culprit", CRASH)], True), done.output
+
+
+def test_a_lowest_free_heap_that_goes_up_and_down_by_itself_is_no_reboot(run):
+    figures = itertools.cycle([80000, 79000])
+    with FragileServer(sessions=0, heap=lambda _: f'{{"minFreeHeap":{next(figures)}}}') as server:
+        done = run(server)
+    assert (done.code, sum(b"heap_info" in body for body in server.bodies) > 2) == (0, True), done.output
 
 
 @pytest.mark.parametrize("tells_uptime", [True, False])

@@ -39,10 +39,12 @@ def short_waits(folder, watchdog_s=0.1):
 class FragileServer:
     """`react(server, verb, body)` sees each request first. If it returns bytes, they are the response."""
 
-    def __init__(self, react=lambda *_: None, *, sessions=64, tells_uptime=False, down_s=0.3):
-        self.react, self.reboots, self.bodies = react, 0, []
+    def __init__(self, react=lambda *_: None, *, sessions=64, tells_uptime=False, heap=None, down_s=0.3):
+        """`heap(server)` gives the text of a tool `heap_info`."""
+        self.react, self.reboots, self.bodies, self._heap = react, 0, [], heap
         self._most_sessions, self._down_s = sessions, down_s
         self._tools = TOOLS + [{**TOOLS[0], "name": "get_uptime"}] * tells_uptime
+        self._tools += [{**TOOLS[0], "name": "heap_info"}] * bool(heap)
         self.sessions, self._booted = [], time.monotonic() - 100
         self._hung, self._closed, self._listeners = False, threading.Event(), []
         self._port, self._console = (socket.create_server(("127.0.0.1", 0)) for _ in range(2))
@@ -135,6 +137,7 @@ class FragileServer:
     def _answer(self, message):
         info = {"name": "fragile", "version": "1"}
         uptime = json.dumps({"uptime_ms": round(1000 * (time.monotonic() - self._booted))})
+        is_heap = self._heap and "heap_info" in str(message.get("params"))
         results = {
             "initialize": {
                 "protocolVersion": "2025-11-25",
@@ -143,7 +146,7 @@ class FragileServer:
             },
             "ping": {},
             "tools/list": {"tools": self._tools},
-            "tools/call": {"content": [{"type": "text", "text": uptime}]},
+            "tools/call": {"content": [{"type": "text", "text": self._heap(self) if is_heap else uptime}]},
         }
         if (result := results.get(str(message["method"]))) is None:
             return {"error": {"code": -32601, "message": "No such method"}}
