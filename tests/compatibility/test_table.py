@@ -222,3 +222,17 @@ def test_a_named_browser_needs_an_allowed_origin(tmp_path, origin, code):
     with scripted(answer) as url:
         run = run_pytest(tmp_path, f"{HTTP_CHECKS}/test_cors.py", f"--mcp-url={url}", *options)
     assert run.code == code, run.output
+
+
+@pytest.mark.slow
+def test_an_error_for_the_initialized_notification_is_the_cause_that_stops_a_client(tmp_path):
+    def answer(message, _):
+        if isinstance(message, dict) and "id" not in message:
+            return http({"jsonrpc": "2.0", "id": None, "error": {"code": -32601, "message": "Unknown"}})
+        return minimal_mcp(message)
+
+    checks = "real_clients_can_connect or refusal_has_an_error_status"
+    with scripted(answer) as url:
+        run = run_pytest(tmp_path, "suites/transports/streamable_http", "-k", checks, f"--mcp-url={url}")
+    [cause] = [each for each in run.results.causes if each.id == "jsonrpc.notification-unanswered"]
+    assert (cause.harm, cause.clients) == ("no-connection", ["Codex"]), run.output

@@ -13,7 +13,7 @@ from hil.errors import CheckPrevented
 from hil.plugin import requirement
 from hil.transports.http.exchange import HttpExchange
 from hil.wire import jsonrpc
-from hil.wire.jsonrpc import Json, dig
+from hil.wire.jsonrpc import Json
 from suites.protocol.server.support.probing import NO_SUCH_METHOD
 from suites.support.checks import expect, expect_none
 from suites.transports.streamable_http.support.exchanges import (
@@ -21,6 +21,7 @@ from suites.transports.streamable_http.support.exchanges import (
     STREAMABLE,
     Answer,
     brief,
+    holds_error,
     http,
     post,
     streamable,
@@ -56,15 +57,10 @@ def _as_answer(sent: Sent) -> Answer:
     return Answer(sent.delivery, None, sent.traffic)
 
 
-def _holds_error(exchange: HttpExchange) -> bool:
-    payloads = [bytes(exchange.body), *(event.data or b"" for event in exchange.events)]
-    return any(dig(jsonrpc.decode(payload).value, "error") is not None for payload in payloads)
-
-
 def _not_plain_202(answers: dict[str, Answer]) -> Iterator[str]:
     for what, answer in answers.items():
         exchange = answer.exchange
-        if exchange.refusal is not None or _holds_error(exchange):
+        if exchange.refusal is not None or holds_error(exchange):
             continue
         if exchange.status != 202:
             yield Finding(f"{what} got {brief(exchange)} instead of 202.", answer)
@@ -106,7 +102,7 @@ def test_refusal_has_an_error_status(mcp: ClientSession) -> None:
     expect_none(
         Finding(f"{what} was refused with a JSON-RPC error, but under {brief(answer.exchange)}.", answer)
         for what, answer in _posted(mcp, NOTIFICATIONS | ({} if mcp.stateless else RESPONSES)).items()
-        if succeeded(answer.exchange) and _holds_error(answer.exchange)
+        if succeeded(answer.exchange) and holds_error(answer.exchange)
     )
 
 

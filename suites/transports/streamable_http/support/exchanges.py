@@ -75,6 +75,11 @@ def succeeded(exchange: HttpExchange) -> bool:
     return exchange.status is not None and exchange.refusal is None
 
 
+def holds_error(exchange: HttpExchange) -> bool:
+    payloads = [bytes(exchange.body), *(event.data or b"" for event in exchange.events)]
+    return any(jsonrpc.dig(jsonrpc.decode(payload).value, "error") is not None for payload in payloads)
+
+
 def idle_request(mcp: ClientSession, params: object = None) -> bytes:
     return mcp.encode(jsonrpc.request(next_id(), mcp.carrier, params))
 

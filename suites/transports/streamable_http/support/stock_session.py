@@ -16,7 +16,7 @@ from hil.wire import jsonrpc, stateless
 from hil.wire.jsonrpc import Json, dig
 from hil.wire.mcp_headers import METHOD_HEADER
 from hil.wire.revisions import HANDSHAKE_REVISIONS, LAST_HANDSHAKE, STATELESS
-from suites.transports.streamable_http.support.exchanges import brief, http
+from suites.transports.streamable_http.support.exchanges import brief, holds_error, http
 from suites.transports.streamable_http.support.traits import Style
 
 INITIALIZED = "notifications/initialized"
@@ -112,9 +112,12 @@ class StockSession:
         if sent.delivery.status is None or sent.delivery.refusal:
             self.problems[INITIALIZED] = (_what_came(sent), sent)
         if sent.delivery.status != 202:
-            self.remarks.append(
-                ("http.notification-accepted", f"{INITIALIZED} got {brief(sent.delivery)} instead of 202.")
+            broken = (
+                "jsonrpc.notification-unanswered"
+                if holds_error(sent.delivery)
+                else "http.notification-accepted"
             )
+            self.remarks.append((broken, f"{INITIALIZED} got {brief(sent.delivery)} instead of 202."))
 
     def _exchange(
         self, method: str, params: Json | None = None, headers: dict[str, str] | None = None
