@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
 
-from hil.api.schema_changes import SchemaComparison
+from hil.api.schema_changes import SchemaComparison, renamed_members
 from hil.api.snapshot import KINDS, Api, Items
 from hil.json_values import as_object
 from hil.text import printable
@@ -61,6 +61,22 @@ def renames(old: Items, new: Items) -> dict[str, str]:
                 gone.remove(name)
                 added.remove(heirs[0])
     return found
+
+
+def argument_renames(old: Items, new: Items) -> dict[str, dict[str, str]]:
+    """For each tool, by its new name: what it now calls the arguments that it or another tool has renamed."""
+    renamed = renames(old, new)
+    pairs = {renamed.get(name, name): tool for name, tool in old.items() if renamed.get(name, name) in new}
+    own = {
+        name: renamed_members(as_object(tool.get("inputSchema")), as_object(new[name].get("inputSchema")))
+        for name, tool in pairs.items()
+    }
+    lost = [argument for each in own.values() for argument in each]
+    kept = {
+        name: {each: each for each in lost if each in as_object(_arguments(tool))}
+        for name, tool in pairs.items()
+    }
+    return {name: names for name in pairs if (names := kept[name] | own[name])}
 
 
 def _identity(item: Item) -> object:

@@ -72,8 +72,7 @@ class SchemaComparison:
 
     def _compare_members(self, old: Schema, new: Schema, field: str, depth: int) -> Iterator[Difference]:
         before, after = _members(old), _members(new)
-        gone, added = before.keys() - after.keys(), after.keys() - before.keys()
-        if len(gone) == len(added) == 1 and before[lost := gone.pop()] == after[heir := added.pop()]:
+        for lost, heir in renamed_members(old, new).items():
             yield Difference(f"{field}.{lost}" if field else lost, f"was renamed to {heir}", True)
             del before[lost], after[heir]
         for name in {**before, **after}:
@@ -89,6 +88,15 @@ class SchemaComparison:
                     text = "is now required" if is_required else "is now optional"
                     yield Difference(inner, text, is_required != self._is_output)
                 yield from self._compare(before[name], after[name], inner, depth + 1)
+
+
+def renamed_members(old: Schema, new: Schema) -> dict[str, str]:
+    """The only member that is gone, to the only new one, if their schemas are equal."""
+    before, after = _members(old), _members(new)
+    gone, added = before.keys() - after.keys(), after.keys() - before.keys()
+    if len(gone) == len(added) == 1 and before[lost := gone.pop()] == after[heir := added.pop()]:
+        return {lost: heir}
+    return {}
 
 
 def _distance(differences: list[Difference]) -> tuple[bool, bool, int]:

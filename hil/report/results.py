@@ -88,6 +88,7 @@ class Tested(BaseModel):
     untested_tools: list[str] = Field(default_factory=list)
     withdrawn_tools: list[str] = Field(default_factory=list)  # a call takes the device down
     renamed_tools: dict[str, str] = Field(default_factory=dict)  # from their names in the recorded API
+    renamed_arguments: dict[str, dict[str, str]] = Field(default_factory=dict)  # likewise, by tool
     allow_line: str = ""
     unmatched_allows: list[str] | None = None  # names and patterns; None if no tool was listed
 

@@ -68,9 +68,10 @@ def review(
 ) -> list[Review]:
     everything = list(_all_sightings(outcomes))
     renamed = {old: new for device in devices for old, new in device.renamed_tools.items()}
+    arguments = {tool: names for device in devices for tool, names in device.renamed_arguments.items()}
     tools = [tool for device in devices for tool in (*device.untested_tools, *device.withdrawn_tools)]
     no_ping, reviews = lacks_ping(outcomes), []
-    for known in with_new_names(known_failures, renamed):
+    for known in with_new_names(known_failures, renamed, arguments):
         seen = [each for each in everything if covers(known, each)]
         ran = {outcome.case for outcome in outcomes if _would_have_shown(outcome, known)}
         ran |= {each.shown_by for each in seen}

@@ -6,7 +6,7 @@ from hil.device.context import CheckContext
 from hil.device.device import Device
 from hil.report.results import Tested
 from hil.text import printable
-from hil.verdict.renames import renamed_tools
+from hil.verdict.renames import renamed_arguments, renamed_tools
 from hil.verdict.sdks import recognise_sdk
 
 
@@ -31,6 +31,10 @@ def describe(device: Device, sdk: str | None = None) -> Tested:
         untested_tools=forbidden,
         withdrawn_tools=[printable(name, 128) for name in device.policy.listed if name in device.withdrawn],
         renamed_tools={old: printable(new, 128) for old, new in renamed_tools(device).items()},
+        renamed_arguments={
+            printable(tool, 128): {old: printable(new, 128) for old, new in names.items()}
+            for tool, names in renamed_arguments(device).items()
+        },
         allow_line=allow_options(device.policy.suggested),
         unmatched_allows=device.policy.unmatched(_allowances(device)),
     )

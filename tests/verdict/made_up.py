@@ -44,7 +44,7 @@ def run_of(*outcomes, profile=None, **tested):
     results = Results(tool_version="0", started="", devices=[device], profile=profile and str(profile))
     results.outcomes = [outcome.model_copy(deep=True) for outcome in outcomes]
     for outcome in results.outcomes:
-        apply_known(outcome, with_new_names(known, device.renamed_tools))
+        apply_known(outcome, with_new_names(known, device.renamed_tools, device.renamed_arguments))
     results.causes = rank(results, review(known, results.outcomes, results.devices))
     results.exit_code = int(bool(results.having("failed", "fixed")))
     return results

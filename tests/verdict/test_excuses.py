@@ -4,6 +4,7 @@ import re
 
 import pytest
 
+from hil.api.changes import argument_renames
 from hil.config.profile import load_profile
 from hil.report.overview import headline
 from hil.verdict.collector import ResultCollector
@@ -195,6 +196,27 @@ def test_a_renamed_tool_keeps_its_known_failures(profile):
     assert re.findall(r"^(?!reason).*\bfan\b", profile.read_text(), re.MULTILINE) == []
     assert profile.read_text().count("[[") == before.count("[[")
     assert statuses(profile, *defects("vent")) == ["known"] * 3
+
+
+@pytest.mark.parametrize("others", [{}, {"led": "n"}, {"led": "level"}])
+def test_a_renamed_argument_keeps_its_known_failures(profile, others):
+    def tools(name):
+        return {
+            tool: {"inputSchema": {"properties": {each: {}}}}
+            for tool, each in (others | {"fan": name}).items()
+        }
+
+    def defects(name):
+        accepted = [f"{tool} accepted {each} as a string." for tool, each in (others | {"fan": name}).items()]
+        labels = (f"fan with zero in {name}", f"fan with {name} left out")
+        return check("tools.validate-input", "bad[type]", *accepted), *map(fuzzed_crash, labels)
+
+    accept(profile, *defects("n"))
+    renamed = {"renamed_arguments": argument_renames(tools("n"), tools("speed"))}
+    assert "failed" in statuses(profile, *defects("speed"))
+    assert statuses(profile, *defects("speed"), **renamed) == ["known"] * 3
+    assert accept(profile, *defects("speed"), **renamed).added == 0
+    assert statuses(profile, *defects("speed")) == ["known"] * 3
 
 
 def test_a_rule_that_one_method_now_keeps_is_fixed_in_part(profile):
