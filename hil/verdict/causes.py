@@ -1,12 +1,13 @@
 """Groups a run's findings by cause, worst first."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from hil.config.profile import KnownFailure
 from hil.report.results import CAUSE_ORDER, HARMS, Cause, CauseStatus, Harm, Results
 from hil.text import printable
 from hil.verdict.advice import advice_for, effect_of, harm_of
+from hil.verdict.known_failures import is_listed
 from hil.verdict.review import Review
 from hil.verdict.sdks import sdk_defect
 from hil.verdict.sightings import CRASH, HANG, NOT_REPRODUCED, OWN, Sighting, last_request, sightings
@@ -53,8 +54,11 @@ def groups(results: Results) -> list[Group]:
     return list(found.values())
 
 
-def rank(results: Results, reviews: Iterable[Review] = ()) -> list[Cause]:
+def rank(results: Results, reviews: Sequence[Review] = ()) -> list[Cause]:
     causes = [_cause(group, results) for group in groups(results)]
+    for cause in causes:
+        if cause.status == "failed":
+            cause.reason = _listed_otherwise(cause, reviews)
     causes += _not_provoked(results, {cause.reason for cause in causes})
     shown = {cause.id for cause in causes}
     causes += filter(None, (_change(review, shown) for review in reviews))
@@ -132,6 +136,19 @@ def _cause(group: Group, results: Results) -> Cause:
             key=lambda index: results.outcomes[index] is not outcome,
         ),
     )
+
+
+def _listed_otherwise(cause: Cause, reviews: Sequence[Review]) -> str:
+    """Without this, a cause that was accepted, or has just been half mended, seems to be new by mistake."""
+    for each in (each for each in reviews if each.known.cause == cause.id):
+        known = each.known
+        is_new_subject = not all(is_listed(subject, known.subjects) for subject in cause.subjects)
+        if forms := [text for text in (known.subjects if is_new_subject else known.symptoms) if text != "*"]:
+            fate = "" if each.seen else ", which did not show"
+            return printable(
+                f"The profile has this cause only in another form{fate}: {', '.join(forms)}", 200
+            )
+    return ""
 
 
 def _not_provoked(results: Results, seen_reasons: set[str]) -> Iterator[Cause]:

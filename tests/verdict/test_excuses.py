@@ -132,8 +132,18 @@ def test_only_what_is_new_in_a_known_check_is_shown_as_new(profile):
     accept(profile, wrong_type("fan"))
     causes = run_of(wrong_type("fan", "led"), profile=profile).causes
     assert [(cause.status, cause.subjects) for cause in causes] == [("failed", ["led"]), ("known", ["fan"])]
+    assert causes[0].reason == "The profile has this cause only in another form: fan"
     done = accept(profile, wrong_type("fan", "led"))
     assert (done.added, done.changed) == (0, 1)
+
+
+def test_a_fix_that_uncovers_another_symptom_is_acknowledged(profile):
+    accept(profile, check("session.ended-404", "deleted", "A POST got 200."))
+    (cause,) = run_of(check("session.ended-404", "deleted", "A GET got 400."), profile=profile).causes
+    assert (cause.status, cause.reason.partition(", ")[2]) == (
+        "failed",
+        "which did not show: A POST got 200.",
+    )
 
 
 @pytest.mark.parametrize(
