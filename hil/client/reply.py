@@ -74,6 +74,11 @@ class Reply:
         texts = (item.get("text") for item in objects(self.result.get("content")))
         return "\n".join(text for text in texts if isinstance(text, str))
 
+    @property
+    def words(self) -> str:
+        """The message of a JSON-RPC error, or else the text of a tool result."""
+        return str(dig(self.message, "error", "message")) if self.is_error else self.text
+
     def acceptance_of(self, tool: str, bad_arguments: str) -> str:
         """The finding for a successful result. The tool may have noticed, and only failed to flag it."""
         unflagged = " Its text reports an error, but isError is not set."

@@ -93,7 +93,12 @@ def blind_spots(results: Results) -> list[str]:
     unseen = [_UNSEEN_RESTARTS] * any(device.hides_restarts for device in results.devices)
     tools = ", ".join(dict.fromkeys(tool for device in results.devices for tool in device.withdrawn_tools))
     left_out = f"Tools left out of the checks, as a call takes the device down: {printable(tools, 200)}"
-    return unseen + [left_out] * bool(tools)
+    failing = dict.fromkeys(tool for each in results.outcomes for tool in each.data.get("failing_tools", ()))
+    barely_tested = (
+        f"Tools that fail on valid arguments, so were hardly tested: {printable(', '.join(failing), 400)}. "
+        "Mend them, or give [hints.arguments] in a profile."
+    )
+    return unseen + [left_out] * bool(tools) + [barely_tested] * bool(failing)
 
 
 def more_coverage(results: Results) -> str | None:

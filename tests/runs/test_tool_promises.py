@@ -41,6 +41,21 @@ def restless(calls):
     }
 
 
+def test_a_tool_that_fails_on_valid_arguments_is_named(tmp_path):
+    def respond(message, _):
+        if message and message["method"] == "tools/call":
+            is_dead = message["params"]["name"] == "dead"
+            result = {"content": [{"type": "text", "text": "no sensor"}], "isError": is_dead}
+            return http({"jsonrpc": "2.0", "id": message["id"], "result": result})
+        listing = [{"name": name, **READ_ONLY} for name in ("well", "dead")]
+        return minimal_mcp(message, listing) if message else http(b"", 405)
+
+    with scripted(respond) as url:
+        check = f"{SERVER}/test_tool_calls.py::test_listed_tools_can_be_called"
+        run = run_pytest(tmp_path, check, f"--mcp-url={url}")
+    assert 'so were hardly tested: dead ("no sensor").' in run.output
+
+
 def test_what_changes_by_itself_is_not_laid_to_a_tool(tmp_path):
     with server(restless(calls := Counter()), calls) as url:
         run = run_pytest(tmp_path, f"{SERVER}/test_annotations.py", f"--mcp-url={url}")

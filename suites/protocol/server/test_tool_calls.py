@@ -9,6 +9,7 @@ from hil.client.tool_policy import NO_SUCH_TOOL, allow_options, is_marked_read_o
 from hil.device.context import CheckContext
 from hil.errors import CheckPrevented, SkipCheck
 from hil.plugin import requirement
+from hil.text import printable
 from hil.wire.jsonrpc import INVALID_REQUEST, Json, dig
 from hil.wire.stateless import MISSING_CAPABILITY
 from suites.protocol.server.stateless.support.task_runs import runs
@@ -52,6 +53,18 @@ def test_listed_tools_can_be_called(mcp: ClientSession, mcp_context: CheckContex
     if not all_were_tried(mcp_context):
         raise CheckPrevented("the device went down too often for every tool to be called")
     require_a_working_tool(mcp_context)
+    if not mcp_context.device.firmware:  # ours has tools that are meant to fail
+        mcp_context.data["failing_tools"] = _failing(tried)
+
+
+def _failing(tried: list[Effect]) -> list[str]:
+    """With what each said. That is legal, but it leaves the tool all but untested."""
+    return [
+        f'{printable(effect.name, 64)} ("{printable(reply.words, 60)}")'
+        for effect in tried
+        if (reply := effect.reply) and reply.refused and not reply.needs_input
+        if dig(reply.message, "error", "code") not in (URL_ELICITATION_REQUIRED, MISSING_CAPABILITY)
+    ]
 
 
 @requirement("tools.unknown-tool")

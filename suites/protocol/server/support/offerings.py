@@ -174,7 +174,7 @@ def was_not_found(effect: Effect) -> bool:
     reply = effect.reply
     if reply is None or not reply.refused:
         return False
-    words = str(dig(reply.message, "error", "message")) if reply.is_error else reply.text
+    words = reply.words
     # Not as in "Tool failed: sensor not found".
     name = rf"\W{{0,3}}(?:(?:with name |named )?\W?{re.escape(effect.name)}\W{{0,3}})?"
     about_the_tool = rf"(unknown|no such) tool|tool{name}(is |was |does )?not (found|exist|registered)"
