@@ -179,7 +179,7 @@ class Driver:
         limit = mcp.transport.endpoint.capacity.rate_limit
         if limit.refused(sent.delivery.status) and limit.over_budget:
             raise CheckPrevented(RATE_LIMITED)
-        if sent.delivery.status == 404 and step.client == MAIN and ordinary and not (again or mcp.stateless):
+        if step.client == MAIN and ordinary and not again and _has_lost_its_session(mcp, sent):
             # A device may end a session at any time, but with no console this is also how a reboot looks.
             return self._examine() or self._send(self.clients.get(MAIN), step, again=True)
         if symptom := self._judge_delivery(mcp, sent, owed=owed, in_time=in_time):
@@ -298,6 +298,14 @@ class Driver:
                     symptom.cause = "a reply goes to another client"
         breaches.clear()
         return symptom
+
+
+def _has_lost_its_session(mcp: ClientSession, sent: Sent) -> bool:
+    """Firmware also sends status 404 with the error for an unknown method or resource."""
+    transport = mcp.transport
+    if sent.delivery.status != 404 or (isinstance(transport, StreamableHttp) and not transport.session_id):
+        return False
+    return mcp.settle(mcp.start(mcp.idle_method)).delivery.status in (404, None)
 
 
 def _now(mcp: ClientSession) -> float:
