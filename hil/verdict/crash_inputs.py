@@ -44,6 +44,11 @@ _NEEDED_STRING = {
     "tools/call": "name",
     "prompts/get": "name",
     "resources/read": "uri",
+    "resources/subscribe": "uri",
+    "resources/unsubscribe": "uri",
+    "tasks/get": "taskId",
+    "tasks/result": "taskId",
+    "tasks/cancel": "taskId",
     "logging/setLevel": "level",
 }
 _TAKE_NO_TEXT = ("ping", "tools/list")  # so no buffer of theirs can be what is too small
@@ -111,13 +116,14 @@ def _kinds(text: str, methods: list[str]) -> tuple[str, tuple[str, ...]]:
     method, tool, id_ = message.get("method"), dig(message, "params", "name"), message.get("id", 0)
     needed = _NEEDED_STRING.get(str(method), "")
     lacks_needed = bool(needed) and not isinstance(dig(message, "params", needed), str)
+    is_of_a_feature = any(each.partition("/")[0] == str(method).partition("/")[0] for each in methods)
     flaws = {
         _NO_METHOD: not isinstance(method, str),
         _NO_VERSION: not isinstance(message.get("jsonrpc"), str),
         _ODD_ID: not is_request_id(id_),
         _STRING_ID: isinstance(id_, str) and bool(_PLAIN_ID.fullmatch(id_)),
         _UNKNOWN_METHOD: bool(_MADE_UP_METHOD.fullmatch(str(method))),
-        f"on {method} with no string for {needed}": lacks_needed and method in methods,
+        f"on {method} with no string for {needed}": lacks_needed and is_of_a_feature,
         _LONG: method in _TAKE_NO_TEXT and bool(_LONG_RUN.search(text)),
     }
     own = [kind for kind, applies in flaws.items() if applies]

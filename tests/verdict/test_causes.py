@@ -250,6 +250,12 @@ def test_the_summary_fits_a_screen_and_verbose_has_it_all(count):
     assert (titles[0] >= min(count, 50), titles[1]) == (True, count)
 
 
+def test_a_crash_on_a_subscription_with_no_uri_is_not_laid_to_all_subscriptions():
+    sent = '{"jsonrpc":"2.0","id":1,"method":"resources/subscribe","params":{"uri":7}}'
+    [cause] = run_of(crash("a", finding=RESTARTED, sent=sent, capabilities=["resources"])).causes
+    assert cause.title == "The device crashes on resources/subscribe with no string for uri"
+
+
 def test_the_advice_names_real_requirements():
     for name, advice in all_advice().items():
         assert name.partition("/")[0] in catalogue()
