@@ -9,6 +9,7 @@ from hil.device.context import CheckContext
 from hil.device.device import Device
 from hil.device.health import CRASH, HANG
 from hil.errors import CheckPrevented
+from hil.verdict.advice import recognise
 from hil.verdict.crash_inputs import input_kind
 from hil.verdict.known_failures import ends_the_run
 from hil.verdict.renames import known_failures_of
@@ -40,6 +41,9 @@ def _screen(device: Device, causes: set[str], payload: bytes) -> None:
     if f'"{DISCOVER}"' in text:  # it comes before all else, so it has an entry of its own if it does harm
         return
     for requirement in (HANG, CRASH):
-        if met := causes.intersection(input_kind(requirement, [("sent", text)], device.capabilities).wider):
+        names = input_kind(requirement, [("sent", text)], device.capabilities).wider
+        if found := recognise(requirement, "", "", text, ""):
+            names += (found[0].id,)
+        if met := causes.intersection(names):
             listed_as = min(met).partition("/")[0]
             raise CheckPrevented("such input is known to take the device down", blocked_by=listed_as)

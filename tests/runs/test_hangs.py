@@ -79,6 +79,16 @@ def test_what_ends_a_run_is_laid_to_its_input_and_keeps_all_of_that_kind_away(tm
     assert (second.code, len(second.outcomes("known")) > 1) == (0, True), second.output
 
 
+def test_a_known_hang_on_one_stray_response_keeps_the_others_away(tmp_path):
+    def react(server, verb, body):
+        return server.hang() or server.never() if verb == "POST" and b'"method"' not in body else None
+
+    checks = only("stray_response_gets_no_response")
+    first, second = run_accept_run(tmp_path, react, checks, checks)
+    assert causes(first) == [f"{CRASH}/odd-response"], first.output
+    assert (second.code, len(second.outcomes("known"))) == (0, 2), second.output
+
+
 def test_a_hang_on_a_call_shows_the_one_that_was_answered_just_before():
     call = '{"method":"tools/call","params":{"name":"%s"}}'
     old, recent, lost = (Entry(at, "sent", call % name) for at, name in [(0, "a"), (4.9, "b"), (5, "c")])
