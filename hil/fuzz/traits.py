@@ -166,7 +166,8 @@ class Describer:
     def _of_message(self, values: dict[Path, bytes]) -> Iterator[tuple[Trait, int]]:
         if kind_of(values[()]) != "object":
             yield ("", "a batch" if kind_of(values[()]) == "array" else "a bare value"), 0
-        if (subject := self._subject(values)) not in self._plain:
+        subject = self._subject(values)
+        if subject not in self._plain or (not subject and ("method",) in values):  # "" stands for no method
             subject = self._idle
         if subject:
             yield (_SUBJECT, subject), 0

@@ -11,7 +11,9 @@ from hil.arguments.generate import valid_arguments
 from hil.data import ROOT
 from hil.fuzz import inputs
 from hil.fuzz.request_meta import stamped
+from hil.fuzz.steps import Step
 from hil.fuzz.surface import Surface, Tool
+from hil.fuzz.traits import Describer
 from hil.transports.streamable_http import StreamableHttp
 from hil.wire.jsonrpc import decode, dig
 from tests.support.runs import clean_environment
@@ -43,6 +45,11 @@ def test_the_seed_alone_decides_the_inputs():
         [sys.executable, "-c", code], cwd=ROOT, env=clean_environment(), timeout=120
     )
     assert int(printed) == digest(5) != digest(6)
+
+
+def test_an_empty_method_is_not_taken_for_a_response():
+    case = (Step("send", b'{"jsonrpc":"2.0","id":100000,"method":""}'),)
+    assert Describer(Surface("2025-11-25", {}, [])).cause(case, case).label == "empty text in method"
 
 
 def test_the_corners_of_a_schema_are_reached():
