@@ -1,15 +1,17 @@
 """A crash or hang on a request that many tests send, such as ping, is one failure and no test's fault."""
 
+import contextlib
 import time
 
 from hil.client.dispatcher import INITIALIZED
 from hil.client.idle import other_idle_method
-from hil.device.context import CheckContext
+from hil.device.context import CheckContext, Route
 from hil.device.device import Device
 from hil.device.health import CRASH
 from hil.device.late_crashes import Culprit, send_again
 from hil.device.request_log import SentRequest
 from hil.device.restart_signs import Greeter, answer_in_unknown_session
+from hil.errors import SkipCheck, Violation
 from hil.transports.first_requests import UNKNOWN_SESSION
 from hil.wire.stateless import DISCOVER
 
@@ -38,11 +40,15 @@ def confirm(device: Device, suspect: Culprit) -> Culprit | None:
     monitor.watch()
     del tries.fatal[suspect.shared]
     tries.take_unanswered()
-    if suspect.shared != UNKNOWN_SESSION:
+    if suspect.shared == DISCOVER:  # its headers may be what matters, and no session has them
+        context = CheckContext(device, Route(suspect.request.transport))
+        with contextlib.closing(context.open_stateless()) as mcp, contextlib.suppress(Violation, SkipCheck):
+            mcp.probe(suspect.request.payload)
+    elif suspect.shared != UNKNOWN_SESSION:
         send_again(device, suspect.request)
-    elif mcp := Greeter(suspect.request.transport, endpoint, device.policy).open():
-        answer_in_unknown_session(mcp)
-        mcp.close()
+    elif session := Greeter(suspect.request.transport, endpoint, device.policy).open():
+        answer_in_unknown_session(session)
+        session.close()
     unanswered = [each.name for each in tries.take_unanswered()]
     endpoint.idle_method = other_idle_method(idle_method, suspect.shared)
     health = monitor.assess(suspect.request.transport, disturbed=True)

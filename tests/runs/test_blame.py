@@ -167,3 +167,13 @@ def test_a_table_that_deleted_sessions_fill_is_one_failure_and_costs_no_check(tm
             tmp_path, server.url, reset, "suites/protocol/server/test_negotiation.py", "-k", "bad_"
         )
     assert (done.broken(), statuses(done)) == ({"session.table-recovers"}, ["passed"] * 6), done.output
+
+
+def test_a_crash_on_the_headers_of_the_probe_for_a_newer_revision_is_laid_to_that_probe(tmp_path):
+    class Server(FragileServer):
+        def sees_headers(self, headers):
+            return self.reboot() if headers["MCP-Protocol-Version"] == "2026-07-28" else None
+
+    with Server() as server:
+        done = run_pytest(tmp_path, server.url, TOOL_CHECKS[0], short_waits(tmp_path), "--mcp-timeout=3")
+    assert [outcome.case for outcome in done.outcomes("failed")] == ["server/discover"], done.output

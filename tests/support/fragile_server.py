@@ -82,6 +82,9 @@ class FragileServer:
         reboots = self.reboots
         threading.Timer(seconds, lambda: self.reboots == reboots and self.reboot()).start()
 
+    def sees_headers(self, headers):
+        """If it returns anything, the request gets no response."""
+
     def hang(self):
         self._hung = True
 
@@ -101,7 +104,8 @@ class FragileServer:
         class Handler(BaseHTTPRequestHandler):
             def do_POST(self):
                 body = self.rfile.read(min(int(self.headers.get("Content-Length", 0)), 10**6))
-                self.wfile.write(server._respond(self.command, body, self.headers["Mcp-Session-Id"]))
+                if server.sees_headers(self.headers) is None:
+                    self.wfile.write(server._respond(self.command, body, self.headers["Mcp-Session-Id"]))
 
             do_GET = do_DELETE = do_POST
 
