@@ -19,6 +19,7 @@ from hil.device.context import CheckContext
 from hil.device.full_table import TABLE_RECOVERS, met_a_full_table
 from hil.device.health import CRASH, HANG
 from hil.device.pool import DID_NOT_COME_UP, DevicePool
+from hil.device.refusals import met_a_lasting_refusal
 from hil.device.request_log import Sender
 from hil.errors import (
     BenchError,
@@ -241,7 +242,10 @@ class Runner:
         if rate_limit.over_budget > over_budget:  # whatever the test made of that refusal
             attempt.error = CheckPrevented(RATE_LIMITED)
         is_about_others = attempt.is_packaged and attempt.requirement != TABLE_RECOVERS
-        if attempt.error and is_about_others and met_a_full_table(context):  # likewise
+        went_wrong = attempt.is_packaged and (attempt.error or context.transcript.breaches)
+        if refusal := met_a_lasting_refusal(context) if went_wrong else None:  # likewise
+            attempt.error = refusal
+        elif attempt.error and is_about_others and met_a_full_table(context):
             attempt.error = NoRoomForSession()
         elif (
             attempt.is_packaged
@@ -253,6 +257,8 @@ class Runner:
             attempt.error = CheckPrevented(device.health.gone)
         last = nextitem is None or not self._keeps_device(item, pool)
         after = after_test.inspect(context, pool, attempt.error, started=started, last=last)
+        if refusal and not after.abort_reason:
+            after.removed = "a device that refused every request"
         attempt.seconds = round(time.monotonic() - started, 4)
         verdict = judge(attempt, context, after)
         if verdict.tested:

@@ -9,11 +9,14 @@ from unittest.mock import Mock, call
 import pytest
 
 from hil.cli.main import main
+from hil.device.health import HANG
 from hil.fuzz.steps import Step
 from hil.fuzz_runner.corpus import save_case
 from hil.transports.rate_limit import RateLimit
+from tests.support.fragile_server import FragileServer, short_waits
 from tests.support.runs import run_pytest
 from tests.support.scripted_http import http, minimal_mcp, result, scripted
+from tests.support.suite_index import only
 
 pytestmark = pytest.mark.slow
 
@@ -48,6 +51,18 @@ def refusing(method):
         return minimal_mcp(message)
 
     return answer
+
+
+@pytest.mark.parametrize(("status", "code"), [(401, 11), (500, 1), (503, 1)])
+def test_a_device_that_comes_to_refuse_everything_fails_no_check_for_that(tmp_path, status, code):
+    def react(server, *_):
+        return http(b"", status) if b'"name":"peek"' in b"".join(server.bodies) else None
+
+    checks = only("listed_tools_can_be_called", "ping_gets_an_empty_result", "supported_version")
+    with FragileServer(react) as server:
+        done = run_pytest(tmp_path, server.url, *checks, short_waits(tmp_path), "--mcp-timeout=0.5")
+    assert (done.code, done.broken()) == (code, {HANG} if code == 1 else set()), done.output
+    assert f"HTTP {status}" in done.output
 
 
 def test_a_prevented_check_makes_the_run_incomplete(run):
