@@ -55,7 +55,7 @@ def _changes(screen: Screen) -> Lines:
     for cause in screen.results.having("fixed", "partly-fixed"):
         gone = f" No longer seen: {printable(', '.join(cause.findings), 200)}" if cause.findings else ""
         yield f"{CHANGE_NAMES[cause.status]}: {cause.title} ({cause.id}).{gone}", "green"
-    if unseen := [cause.title for cause in screen.results.having("not-seen")]:
+    if unseen := [cause.title.removesuffix(".") for cause in screen.results.having("not-seen")]:
         more = f"; and {len(unseen) - _FEW} more" if unseen[_FEW:] and not screen.verbose else ""
         yield f"{CHANGE_NAMES['not-seen']}: {'; '.join(unseen[:_FEW] if more else unseen)}{more}", None
 

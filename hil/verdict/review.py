@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from hil.config.profile import KnownFailure
 from hil.report.results import Outcome, Tested
-from hil.verdict.known_failures import applies, covers, is_listed
+from hil.verdict.known_failures import applies, covers, is_fatal, is_listed
 from hil.verdict.renames import naming, with_new_names
 from hil.verdict.sightings import Sighting, sightings
 
@@ -93,6 +93,8 @@ def came_to_its_end(check: Outcome) -> bool:
 def _would_have_shown(outcome: Outcome, known: KnownFailure) -> bool:
     """A check that crashes, or fails in a new way, may not have come as far as the known failure."""
     if outcome.rule or outcome.case not in known.checks or not applies(known, outcome):
+        return False
+    if is_fatal(known) and "inputs_left_out" in outcome.data:  # the fuzzer spared a device with no reset
         return False
     if known.cause is None:
         return outcome.status == "passed" and bool(known.seen_in or outcome.requirement == known.requirement)
