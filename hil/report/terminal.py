@@ -58,6 +58,7 @@ def _changes(screen: Screen) -> Lines:
     if unseen := [cause.title.removesuffix(".") for cause in screen.results.having("not-seen")]:
         more = f"; and {len(unseen) - _FEW} more" if unseen[_FEW:] and not screen.verbose else ""
         yield f"{CHANGE_NAMES['not-seen']}: {'; '.join(unseen[:_FEW] if more else unseen)}{more}", None
+        yield "  If you have fixed one, delete its entry from the profile, or it excuses a relapse.", None
 
 
 def _api(screen: Screen) -> Lines:
