@@ -62,8 +62,8 @@ def fuzz(context: CheckContext, options: FuzzOptions, around: Surroundings) -> N
             requirement=None, case="", status="passed", transport=context.transport, revision=context.revision
         ),
     )
-    if unwanted:
-        context.data["inputs_left_out"] = unwanted
+    if unwanted or only_replay:
+        context.data["left_out"] = "generated inputs" if only_replay else "fatal inputs"
     campaign = Campaign(
         driver, Lanes(context, target, around.gauge), options.budget, around.progress, unwanted
     )

@@ -94,7 +94,9 @@ def _would_have_shown(outcome: Outcome, known: KnownFailure) -> bool:
     """A check that crashes, or fails in a new way, may not have come as far as the known failure."""
     if outcome.rule or outcome.case not in known.checks or not applies(known, outcome):
         return False
-    if is_fatal(known) and "inputs_left_out" in outcome.data:  # the fuzzer spared a device with no reset
+    # The fuzzer generates nothing in a replay, and spares a device that it cannot reset.
+    left_out = outcome.data.get("left_out")
+    if left_out == "generated inputs" or (left_out == "fatal inputs" and is_fatal(known)):
         return False
     if known.cause is None:
         return outcome.status == "passed" and bool(known.seen_in or outcome.requirement == known.requirement)

@@ -269,8 +269,10 @@ def test_what_a_seed_adds_to_a_cause_is_neither_fixed_nor_forgotten(profile):
 def test_what_only_the_fuzzer_finds_is_intermittent(profile):
     accept(profile, fuzzed_crash("zero in id"))
     assert statuses(profile, check("fuzz.no-crash", "generated_inputs")) == ["not-seen"]
-    spared = check("fuzz.no-crash", "generated_inputs", data={"inputs_left_out": ["zero in id"]})
-    assert statuses(profile, spared) == []
+    for left_out in ("fatal inputs", "generated inputs"):
+        assert (
+            statuses(profile, check("fuzz.no-crash", "generated_inputs", data={"left_out": left_out})) == []
+        )
 
 
 def test_what_depends_on_timing_is_intermittent(profile):
