@@ -24,6 +24,7 @@ SHARED = (INITIALIZED, stateless.DISCOVER, "ping", "tools/list", "resources/list
 NOTIFICATION_IGNORED = "The POST of a notification never gets a response, so clients wait for ever."
 MAX_REMEMBERED = 1000
 MAX_EXCHANGE_ENTRIES = 10
+_DEFAULT_IDS = (None, 0, -1, "")
 
 
 class Dispatcher:
@@ -231,8 +232,8 @@ class Dispatcher:
         return next((sent for sent in reversed(self.sent) if not sent.settled), None)
 
     def _may_have_caused(self, sent: Sent, response: Json) -> bool:
-        """Firmware that answers a notification has no id to give, and puts in null or 0."""
-        return sent in self._one_way and response.get("id") in (None, self._one_way[sent].get("id", 0))
+        """Firmware that answers a notification or a response has read no id, and puts in a default."""
+        return sent in self._one_way and response.get("id") in (*_DEFAULT_IDS, self._one_way[sent].get("id"))
 
     @staticmethod
     def _is_repeat(message: Json, among: "list[Sent] | deque[Sent]") -> bool:

@@ -24,6 +24,8 @@ EXCHANGES = {
     "too-long-to-read": ([request(1, "m" * 2000)], [error(-32600)], set()),
     "id-lost": ([request(1, "nothing")], [error(-32601)], {"jsonrpc.response-id"}),
     "notification-answered": ([NOTICE, PING], [pong(0), pong(1)], {"jsonrpc.notification-unanswered"}),
+    "default-id": ([NOTICE, PING], [error(-32601, -1), pong(1)], {"jsonrpc.notification-unanswered"}),
+    "response-answered": ([pong(9), PING], [error(-32600, 0), pong(1)], {"jsonrpc.response-unanswered"}),
     "junk-after-a-notification": ([NOTICE, 42, PING], [error(-32600), pong(1)], set()),
     "invalid-member": ([[PING, 7], request(2, "ping")], [[pong(1), error(-32600)], pong(2)], set()),
     "batch-overtaken": ([[7, PING], request(2, "ping")], [pong(2), [error(-32600), pong(1)]], set()),
