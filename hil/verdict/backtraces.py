@@ -1,7 +1,7 @@
 """What stays the same between two sightings of one crash."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 _NAMED_FRAMES = 4
 _BARE_FRAMES = 8  # without names, the panic handler's own frames cannot be left out
@@ -9,6 +9,8 @@ _FRAME = re.compile(r"(0x[0-9a-f]+)(?: (?!\(on the stack)(.+?)(?: at |, inlined|
 _PANIC_HANDLER = re.compile(r"panic_abort|esp_system_abort|abort|__assert\w*|_esp_error_check_failed\w*")
 _ALLOCATOR = re.compile(r"tlsf|multi_heap|heap_caps|^block_|_free_block|search_suitable")
 _LIBRARY = re.compile(r"0x400[0-5]|_\w+_r$|(str|mem)[a-z]+$|\w*printf$")
+# A line number would tell two lambdas apart, but would not outlast an edit.
+_LAMBDA = re.compile(r"0x[0-9a-f]+ (?:operator\(\)|(?:(?! at ).)*[{<]lambda\()")
 _CONSOLE_KIND = re.compile(r"([a-z-]+): (.+)")
 _DAMAGE = ("stack-overflow", "heap-corruption")
 
@@ -20,11 +22,18 @@ class Signature:
     exception: str = ""  # empty without a console
     frames: tuple[str, ...] = ()  # innermost first; empty where they say nothing about the cause
     damaged: bool = False  # memory was damaged earlier, so the place of the crash is chance
+    in_lambda: bool = False  # each tool of a sketch may be one, and they all have the same name
+
+    @property
+    def place(self) -> str:
+        """The innermost frame outside the ROM and the C library."""
+        return next((frame for frame in self.frames if not _LIBRARY.match(frame)), "")
 
     @property
     def is_distinct(self) -> bool:
         """RISC-V names only two frames. In the ROM or the C library, any null string leads to them."""
-        return len(self.frames) > 2 or (bool(self.frames) and not _LIBRARY.match(self.frames[0]))
+        is_telling = len(self.frames) > 2 or (bool(self.frames) and not _LIBRARY.match(self.frames[0]))
+        return is_telling and not self.in_lambda
 
     def __str__(self) -> str:
         return " in ".join(filter(None, [self.exception, " < ".join(self.frames)]))
@@ -45,7 +54,9 @@ def signature(finding: str, backtrace: list[str]) -> Signature:
         frames = list(dict.fromkeys([caller[1], *frames]))
     if any(map(_ALLOCATOR.search, frames)) or len(set(frames)) < len(frames) - 1:  # the second is recursion
         return Signature(exception, damaged=True)
-    return Signature(exception, tuple(frames))
+    crash = Signature(exception, tuple(frames))
+    own = (line for line in backtrace if (match := _FRAME.match(line)) and match[2] == crash.place)
+    return replace(crash, in_lambda=bool(_LAMBDA.match(next(own, ""))))
 
 
 def _frames(backtrace: list[str]) -> list[str]:

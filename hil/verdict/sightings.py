@@ -11,7 +11,7 @@ from hil.report.api import API_REQUIREMENT
 from hil.report.results import Outcome, Traffic
 from hil.transports.first_requests import TOOL_CALL
 from hil.verdict.advice import Advice, depends_on_timing, recognise
-from hil.verdict.backtraces import signature
+from hil.verdict.backtraces import Signature, signature
 from hil.verdict.crash_inputs import input_kind
 
 FUZZ_CASE = "generated_inputs"
@@ -154,7 +154,7 @@ def _of_crash(outcome: Outcome, finding: str) -> Sighting:
     if advice:
         return replace(seen, subject=last_request(exchange) if advice.by_method else "")
     if crash.is_distinct:
-        return replace(seen, cause=f"{requirement}/in {crash.frames[0]}")
+        return replace(seen, cause=f"{requirement}/in {crash.frames[0]}", trigger=_caller(crash))
     if kind.cause:
         return replace(seen, cause=kind.cause)
     if fuzzed:
@@ -163,6 +163,11 @@ def _of_crash(outcome: Outcome, finding: str) -> Sighting:
     if request := outcome.case.removeprefix(TOOL_CALL) if is_named else last_request(exchange):
         return replace(seen, cause=f"{requirement}/on {request}", check=outcome.case)
     return replace(seen, check=outcome.case, trigger=outcome.case)
+
+
+def _caller(crash: Signature) -> str:
+    """Two functions that hand strlen a null pointer are two defects."""
+    return "" if crash.place == crash.frames[0] else crash.place
 
 
 def _recognised(seen: Sighting, requirement: str, text: str) -> tuple[Sighting, Advice | None]:

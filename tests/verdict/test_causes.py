@@ -143,6 +143,9 @@ TWO_CAUSES = {
         rule("schema.result", f"{method} x", f"{method} x: is missing, expected a string", method)
         for method in ("tools/list", "prompts/get")
     ],
+    "two callers of the C library": [
+        crash("a", "0x40058eb6 strlen", f"0x42005000 {caller}", *FRAMES) for caller in ("set_name", "log_id")
+    ],
     "two backtraces": [crash("a", *FRAMES), crash("a", "0x42005000 copy_name at tools.c:4")],
     "two backtraces of one input": [crash("a", frame, sent="x... (70000 in all)") for frame in FRAMES],
     "two inputs, with no console": [crash(case, finding="The device restarted.") for case in "ab"],

@@ -102,6 +102,23 @@ OTHER = {
         for function in ("f", "g")
     ),
     "null string": tuple(crash(case, "0x40058eb6", "0x420491b8 _vfprintf_r") for case in "ab"),
+    "another tool's lambda": tuple(
+        fuzzed_crash(
+            f"{tool} with name left out",
+            "0x4000 strlen",
+            f"0x4200 operator() at a.ino:{line}",
+            "0x4201 serve",
+        )
+        for tool, line in (("fan", 10), ("led", 20))
+    ),
+    "a lambda inlined in std::function": tuple(
+        crash(
+            "a",
+            f"0x4200 std::_Function_handler<void (), setup()::{{lambda()#{n}}}>::_M_invoke() at a.ino:{n}",
+            sent=f'{{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{{"name":"tool_{n}"}}}}',
+        )
+        for n in (1, 2)
+    ),
     "backtrace of deep input": (crash("a", "0x42001000", sent=DEEP), crash("a", "0x42009000", sent=DEEP)),
     "fuzzed backtrace": (fuzzed_crash("zero in id", "0x42001000"), fuzzed_crash("zero in id", "0x42002000")),
     "fuzzed member": (fuzzed_crash("fan with long text in name"), fuzzed_crash("fan with long text in mode")),
