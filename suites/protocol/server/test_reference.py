@@ -1,7 +1,7 @@
 """The reference device's own behaviour. Espressif's example has the same `self.*` tools."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import pytest
@@ -73,7 +73,7 @@ ECHOES: dict[str, list[Any]] = {
 def test_what_is_set_is_read_back(mcp: ClientSession, mcp_context: CheckContext, name: str) -> None:
     before = _first_state(mcp, mcp_context)
     findings = []
-    for value in SETTINGS[name].valid:
+    for value in _declared(mcp, name).valid:
         if not _set(mcp, name, value):
             findings.append(Finding(f"Setting {name} to {_shown(value)} was refused."))
             continue
@@ -95,7 +95,7 @@ def test_setting_stays_in_its_range(mcp: ClientSession, mcp_context: CheckContex
     before = _first_state(mcp, mcp_context)
     findings = [
         Finding(f"{name} accepted {_shown(value)}.")
-        for value in SETTINGS[name].out_of_range
+        for value in _declared(mcp, name).out_of_range
         if _set(mcp, name, value)
     ]
     _restore(mcp, before)
@@ -175,6 +175,21 @@ def _state(mcp: ClientSession) -> Json:
     return {name: part[name] for part in parts for name in SETTINGS if name in part}
 
 
+def _declared(mcp: ClientSession, name: str) -> Setting:
+    """Firmware that began as the example may declare another range."""
+    setting = SETTINGS[name]
+    tool = next(each for each in mcp.tools() if each["name"] == setting.tool)
+    low, high = (
+        dig(tool, "inputSchema", "properties", setting.argument, end) for end in ("minimum", "maximum")
+    )
+    if setting.valid != PERCENT[0] or not (isinstance(low, int) and isinstance(high, int)):
+        return setting
+    if (low, high) == (0, 100):
+        return setting
+    beyond = [value for value in setting.out_of_range if not low <= value <= high] or [high + 1]
+    return replace(setting, valid=[low, high, (low + high) // 2], out_of_range=beyond)
+
+
 def _set(mcp: ClientSession, name: str, value: object) -> bool:
     """Whether it was accepted. The example refuses with a result of `false`."""
     setting = SETTINGS[name]
@@ -187,7 +202,7 @@ def _tries(
 ) -> Iterator[tuple[Any, bool, list[str]]]:
     """For each value: whether it was accepted, and the settings that it changed."""
     original = _first_state(mcp, context)
-    _set(mcp, name, SETTINGS[name].valid[-1])  # not zero, so that a reset to zero shows
+    _set(mcp, name, _declared(mcp, name).valid[-1])  # not zero, so that a reset to zero shows
     before = _state(mcp)
     for value in values:
         accepted = _set(mcp, name, value)
