@@ -6,11 +6,19 @@ from dataclasses import dataclass, field
 from hil.device import session_overflow
 from hil.device.context import CheckContext, Route
 from hil.device.health import CONSOLE_LAG_S, CRASH, HANG, DeviceGone, Health
-from hil.device.late_crashes import Culprit, Tracer, crash_window, delayed_call, was_survived
+from hil.device.late_crashes import (
+    Culprit,
+    Tracer,
+    crash_window,
+    delayed_call,
+    seconds_still_at_risk,
+    was_survived,
+)
 from hil.device.late_hangs import answered_before_hang, was_heard
 from hil.device.outages import seconds_away
 from hil.device.pool import DevicePool
 from hil.device.shared_requests import confirm, take_suspects
+from hil.device.stuck_tools import STUCK, call_that_stuck
 from hil.errors import BenchError, ConfigError, DeviceError, NoRoomForSession, SessionEnded, SkipCheck
 
 FLOOD = "robustness.no-console-flood"
@@ -59,6 +67,10 @@ def inspect(
     suspects = take_suspects(context) if needs_a_look else []
     if check.health.state == "alive" and context.transcript.needs_health_check:
         _watch_for_stalls(context, check)
+        is_unexplained = check.health.state == "alive" and (error or context.transcript.breaches)
+        if is_unexplained and (stuck := call_that_stuck(context, started)):
+            is_first = (each for each in suspects if each.request.payload == stuck.request.payload)
+            check.health, check.culprit = STUCK, next(is_first, stuck)
     _watch_for_flood(context)
     if check.health.state != "alive" and not check.abort_reason:
         _recover(context, check, started, suspects)
@@ -107,6 +119,9 @@ def _assess(context: CheckContext, error: BaseException | None, *, last: bool, a
     if disturbed and device.board and device.board.has_console and (device.console_lags or error):
         # Firmware can be back from a crash, or from a second one, before the console has shown it.
         time.sleep(max(transcript.last_sent_at + CONSOLE_LAG_S - time.monotonic(), 0))
+    is_unwatched = last and health.state == "alive" and not monitor.console.vouches
+    if is_unwatched and (seconds := seconds_still_at_risk(device)):
+        health = monitor.await_restart(seconds)
     last_wait = max(crash_window(device), CONSOLE_LAG_S * device.console_lags)
     return monitor.console.health(last_wait if last and health.state == "alive" else 0) or health
 
@@ -131,7 +146,7 @@ def _recover(context: CheckContext, check: HealthCheck, started: float, suspects
         elif check.broke == HANG and check.culprit is None and guess:
             check.culprit = delayed_call(device, up_since, started, HANG)
     except DeviceGone as gone:
-        likeliest = [guess, None if was_heard(context) else overflow, *suspects]
+        likeliest = [check.culprit, guess, None if was_heard(context) else overflow, *suspects]
         check.abort_reason, check.culprit = str(gone), next(filter(None, likeliest), None)
     except BenchError as error:
         check.bench_error = error

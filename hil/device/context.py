@@ -46,6 +46,7 @@ class CheckContext(Negotiator):
         self._first: SpareSession | None = None
         self._handed_on: ClientSession | None = None  # its first session, if that was an earlier check's
         self._traffic_before: object = None
+        self._released_calls: list[Json] = []  # unanswered, of the first released session that had any
 
     def __repr__(self) -> str:
         return "mcp_context"
@@ -123,6 +124,11 @@ class CheckContext(Negotiator):
             isinstance(sent.delivery, HttpExchange) and sent.delivery.status == 404 for sent in history
         )
 
+    @property
+    def unanswered_calls(self) -> list[Json]:
+        """The tool calls that got neither a reply nor a refusal."""
+        return self._released_calls + [call for mcp in self._sessions for call in _unanswered_calls(mcp)]
+
     def set_session_aside(self) -> SpareSession | None:
         """Its first session, if another check could use that. It is then no longer closed with the rest."""
         spare = self._first
@@ -186,8 +192,21 @@ class CheckContext(Negotiator):
             raise SkipCheck("it needs a way to reset the device: add --port or --mcp-reset-command")
 
     def release(self, mcp: ClientSession) -> None:
+        self._released_calls = self._released_calls or _unanswered_calls(mcp)
         super().release(mcp)
         self._client_capabilities.pop(mcp, None)
+
+    @contextlib.contextmanager
+    def off_the_record(self) -> Iterator["CheckContext"]:
+        """Another context in this one's revision. Raises SkipCheck if none was ever agreed."""
+        if self._cache.agreed is None:
+            raise SkipCheck("no handshake has worked")
+        other = CheckContext(self.device, Route(self.transport, self.revision))
+        other._cache = self._cache
+        try:
+            yield other
+        finally:
+            other.close_sessions()
 
     def close_sessions(self) -> None:
         for mcp in reversed(self._sessions):
@@ -247,3 +266,8 @@ class CheckContext(Negotiator):
         if not (mcp.transport.finishes_deliveries or mcp.stateless):
             with contextlib.suppress(NoReply):  # so that no later error can be about the handshake
                 mcp.fence()
+
+
+def _unanswered_calls(mcp: ClientSession) -> list[Json]:
+    silent = (sent for sent in mcp.history if not (sent.refused or sent.unreadable))
+    return [each for sent in silent for each in sent.unanswered if each.get("method") == "tools/call"]

@@ -21,6 +21,7 @@ class Health:
     crash: Crash | None = None  # if the console showed it
     is_down: bool = False  # it did not answer at the last try
     by_sign: bool = False  # a lost session or a counter shows the restart, and not only connections
+    answers_probes: bool = False  # it hangs in part, so a probe does not show whether it is back
 
     @property
     def broke(self) -> str | None:

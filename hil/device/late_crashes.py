@@ -33,6 +33,7 @@ class Culprit:
     request: SentRequest
     confirmed: bool  # sending it again brought the crash back; else only the time points to it
     shared: str = ""  # its name, if it is the first of a kind that many tests send, so that none is to blame
+    earlier: SentRequest | None = None  # the call before it, which may be the cause instead
 
 
 def crash_window(device: Device) -> float:
@@ -45,6 +46,13 @@ def crash_window(device: Device) -> float:
 def late_window(device: Device) -> float:
     """How long after its reply a request may still take the device down."""
     return _watchdog_s(device) + 1
+
+
+def seconds_still_at_risk(device: Device) -> float:
+    """For how much longer a call of the firmware's own code may take the device down."""
+    now, window = monotonic(), late_window(device)
+    recent = device.requests.between(max(now - window, device.health.recovered_at), now)
+    return next((each.at + window - now for each in reversed(recent) if does_work(each)), 0.0)
 
 
 def does_work(request: SentRequest) -> bool:

@@ -173,6 +173,9 @@ class HealthMonitor:
         if board and needs_reset and (self._board_can_reset or health.state == "lost"):
             board.recover()
             self.restarts += 1
+        elif health.answers_probes:
+            if not self.reset():
+                self._give_up("hangs")
         else:
             if board and health.crash:
                 with contextlib.suppress(BenchError):  # it follows a reboot, to a new address too
@@ -265,9 +268,11 @@ class HealthMonitor:
         if self._dialled:  # the time that it takes to dial comes on top, unless we have waited for that
             self._waited_s = -self._dialled.return_s if self._dialled.link and health.state != "hung" else 0.0
         if not self._comes_back():
-            what = "hangs" if health.state == "hung" else "is down"
-            self.gone = f"the device {what} and cannot be reset: add --port or --mcp-reset-command"
-            raise DeviceGone(self.gone)
+            self._give_up("hangs" if health.state == "hung" else "is down")
+
+    def _give_up(self, what: str) -> None:
+        self.gone = f"the device {what} and cannot be reset: add --port or --mcp-reset-command"
+        raise DeviceGone(self.gone)
 
     def _comes_back(self) -> bool:
         """Probes that have failed already count towards its time."""

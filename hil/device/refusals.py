@@ -6,8 +6,8 @@ import time
 
 from hil.client.session import TABLE_IS_FULL
 from hil.client.transcript import Transcript
-from hil.device.context import UNANSWERED, CheckContext, Route
-from hil.device.health import HANG
+from hil.device.context import UNANSWERED, CheckContext
+from hil.device.health import HANG, DeviceGone, Health
 from hil.errors import Blocked, CheckPrevented, DeviceError, SkipCheck
 
 _REFUSAL = re.compile(r"HTTP (401|403|5\d\d)\b")
@@ -19,29 +19,34 @@ def met_a_lasting_refusal(context: CheckContext) -> CheckPrevented | Blocked | N
     """What to put in place of the check's own result. Resets the device, or gives it up."""
     if _refusal_in(context.transcript) is None:
         return None
-    device, monitor = context.device, context.device.health
     context.close_sessions()
-    device.end_spare_session()
-    if (status := _lasting_status(context)) is None:
-        return None
+    error: CheckPrevented | Blocked
+    try:
+        if (health := lasting_refusal(context)) is None:
+            return None
+        context.transcript.judge(HANG, "every request", health.finding)
+        error = Blocked(health.finding, requirement=HANG)
+        context.device.health.recover(health)
+    except DeviceGone as gone:
+        error = gone
     breaches = context.transcript.breaches
     for key in [key for key in breaches if key[0] == UNANSWERED]:
         del breaches[key]
+    return error
+
+
+def lasting_refusal(context: CheckContext) -> Health | None:
+    """Close your sessions first. Raises DeviceGone if it is our credentials that the device refuses."""
+    if (status := _lasting_status(context)) is None:
+        return None
     if status in _NOT_LET_IN:
-        monitor.gone = (
+        context.device.health.gone = reason = (
             f"the device has stopped letting us in (HTTP {status}): "
             "give credentials that outlast the run, and lift any lockout"
         )
-        return CheckPrevented(monitor.gone)
+        raise DeviceGone(reason)
     finding = f"The device served requests at first, and then answered every one with HTTP {status}."
-    context.transcript.judge(HANG, "every request", finding)
-    if monitor.reset():
-        device.forget_failures()
-    else:
-        monitor.gone = (
-            "the device refuses every request and cannot be reset: add --port or --mcp-reset-command"
-        )
-    return Blocked(finding, requirement=HANG)
+    return Health("hung", finding, is_down=True, answers_probes=True)
 
 
 def _lasting_status(context: CheckContext) -> int | None:
@@ -54,10 +59,7 @@ def _lasting_status(context: CheckContext) -> int | None:
 
 def _status_for_a_new_client(context: CheckContext) -> int | None:
     """None also if no handshake has ever worked, or if only new sessions are refused, as by a full table."""
-    probe = CheckContext(context.device, Route(context.transport, context.revision))
-    with contextlib.suppress(DeviceError, SkipCheck), contextlib.ExitStack() as stack:
-        stack.callback(probe.close_sessions)
-        probe.begin(None)
+    with contextlib.suppress(DeviceError, SkipCheck), context.off_the_record() as probe:
         try:
             probe.connect()
         except Blocked:

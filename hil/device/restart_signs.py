@@ -112,6 +112,8 @@ class SessionWitness:
         self.disarm(restarted=answer is not None and answer[0] == 404)
         if answer is None or answer[0] in BUSY:
             return None
+        if answer[0] != 404 and not self._takes_a_client():  # it is not this session that it refuses
+            return None
         if sessions <= self._outlasts_sessions and seconds <= self._outlasts_s:
             return True
         if sessions > _MAX_TRIAL_SESSIONS or seconds > _MAX_TRIAL_S:
@@ -127,6 +129,11 @@ class SessionWitness:
                 self._mcp.transport.forget_sessions()
             self._mcp.close()
             self._mcp = None
+
+    def _takes_a_client(self) -> bool:
+        if mcp := self._greeter.open():
+            mcp.close()
+        return mcp is not None
 
     def _outlived(self) -> tuple[int, float]:
         return self._observed.sessions - self._sessions_then, time.monotonic() - self._placed_at

@@ -24,6 +24,7 @@ from hil.wire.stateless import LISTEN
 MAX_HISTORY = 1000  # cases
 _GLANCE_S = 0.25  # between looks at the console
 _CONSOLE_LAG_S = 0.005
+NO_NEW_CLIENT = "a new client"
 BUSY = (429, 503)
 _BACK_OFF_S = 0.05
 
@@ -199,6 +200,9 @@ class Driver:
         broke = not in_time or delivery.failure or mcp.transport.spent
         if broke and (symptom := self._examine(patient=self.tools.may_be_slow(sent))):
             return symptom
+        is_lost_call = owed and not in_time and self.tools.tool_of(sent) is not None
+        if is_lost_call and (symptom := self.target.examine_tools()):
+            return symptom
         refused = delivery.refusal is not None and delivery.status != 500
         if sent.replies or sent.unreadable or refused or may_be_late or self.target.transcript.breaches:
             return None
@@ -282,7 +286,8 @@ class Driver:
             with contextlib.suppress(Violation):
                 self.clients.get(MAIN)
                 return None
-        return Symptom(UNANSWERED, "No new client is served.", timed_out=True)
+        unexplained = Symptom(UNANSWERED, "No new client is served.", NO_NEW_CLIENT, timed_out=True)
+        return self.target.examine_refusal() or unexplained
 
     def _broken_rule(self, step: Step) -> Symptom | None:
         breaches, symptom = self.target.transcript.breaches, None

@@ -10,7 +10,7 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, replace
 
 from hil.fuzz.budget import Budget
-from hil.fuzz.driver import Driver
+from hil.fuzz.driver import NO_NEW_CLIENT, Driver
 from hil.fuzz.leaks import Interrupted, LeakHunt
 from hil.fuzz.shrink import Spent
 from hil.fuzz.steps import ID, Case, Step
@@ -21,6 +21,7 @@ from hil.fuzz.triage import Reproduction, Triage
 MAX_FINDINGS = 100
 NOT_REPRODUCED = "not reproduced"
 LAST_CASES = 8
+_MAX_REFUSALS = 3
 _MAX_SUSPECTS = 3  # for one fall of the heap
 _FALSE_LEAD_SHARE = 0.2
 _SLOW_S, _SLOW_TIMES = 1.0, 5
@@ -72,6 +73,9 @@ class Investigator:
         reboots, findings = self._driver.reboots, len(self.findings)
         if reboots >= self._budget.reboots or findings >= MAX_FINDINGS:
             self.cut_short = f"the fuzzer stopped after {reboots} reboots and {findings} findings"
+        refusals = sum(each.count for each in self.findings if each.symptom.cause == NO_NEW_CLIENT)
+        if refusals >= _MAX_REFUSALS and not self._driver.target.can_reset:
+            self.cut_short = "the device serves no new client and cannot be reset"
         return self.cut_short is not None
 
     @property
@@ -144,11 +148,12 @@ class Investigator:
         return any(found.symptom.is_like(f.symptom) and f.cause.explains(traits) for f in self.findings)
 
     def conclude(self, symptom: Symptom, found: Reproduction | None, history: list[Case]) -> None:
+        is_of_last_case = not (symptom.overlapped or symptom.is_partial)
         if found is not None:
             cause = self.describer.cause(found.case, found.original)
             cause = replace(cause, label=symptom.cause or cause.label)
             self.add(Finding(found.symptom, cause, found.case, confirmed=True), found.original)
-        elif symptom.is_fatal and self._driver.target.is_gone and not symptom.overlapped:
+        elif symptom.is_fatal and self._driver.target.is_gone and is_of_last_case:
             # There is no second try, but the device was shown to be well right before this case.
             case = history[-1]
             self.add(Finding(symptom, self.describer.unshrunk_cause(case), case, confirmed=True), case)

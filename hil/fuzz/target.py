@@ -30,6 +30,7 @@ class Symptom:
     timed_out: bool = False
     is_late: bool = False  # of a kind that shows seconds after its input
     may_be_late: bool = False  # there is no console to tell
+    is_partial: bool = False  # a probe does not show it, so it may have begun in an earlier case
     overlapped: bool = False  # other cases were in flight
     seconds: float = 0.0  # from the start of its case
     backtrace: list[str] = field(default_factory=list)
@@ -84,6 +85,12 @@ class Target(Protocol):
 
     def examine(self, *, patient: bool) -> Symptom | None:
         """Whether the device has restarted or hangs. A `patient` look allows for a tool that is slow."""
+
+    def examine_refusal(self) -> Symptom | None:
+        """After handshakes have failed: whether the device turns every request away."""
+
+    def examine_tools(self) -> Symptom | None:
+        """After a call went unanswered: whether calls that used to work now do so too."""
 
     def restart(self) -> None:
         """Brings back a device that has shown a fatal symptom, and resets any other if it can."""

@@ -9,6 +9,8 @@ from hil.device.console_signs import console_excerpt
 from hil.device.context import CheckContext, Route
 from hil.device.health import CONSOLE_LAG_S, Health
 from hil.device.late_crashes import Culprit, Tracer, delayed_call, does_work, is_starvation
+from hil.device.refusals import lasting_refusal
+from hil.device.stuck_tools import STUCK, tools_are_stuck
 from hil.errors import BenchError, DeviceError, SkipCheck, Violation
 from hil.fuzz.target import CRASH, HANG, Symptom
 from hil.text import printable
@@ -92,6 +94,13 @@ class DeviceTarget:
         health = self._monitor.assess(self._context.transport, disturbed=True, deadlines=deadlines)
         return None if health.state == "alive" else self._symptom(health)
 
+    def examine_refusal(self) -> Symptom | None:
+        health = lasting_refusal(self._context)
+        return self._symptom(health) if health else None
+
+    def examine_tools(self) -> Symptom | None:
+        return self._symptom(STUCK) if tools_are_stuck(self._context) else None
+
     def restart(self) -> None:
         health, self._health = self._monitor.console.health() or self._health, Health()
         if is_starvation(health):
@@ -134,6 +143,7 @@ class DeviceTarget:
             certain=health.is_down or health.by_sign or health.crash is not None,
             timed_out=health.state == "hung",
             is_late=is_starvation(health),
+            is_partial=health.answers_probes,
             may_be_late=_may_be_delayed(health),
             backtrace=[printable(frame) for frame in health.backtrace],
             console=console_excerpt(health, self._monitor.console.lines()) if health.crash else [],

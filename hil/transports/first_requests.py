@@ -40,10 +40,17 @@ class FirstRequests:
     def __init__(self) -> None:
         self.fatal: dict[str, str] = {}  # by name: the requirement that its crash or hang breaks
         self.screen: Callable[[bytes], None] | None = None  # raises for other input that is known to be fatal
+        self._first_calls: dict[str, bytes] = {}  # by tool, if it was answered
         self._answered: set[str] = set()
         self._tries: deque[FirstTry] = deque(maxlen=_MAX_TRIES)
         self._latest: _Delivery | None = None
         self._handshake: tuple[bytes, _Delivery] | None = None  # the earliest that has no response yet
+
+    @property
+    def answered_calls(self) -> dict[str, bytes]:
+        """For each tool that has answered, the first call that it did."""
+        self._note_answers()
+        return dict(self._first_calls)
 
     def guard(self, name: str) -> None:
         """Raises for a method that is known to take the device down."""
@@ -92,6 +99,8 @@ class FirstRequests:
         for each in [each for each in self._tries if _got_an_answer(each)]:
             self._answered.add(each.name)
             self._tries.remove(each)
+            if each.name.startswith(TOOL_CALL) and each.delivery.answered:
+                self._first_calls.setdefault(each.name.removeprefix(TOOL_CALL), each.payload)
 
 
 def _got_an_answer(first: FirstTry) -> bool:

@@ -230,7 +230,10 @@ def _mark_down(outcome: Outcome, after: HealthCheck, evidence: list[Entry]) -> N
     outcome.backtrace = [printable(frame) for frame in after.health.backtrace]
     outcome.traffic = traffic_of(evidence)
     if culprit := after.culprit:
-        outcome.traffic = [("sent", printable(culprit.request.payload, MAX_ENTRY_CHARS))]
+        requests = {"earlier": culprit.earlier, "sent": culprit.request}
+        outcome.traffic = [
+            (label, printable(each.payload, MAX_ENTRY_CHARS)) for label, each in requests.items() if each
+        ]
         how = "Sending it again brought it back" if culprit.confirmed else "Only the time points to it"
         outcome.reason = f"This was traced to the request. {how}."
         if EITHER in culprit.shared:

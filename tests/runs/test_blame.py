@@ -177,3 +177,10 @@ def test_a_crash_on_the_headers_of_the_probe_for_a_newer_revision_is_laid_to_tha
     with Server() as server:
         done = run_pytest(tmp_path, server.url, TOOL_CHECKS[0], short_waits(tmp_path), "--mcp-timeout=3")
     assert [outcome.case for outcome in done.outcomes("failed")] == ["server/discover"], done.output
+
+
+def test_a_reboot_after_the_last_test_is_waited_for(tmp_path):
+    (tmp_path / "test_mine.py").write_text("def test_poke(mcp):\n    mcp.call_tool('poke')\n")
+    with FragileServer(on("poke", lambda server: server.reboot_in(0.8))) as server:
+        done = run_pytest(tmp_path, server.url, short_waits(tmp_path, 0.2), cwd=tmp_path)
+    assert (done.code, done.broken()) == (1, {CRASH}), done.output

@@ -8,6 +8,7 @@ import pytest
 
 from hil.cli.main import main
 from hil.client.transcript import Entry
+from hil.data import ROOT
 from hil.device.health import CRASH, HANG
 from hil.device.late_hangs import answered_just_before
 from tests.support.fragile_server import FragileServer, short_waits
@@ -87,6 +88,21 @@ def test_a_known_hang_on_one_stray_response_keeps_the_others_away(tmp_path):
     first, second = run_accept_run(tmp_path, react, checks, checks)
     assert causes(first) == [f"{CRASH}/odd-response"], first.output
     assert (second.code, len(second.outcomes("known"))) == (0, 2), second.output
+
+
+@pytest.mark.parametrize("suite", ["test_mine.py", ROOT / "suites/protocol/fuzz"], ids=["a test", "fuzzing"])
+def test_tools_that_hang_while_ping_is_answered_are_one_hang(tmp_path, suite):
+    def react(server, _, body):
+        is_stuck = any(b'"arguments":"' in each or b'"arguments":[' in each for each in server.bodies)
+        return server.never() if is_stuck and b'"tools/call"' in body else None
+
+    (tmp_path / "test_mine.py").write_text(
+        "def test_poke(mcp):\n    mcp.call_tool('peek')\n    mcp.call_tool('poke', [1])\n"
+    )
+    with FragileServer(react) as server:
+        done = run_pytest(tmp_path, server.url, suite, short_waits(tmp_path), SHORT, cwd=tmp_path)
+    hangs = [cause for cause in done.results.having("failed") if cause.harm == "hang"]
+    assert ["no longer a tool call" in cause.findings[0] for cause in hangs] == [True], done.output
 
 
 def test_a_hang_on_a_call_shows_the_one_that_was_answered_just_before():

@@ -53,7 +53,7 @@ def refusing(method):
     return answer
 
 
-@pytest.mark.parametrize(("status", "code"), [(401, 11), (500, 1), (503, 1)])
+@pytest.mark.parametrize(("status", "code"), [(401, 11), (503, 1)])
 def test_a_device_that_comes_to_refuse_everything_fails_no_check_for_that(tmp_path, status, code):
     def react(server, *_):
         return http(b"", status) if b'"name":"peek"' in b"".join(server.bodies) else None
@@ -63,6 +63,14 @@ def test_a_device_that_comes_to_refuse_everything_fails_no_check_for_that(tmp_pa
         done = run_pytest(tmp_path, server.url, *checks, short_waits(tmp_path), "--mcp-timeout=0.5")
     assert (done.code, done.broken()) == (code, {HANG} if code == 1 else set()), done.output
     assert f"HTTP {status}" in done.output
+
+
+@pytest.mark.parametrize(("status", "causes"), [(401, []), (500, [f"{HANG}/refuses-all"])])
+def test_a_device_that_comes_to_refuse_everything_ends_the_fuzzing(tmp_path, status, causes):
+    with FragileServer(lambda server, *_: http(b"", status) if len(server.bodies) > 120 else None) as server:
+        done = run_pytest(tmp_path, server.url, "suites/protocol/fuzz", "--mcp-timeout=0.5")
+    assert [cause.id for cause in done.results.having("failed")] == causes, done.output
+    assert done.outcomes("not-run"), done.output
 
 
 def test_a_prevented_check_makes_the_run_incomplete(run):
