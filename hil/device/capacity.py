@@ -11,6 +11,8 @@ from hil.perf.callers import HttpCaller
 from hil.perf.operations import Operation
 from hil.transports.http.transport import HttpTransport
 from hil.transports.streamable_http import StreamableHttp
+from hil.transports.tcp import Tcp
+from hil.transports.websocket import WebSocket
 
 ENOUGH_SOCKETS = 4
 ENOUGH_SESSIONS = 3
@@ -39,6 +41,14 @@ def measure_capacity(mcp: ClientSession, another: Callable[[], ClientSession]) -
     if has_sessions and not (capacity.takes_spare or capacity.overflow):
         capacity.binds_sessions = _binds_sessions(mcp, another)
     mcp.transcript.needs_health_check = needed_check
+
+
+def count_clients(mcp: ClientSession, another: Callable[[], ClientSession]) -> None:
+    """As `measure_capacity`, for a device on which each connection is a session."""
+    capacity, needed_check = mcp.transport.endpoint.capacity, mcp.transcript.needs_health_check
+    if isinstance(mcp.transport, Tcp | WebSocket) and not (capacity.measured or mcp.stateless):
+        capacity.measured, capacity.sessions = True, count_sessions(mcp, another, ENOUGH_SESSIONS)
+        mcp.transcript.needs_health_check = needed_check
 
 
 def _binds_sessions(first: ClientSession, another: Callable[[], ClientSession]) -> bool:
@@ -126,10 +136,9 @@ def count_sessions(first: ClientSession, another: Callable[[], ClientSession], m
 
 def _pass_connection(giver: ClientSession, taker: ClientSession) -> None:
     """If the device is known to keep sessions and connections apart."""
-    assert isinstance(giver.transport, HttpTransport)
-    assert isinstance(taker.transport, HttpTransport)
-    giver.transport.client.leave_connection()
-    taker.transport.client.inherit_connection()
+    if isinstance(giver.transport, HttpTransport) and isinstance(taker.transport, HttpTransport):
+        giver.transport.client.leave_connection()
+        taker.transport.client.inherit_connection()
 
 
 def _answers(mcp: ClientSession) -> bool:

@@ -1,13 +1,14 @@
 """Agreeing on a revision with the device. What one test finds out is kept for the rest."""
 
 import contextlib
+import functools
 from typing import NoReturn, TypeVar
 
 from hil.client.idle import choose_idle_method
 from hil.client.session import ClientSession
 from hil.client.stateless import StatelessSession
 from hil.client.transcript import Transcript
-from hil.device.capacity import measure_capacity
+from hil.device.capacity import count_clients, measure_capacity
 from hil.device.device import Device, NegotiationCache
 from hil.device.revisions import Discovery, discover
 from hil.errors import Blocked, CheckPrevented, ConfigError, NoReply, SkipCheck, Violation
@@ -236,4 +237,7 @@ class Negotiator:
         cache.idle_method, cache.memos[FIRST_SESSION] = mcp.idle_method, mcp
         if not mcp.stateless:
             mcp.transport.endpoint.idle_method = mcp.idle_method
-        measure_capacity(mcp, lambda: self._open(ClientSession, self.transport, mcp.revision))
+        another = functools.partial(self._open, ClientSession, self.transport, mcp.revision)
+        measure_capacity(mcp, another)
+        if len(self.device.endpoints) == 1:  # or its limit would hold for the other transports too
+            count_clients(mcp, another)

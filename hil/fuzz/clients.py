@@ -45,6 +45,7 @@ class Clients:
     def get(self, client: int) -> ClientSession:
         client = self._number(client)
         if client not in self._open:
+            self._make_room()
             capabilities = CLIENT_CAPABILITIES if client == OBLIGING else None
             self._open[client] = self._target.connect(capabilities, greet=client != STRANGER)
         return self._open[client]
@@ -136,6 +137,13 @@ class Clients:
         if isinstance(transport, StreamableHttp):
             for exchange in transport.client.open_exchanges[:-_MAX_OPEN]:
                 exchange.close()
+
+    def _make_room(self) -> None:
+        """Where each client holds a connection and the device has few, the oldest leaves."""
+        for client, mcp in list(self._open.items())[:1]:
+            most = mcp.transport.endpoint.capacity.sessions
+            if isinstance(mcp.transport, Tcp | WebSocket) and most and len(self._open) >= most:
+                self.close(client)
 
     def _write(self, mcp: ClientSession, step: Step) -> None:
         transport, data = mcp.transport, self._filled(step.payload)

@@ -3,6 +3,7 @@
 import socket
 from dataclasses import dataclass, field
 
+from hil.transports.busy_port import BusyPort
 from hil.transports.first_requests import FirstRequests
 
 
@@ -26,6 +27,7 @@ class Observations:
     granted_filters: set[bytes] = field(default_factory=set)  # of the subscriptions that were acknowledged
     # By method, how long its first reply took. Firmware may put off its slow setup until then.
     first_reply_s: dict[str, float] = field(default_factory=dict)
+    _port: BusyPort = field(default_factory=BusyPort)
 
     @property
     def doubts_new_connections(self) -> bool:
@@ -36,7 +38,7 @@ class Observations:
         """A TCP connection for small messages. A refusal is counted."""
         self.connections += 1
         try:
-            connection = socket.create_connection((host, port), timeout)
+            connection = self._port.connect((host, port), timeout)
         except ConnectionRefusedError:
             self.refusals += 1
             raise

@@ -11,6 +11,7 @@ from hil.wire.jsonrpc import MAX_MESSAGE_BYTES
 _COLOUR = re.compile(rb"^(?:\x1b\[[0-9;]*m)+")
 _OPENS_JSON = re.compile(rb"(?:\[\s*)?\{")
 _RPC_MEMBER = re.compile(rb'"(?:method|result|error)"\s*:')
+_MISTAKEN_LINE_END = re.compile(rb"^(?:\\[rn])+")  # spelled out, as in a raw string
 _BLOCK_STARTS = (b"{", b"[", b"[{")
 _DECODER = json.JSONDecoder(strict=False)
 
@@ -72,6 +73,9 @@ class LineSplitter:
         if line and not _is_message(line.lstrip()):
             return [Piece(None, Flaw.NOISE)]
         messages, rest = _leading_messages(line)
+        while messages and (after := _MISTAKEN_LINE_END.sub(b"", rest)).startswith(b"{") and after != rest:
+            later, rest = _leading_messages(after)
+            messages += later
         if not messages:
             return [Piece(line)] if line else []
         flaw = Flaw.SHARED if rest or len(messages) > 1 else None

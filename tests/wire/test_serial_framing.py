@@ -19,6 +19,10 @@ LINES = {
     "logged by Arduino": (b"[  12][I] " + REPLY + b"\n", [NOISE]),
     "other JSON": (b'{"id":3,"celsius":21}\n', [NOISE]),
     "log before the newline": (REPLY + b"I (9) wifi: up\r\n\n", [Piece(REPLY, Flaw.SHARED)]),
+    "a line end that is spelled out": (
+        NOTE + rb"\r\n" + REPLY + b"\n",
+        [Piece(NOTE, Flaw.SHARED), Piece(REPLY, Flaw.SHARED)],
+    ),
     "two on a line": (NOTE + REPLY + b"\n", [Piece(NOTE, Flaw.SHARED), Piece(REPLY, Flaw.SHARED)]),
     "indented": (INDENTED + b"\n" + NOTE + b"\n", [Piece(INDENTED, Flaw.SPREAD), Piece(NOTE)]),
     "lone brace": (b"{\n" + REPLY + b"\n", [Piece(REPLY)]),
