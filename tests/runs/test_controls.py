@@ -3,8 +3,10 @@
 import pytest
 
 from hil.client.tool_policy import NO_SUCH_TOOL
+from tests.support.fragile_server import FragileServer, short_waits
 from tests.support.runs import run_command, run_pytest
 from tests.support.scripted_http import http, result, scripted
+from tests.support.suite_index import only
 
 pytestmark = pytest.mark.slow
 
@@ -120,3 +122,19 @@ def test_only_a_revision_that_the_device_agrees_to_is_advised(run, url, tmp_path
     advice = reasons["batch.accepted"].partition(": add ")[2].split()
     again = run_command("mcp-hil", "run", "-k", "batch.accepted", f"--mcp-url={url}", *advice, cwd=tmp_path)
     assert "batch.accepted" in again.broken(), again.output
+
+
+def test_reads_that_all_go_unanswered_are_one_cause(tmp_path):
+    class Server(FragileServer):
+        def _answer(self, message):
+            if message["method"] == "resources/list":
+                return {"result": {"resources": [{"uri": "dev://status", "name": "status"}]}}
+            answer = super()._answer(message)
+            answer.get("result", {}).get("capabilities", {})["resources"] = {}
+            return answer
+
+    checks = only("listed_resources_can_be_read", "unknown_resource", "bad_uri", "unusable_params_are")
+    with Server(lambda _, __, body: b"" if b'"resources/read"' in body else None) as server:
+        done = run_pytest(tmp_path, server.url, *checks, short_waits(tmp_path))
+    causes = [cause.id for cause in done.results.having("failed") if "resources/read" in cause.findings[0]]
+    assert causes == ["jsonrpc.request-answered/method/resources/read"], done.output

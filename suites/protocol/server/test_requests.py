@@ -26,7 +26,7 @@ from suites.protocol.server.support.probing import (
     with_param,
     working_call,
 )
-from suites.protocol.server.support.reading import readable_uri
+from suites.protocol.server.support.reading import readable_uri, require_a_reply_to_a_read
 from suites.support.checks import expect, expect_none, requires
 
 pytestmark = pytest.mark.conformance
@@ -127,8 +127,11 @@ def test_params_may_be_empty_or_left_out(mcp: ClientSession) -> None:
     "method", [pytest.param(method, marks=requires(method.partition("/")[0])) for method in NEEDED_PARAM]
 )
 @pytest.mark.mcp_may_kill
-def test_unusable_params_are_refused(mcp: ClientSession, method: str) -> None:
+def test_unusable_params_are_refused(mcp: ClientSession, mcp_context: CheckContext, method: str) -> None:
     outcomes = {what: probe(mcp, fresh_request(method, params)) for what, params in _unusable_params(method)}
+    is_silent = not all(sent.replies or sent.refused for sent in outcomes.values())
+    if is_silent and method == "resources/read" and mcp_context.device.health.answers(mcp_context.transport):
+        require_a_reply_to_a_read(mcp_context)
     expect_none(
         Finding(f"{method} with {what} got {sent.summary} where an error was due.", sent)
         for what, sent in outcomes.items()

@@ -21,6 +21,7 @@ from suites.protocol.server.support.reading import (
     attempted_reads,
     contents,
     read_listed,
+    require_a_reply_to_a_read,
     templates_if_listed,
 )
 from suites.support.checks import expect_none, requires, some
@@ -161,8 +162,10 @@ def test_last_modified_is_a_timestamp(mcp: ClientSession) -> None:
 @pytest.mark.parametrize("params", BAD_URIS.values(), ids=BAD_URIS)
 @requires("resources")
 @pytest.mark.mcp_may_kill
-def test_read_of_a_bad_uri_is_refused(mcp: ClientSession, params: Json) -> None:
+def test_read_of_a_bad_uri_is_refused(mcp: ClientSession, mcp_context: CheckContext, params: Json) -> None:
     sent = mcp.settle(mcp.start("resources/read", params))
+    if not (sent.replies or sent.refused) and mcp_context.device.health.answers(mcp_context.transport):
+        require_a_reply_to_a_read(mcp_context)
     assert sent.refused, f"resources/read with a bad uri got {sent.summary}."
 
 

@@ -4,8 +4,8 @@ import contextlib
 
 from hil.client.reply import Reply, Sent, objects
 from hil.client.session import ClientSession
-from hil.device.context import CheckContext
-from hil.errors import Blocked
+from hil.device.context import UNANSWERED, CheckContext
+from hil.errors import Blocked, CheckPrevented
 from hil.wire.jsonrpc import Json, dig
 from suites.protocol.server.support.offerings import ask_each, wants_more
 from suites.support.full_client import full_client
@@ -24,6 +24,13 @@ def attempted_reads(context: CheckContext) -> list[tuple[Json, Sent]]:
 def read_listed(context: CheckContext) -> list[tuple[Json, Reply]]:
     """Those of `attempted_reads` that got a reply."""
     return [(resource, sent.replies[0]) for resource, sent in attempted_reads(context) if sent.replies]
+
+
+def require_a_reply_to_a_read(context: CheckContext) -> None:
+    """The control for an odd read that got no reply."""
+    reads = [sent for _, sent in attempted_reads(context)]
+    if reads and not any(sent.replies or sent.refused or sent.unreadable for sent in reads):
+        raise CheckPrevented(blocked_by=UNANSWERED)
 
 
 def readable_uri(context: CheckContext, mcp: ClientSession) -> str | None:
