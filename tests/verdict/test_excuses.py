@@ -308,6 +308,15 @@ def test_the_races_of_an_sdk_are_accepted_unseen(profile):
     assert statuses(profile, crash("a", sent=DEEP)) == ["failed"]
 
 
+@pytest.mark.parametrize("sdk", ["mcp-c-sdk", None])
+def test_catching_a_quick_task_while_it_runs_is_a_race(profile, sdk):
+    case = "tasks.result-blocks", "result_waits_for_the_task_to_end"
+    caught = check(*case, "tasks/result of a running task got error -32000 without waiting.")
+    accept(profile, check(*case) if sdk else caught, sdk=sdk)
+    assert statuses(profile, caught) == ["known"]
+    assert statuses(profile, check(*case)) == ["not-seen"]
+
+
 def test_a_race_of_an_sdk_is_accepted_in_all_its_forms(profile):
     accept(
         profile, check("http.no-stray-bytes", "a", "After a stream's DELETE, bytes came."), sdk="mcp-c-sdk"
