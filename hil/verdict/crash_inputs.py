@@ -21,6 +21,7 @@ _ODD_ID = "on an id that is no string or integer"
 _STRING_ID = "on an id that is a string"
 _UNKNOWN_METHOD = "on a method that it does not have"
 _LONG = "on a long message"
+_LONG_HEADER = "on a long header"
 _WITH_ADVICE = {
     f"robustness.no-crash/{_LONG}": "robustness.no-crash/long-message",
     f"robustness.no-crash/{_NOT_JSON}": "robustness.no-crash/not-json",
@@ -57,6 +58,8 @@ _PLAIN_ID = re.compile(r"[a-z0-9]{1,8}")
 _REMARK = re.compile(r"^\([^)]*\) ?")
 _NOTE = re.compile(r"HTTP [A-Z]|\((?!an empty message)")
 _LONG_RUN = re.compile(r"<\d{4,} times \w>")  # as the fuzzer shows one
+_LONG_VALUE = re.compile(r"([A-Z][\w-]*): (?:\w{200}|<\d{3,} times \w>)")
+_UNREAD_HEADER = "User-Agent"  # MCP has no use for it, so a buffer that it overruns serves every header
 _CUT_OFF = re.compile(r"\.\.\. \(\d+ in all\)$")
 # Parsers differ on these. A transcript shows a raw tab or newline as its escape.
 _DOUBTFUL = re.compile(r"\\[tnr]|\\u0000|\\ud[89a-f]|\de\d{3}", re.I)
@@ -85,6 +88,8 @@ def input_kind(requirement: str, exchange: Traffic, capabilities: Iterable[str] 
     said = "\n".join(text for label, text in exchange if label in ("sent", "input"))
     headers = [f"on the header {name}" for name in _changed_headers(said)]
     own, kinds = own or (headers[0] if len(headers) == 1 else ""), (*kinds, *headers)
+    if len(headers) == 1 and (long := _LONG_VALUE.search(said)):
+        own, kinds = _LONG_HEADER if long[1] == _UNREAD_HEADER else own, (*kinds, _LONG_HEADER)
     names = {kind: _WITH_ADVICE.get(f"{requirement}/{kind}", f"{requirement}/{kind}") for kind in kinds}
     return InputKind(names.get(own, ""), tuple(names.values()))
 

@@ -12,7 +12,8 @@ from hil.device.context import CheckContext
 from hil.errors import CheckPrevented, SkipCheck, Violation
 from hil.plugin import requirement
 from hil.report.metrics import Measurements
-from suites.perf.support import events, latency, leaks, throughput
+from suites.perf.support import events, latency, leaks, throughput, workload
+from suites.protocol.server.support.offerings import require_a_working_tool
 from suites.support.checks import expect_none
 from suites.support.read_only import distrust_writing_tools
 
@@ -44,6 +45,15 @@ def test_timing(mcp_context: CheckContext, measure: Callable[[CheckContext], Mea
         for metric in measured.metrics
         if metric.errors or metric.timeouts
     )
+
+
+@requirement("perf.served-under-load")
+def test_a_tool_is_among_the_timed_methods(mcp_context: CheckContext) -> None:
+    if any(operation.method == "tools/call" for operation in mcp_context.once(workload.ordinary)):
+        return
+    if any(name.startswith("latency.tools/call") for name in mcp_context.once(workload.left_out)):
+        require_a_working_tool(mcp_context)
+    raise SkipCheck("no allowed tool is quick, and can be repeated: allow one that is")
 
 
 @requirement("perf.no-leak")

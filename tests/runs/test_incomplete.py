@@ -53,6 +53,18 @@ def refusing(method):
     return answer
 
 
+def test_timing_is_incomplete_if_no_allowed_tool_works(tmp_path):
+    def answer(message, headers):
+        is_list = message and message.get("method") == "tools/list"
+        return minimal_mcp(message, [MOTOR]) if is_list else refusing("tools/call")(message, headers)
+
+    with scripted(answer) as url:
+        done = run_pytest(
+            tmp_path, f"--mcp-url={url}", "--mcp-allow-tool=motor", "suites/perf", "-k", "methods"
+        )
+    assert (done.code, "latency.ping" in done.output) == (11, True), done.output
+
+
 @pytest.mark.parametrize(("status", "code"), [(401, 11), (503, 1)])
 def test_a_device_that_comes_to_refuse_everything_fails_no_check_for_that(tmp_path, status, code):
     def react(server, *_):

@@ -56,6 +56,9 @@ ONE_CAUSE = {
     "a header": restarts(
         "HTTP GET, Origin: a", "HTTP OPTIONS, Origin: a, Accept: b", fuzzer=[f"(Origin: c) {FAN}"]
     ),
+    "any long header": restarts(
+        fuzzer=[f"({name}: {'a' * 600}) {FAN}" for name in ("Host", "User-Agent", "Accept")]
+    ),
     "a tool, for checks and the fuzzer": restarts(FAN, fuzzer=[FAN]),
     "stray bytes that cut a reply's head short": [
         rule("http.well-formed", "invalid HTTP", "The reply is invalid HTTP."),
@@ -132,6 +135,7 @@ TWO_CAUSES = {
         for name in ("mcp-hil/none", "prompts/get")
     ],
     "a call with no name and a tool": restarts('{"jsonrpc":"2.0","id":1,"method":"tools/call"}', FAN),
+    "two long headers": restarts(fuzzer=[f"({name}: {'a' * 600}) {FAN}" for name in ("Host", "Accept")]),
     "two answers": [
         check("jsonrpc.parse-error", "a", f"Text that is not JSON (words) {SILENCE}"),
         check("jsonrpc.parse-error", "b", "Text (junk) got a successful result where an error was due."),
