@@ -47,7 +47,8 @@ def count_clients(mcp: ClientSession, another: Callable[[], ClientSession]) -> N
     """As `measure_capacity`, for a device on which each connection is a session."""
     capacity, needed_check = mcp.transport.endpoint.capacity, mcp.transcript.needs_health_check
     if isinstance(mcp.transport, Tcp | WebSocket) and not (capacity.measured or mcp.stateless):
-        capacity.measured, capacity.sessions = True, count_sessions(mcp, another, ENOUGH_SESSIONS)
+        with mcp.transcript.only():  # what two clients bring out is for the checks that have two
+            capacity.measured, capacity.sessions = True, count_sessions(mcp, another, ENOUGH_SESSIONS)
         mcp.transcript.needs_health_check = needed_check
 
 

@@ -66,6 +66,7 @@ class HealthMonitor:
         self._witness: SessionWitness | None = None
         self._counter: BootCounter | None = None
         self._has_had_a_sign = False
+        self._closed_while_arming = False  # a quick restart then is over before a test or a sign can see it
         self._refusals = self._count_refusals()
         channels = (endpoint.line for endpoint in device.endpoints.values())
         self._dialled = next((each for each in channels if isinstance(each, DialledChannel)), None)
@@ -106,7 +107,7 @@ class HealthMonitor:
         if endpoint and has_room and transport == "streamable-http":
             self.delete_trial.run(Greeter(transport, endpoint, self._device.policy))
         if not (self.gone or self.console.vouches or endpoint is None or endpoint.line):
-            greeter = Greeter(transport, endpoint, self._device.policy)
+            greeter, refusals = Greeter(transport, endpoint, self._device.policy), self._count_refusals()
             has_sessions = transport == "streamable-http" or (
                 transport == "websocket" and may_hold_a_connection
             )
@@ -117,6 +118,7 @@ class HealthMonitor:
             self._signs = [self._witness] if self._witness and self._witness.is_placed else [self._counter]
             self._signs[0].arm()
             self._has_had_a_sign |= self._signs[0] is self._witness or self._counter.shows_every_restart
+            self._closed_while_arming |= self._count_refusals() > refusals
         self._refusals = self._count_refusals()
 
     def answers(self, transport: str | None = None) -> bool:
@@ -139,7 +141,7 @@ class HealthMonitor:
         """
         if health := self.console.health():
             return health
-        if not disturbed and self._needs_no_probe(answered):
+        if not (disturbed or self._closed_while_arming) and self._needs_no_probe(answered):
             return Health()
         outage = (
             0.0
@@ -248,8 +250,10 @@ class HealthMonitor:
 
     def _sign_of_restart(self, transport: str | None, outage: float) -> str | None:
         """For a device that answers. A session that was kept outweighs whatever connections suggest."""
-        refused = self._count_refusals() > self._refusals
-        for sign in self._signs:
+        signs = [] if self._closed_while_arming else self._signs
+        refused = self._closed_while_arming or self._count_refusals() > self._refusals
+        self._closed_while_arming = False
+        for sign in signs:
             if (restarted := sign.restarted()) is not None:
                 return sign.finding if restarted else None
         endpoint = self._device.endpoints.get(self._known(transport))
@@ -314,4 +318,5 @@ class HealthMonitor:
     def _disarm(self, *, restarted: bool = False) -> None:
         for sign in self._signs:
             sign.disarm(restarted=restarted)
+        self._closed_while_arming = False
         self._refusals = self._count_refusals()
