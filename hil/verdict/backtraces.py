@@ -11,6 +11,7 @@ _ALLOCATOR = re.compile(r"tlsf|multi_heap|heap_caps|^block_|_free_block|search_s
 _LIBRARY = re.compile(r"0x400[0-5]|_\w+_r$|(str|mem)[a-z]+$|\w*printf$")
 # A line number would tell two lambdas apart, but would not outlast an edit.
 _LAMBDA = re.compile(r"0x[0-9a-f]+ (?:operator\(\)|(?:(?! at ).)*[{<]lambda\()")
+_HOST_RUNTIME = re.compile(r"__|\(")  # the last is a frame with no name
 _CONSOLE_KIND = re.compile(r"([a-z-]+): (.+)")
 _DAMAGE = ("stack-overflow", "heap-corruption")
 
@@ -49,6 +50,8 @@ def signature(finding: str, backtrace: list[str]) -> Signature:
     exception = named[1] if named else re.sub(r"0x[0-9a-fA-F]+|\b\d+", "*", text)[:120]
     if kind == "watchdog":  # its backtrace is wherever the interrupt struck
         return Signature(exception)
+    if kind == "sanitizer":  # its frames have no address
+        backtrace = [f"0x0 {frame}" for frame in backtrace if not _HOST_RUNTIME.match(frame)]
     frames = _frames(backtrace)
     if caller := re.search(r"at PC (0x[0-9a-f]+)", text) if all(f.startswith("0x") for f in frames) else None:
         frames = list(dict.fromkeys([caller[1], *frames]))

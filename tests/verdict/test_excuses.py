@@ -119,6 +119,16 @@ OTHER = {
         )
         for n in (1, 2)
     ),
+    "a sanitizer's stack": tuple(
+        crash(
+            "a",
+            "__interceptor_strlen at x.inc:3",
+            f"{name} at a.c:3",
+            "serve at a.c:9",
+            finding="sanitizer: AddressSanitizer: SEGV",
+        )
+        for name in ("led", "fan")
+    ),
     "backtrace of deep input": (crash("a", "0x42001000", sent=DEEP), crash("a", "0x42009000", sent=DEEP)),
     "fuzzed backtrace": (fuzzed_crash("zero in id", "0x42001000"), fuzzed_crash("zero in id", "0x42002000")),
     "fuzzed member": (fuzzed_crash("fan with long text in name"), fuzzed_crash("fan with long text in mode")),
