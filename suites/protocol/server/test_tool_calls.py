@@ -139,7 +139,8 @@ def _works_as_a_task(context: CheckContext, effect: Effect) -> bool:
         tasks = runs(context) if context.stateless else []
     except SkipCheck:
         return False
-    return any(run.plain is effect and run.last.get("status") == "completed" for run in tasks)
+    ends = [run.last for run in tasks if run.plain is effect]
+    return any(end.get("status") == "completed" and not dig(end, "result", "isError") for end in ends)
 
 
 def _repeatable(context: CheckContext) -> list[Effect]:
