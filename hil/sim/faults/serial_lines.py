@@ -26,7 +26,7 @@ def read_is_a_message(clean: Take, data: bytes) -> None:
 @fault(
     "uart-flushes-after-a-line",
     breaks=["transport.merged-writes"],
-    also=["transport.pipelining", "jsonrpc.request-answered"],
+    also=["transport.pipelining", "jsonrpc.request-answered", "cancellation.race"],
     transport="uart",
 )
 @seams.wrap("uart.receive")
