@@ -58,10 +58,11 @@ def ended_stream_writes_to_newest_socket(clean: Callable[[HttpSession], None], e
     async def beat() -> None:
         earlier = set(web.connections)
         for _ in range(10):
+            opened = web.connections - earlier  # one that is only just open may be about to get a request
             await asyncio.sleep(0.05)
-            silent = [each for each in web.connections - earlier if not each._request_count]
-            if len(silent) > 1 and silent[0].transport:
-                silent[0].transport.write(b"8\r\n: ping\n\n\r\n")
+            silent = [each.transport for each in opened if each.transport and not each._request_count]
+            if len(silent) > 1:
+                silent[0].write(b"8\r\n: ping\n\n\r\n")
                 return
 
     if any(stream.standalone and stream.connected for stream in ended.streams):
