@@ -55,3 +55,15 @@ def accept(path, *outcomes, **more):
     done = accept_failures(run_of(*outcomes, **more), editor, warnings=False)
     editor.save()
     return done
+
+
+def wrong_id(subject):
+    return rule("jsonrpc.response-id", "number id in a result", "A request's id came back changed.", subject)
+
+
+def wrong_type(*tools, case="bad[type]"):
+    return check("tools.validate-input", case, *(f"{tool} accepted n as a string." for tool in tools))
+
+
+def statuses(profile, *outcomes, **more):
+    return [cause.status for cause in run_of(*outcomes, profile=profile, **more).causes]
